@@ -1,0 +1,219 @@
+#include "conf/config.h"
+
+#include "proto/environment.h"
+#include "proto/memory.h"
+#include "proto/text.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <ini.h>
+
+enum { LONGEST_LINE = LONGEST_ARGUMENT + 256 };
+
+#define AT(member) offsetof(daemon_settings, member)
+const field DAEMON_FIELDS[] = {
+    {"socketGroup", FIELD_TEXT, AT(socket_group), 0, 255, .help = NULL},
+    {"maxConnections", FIELD_INTEGER, AT(max_connections), 8, INT32_MAX, .help = NULL},
+    {"maxConnectionsPerUser", FIELD_INTEGER, AT(max_connections_per_user), 1, INT32_MAX, .may_be_unbounded = true},
+    {"maxJobsPerUser", FIELD_INTEGER, AT(max_jobs_per_user), 1, INT32_MAX, .may_be_unbounded = true},
+    {"historyAge", FIELD_DURATION, AT(history_age), .may_be_unbounded = true},
+    {"historyJobs", FIELD_INTEGER, AT(history_jobs), 0, INT32_MAX, .may_be_unbounded = true},
+    {"historyBytes", FIELD_SIZE, AT(history_bytes), 0, LARGEST_SIZE, .may_be_unbounded = true},
+    {"hookTimeout", FIELD_DURATION, AT(hook_timeout), 1, LONGEST_DURATION_MS, .help = NULL},
+    {0},
+};
+
+static const daemon_settings DAEMON_DEFAULTS = {
+    .max_connections = 8192,
+    .max_connections_per_user = 512,
+    .max_jobs_per_user = 100000,
+    .history_age = 30 * DAY_MS,
+    .history_jobs = 1000000,
+    .history_bytes = 10 * GIB,
+    .hook_timeout = 30 * SECOND_MS,
+};
+
+typedef struct {
+    config *result;
+    const char *rest;
+    const char *end;
+    int line;
+    bool in_daemon;
+    config_pool *pool; /* the section being read, if it is a pool's */
+    problem *why;
+    bool failed;
+} reading;
+
+static config_pool *find_pool(const config *self, const char *name) {
+    for (size_t i = 0; i < self->pool_count; i++)
+        if (strcmp(self->pools[i].name, name) == 0)
+            return &self->pools[i];
+    return NULL;
+}
+
+static bool enter_pool(reading *self, const char *name) {
+    config *result = self->result;
+    if (!field_check_name(name, self->why))
+        return FAIL_AT(self->why, "pool ");
+    self->pool = find_pool(result, name);
+    if (self->pool)
+        return true;
+    if (result->pool_count == MOST_POOLS)
+        return FAIL_BAD(self->why, "there may be at most %d pools", MOST_POOLS);
+    result->pools = memory_grow(result->pools, result->pool_count, sizeof *result->pools);
+    self->pool = &result->pools[result->pool_count++];
+    snprintf(self->pool->name, sizeof self->pool->name, "%s", name);
+    self->pool->line = self->line;
+    fields_init(POOL_FIELDS, &self->pool->settings);
+    return true;
+}
+
+/* Sections are read here because inih reports none that is empty, and cuts long names. */
+static bool enter_section(reading *self, char *header) {
+    char *close = strchr(header, ']');
+    const char *after = close ? close + 1 + strspn(close + 1, " \t\r") : NULL;
+    if (!after || (*after && *after != '#' && *after != ';'))
+        return FAIL_BAD(self->why, "a section's line must look like [daemon] or [pool NAME]");
+    do
+        *close-- = '\0';
+    while (*close == ' ' || *close == '\t');
+    char *kind = header + 1 + strspn(header + 1, " \t");
+    size_t length = strcspn(kind, " \t");
+    self->pool = NULL;
+    self->in_daemon = strcasecmp(kind, "daemon") == 0;
+    if (length == 4 && strncasecmp(kind, "pool", 4) == 0)
+        return enter_pool(self, kind + 4 + strspn(kind + 4, " \t"));
+    return self->in_daemon ||
+           FAIL_BAD(self->why, "unknown section [%.80s]; the sections are [daemon] and [pool NAME]", kind);
+}
+
+static bool take_line(reading *self, char *line) {
+    const char *newline = memchr(self->rest, '\n', (size_t)(self->end - self->rest));
+    size_t length = (size_t)((newline ? newline : self->end) - self->rest);
+    self->line++;
+    if (length > LONGEST_LINE)
+        return FAIL_BAD(self->why, "the line is longer than 128 KiB");
+    if (memchr(self->rest, 0, length))
+        return FAIL_BAD(self->why, "the line holds a NUL; save the file as UTF-8, not UTF-16");
+    memcpy(line, self->rest, length);
+    line[length] = '\0';
+    self->rest += length + (newline != NULL);
+    if (strcspn(line, "\r") + strspn(line + strcspn(line, "\r"), "\r \t") < length)
+        return FAIL_BAD(self->why, "a carriage return stands inside the line; save the file with LF or CRLF line ends");
+    char *start = line + strspn(line, " \t\r");
+    if (*start == '[') {
+        bool entered = enter_section(self, start);
+        *line = '\0';
+        return entered;
+    }
+    return !*start || *start == '#' || *start == ';' || strpbrk(start, "=:") ||
+           FAIL_BAD(self->why, "expected KEY = VALUE, not \"%.80s\"", start);
+}
+
+static char *next_line(char *line, int size, void *context) {
+    reading *self = context;
+    (void)size; /* ini_max_line */
+    if (self->failed || self->rest == self->end)
+        return NULL;
+    self->failed = !take_line(self, line);
+    return self->failed ? NULL : line;
+}
+
+static bool apply_setting(reading *self, const char *key, const char *value) {
+    if (!self->pool && !self->in_daemon)
+        return FAIL_BAD(self->why, "\"%.80s\" stands before any section; put it under [daemon] or [pool NAME]", key);
+    void *record = self->pool ? (void *)&self->pool->settings : (void *)&self->result->daemon;
+    const field *setting = field_find_loosely(self->pool ? POOL_FIELDS : DAEMON_FIELDS, key, "key", self->why);
+    if (!setting)
+        return false;
+    if (field_is_set(setting, record))
+        return FAIL_BAD(self->why, "%s is set twice in this section; remove one", setting->name);
+    if (self->pool)
+        self->pool->line = self->line;
+    else if (setting->offset == AT(socket_group))
+        self->result->socket_group_line = self->line;
+    return field_parse_text(setting, record, value, self->why);
+}
+
+static int on_setting(void *context, const char *section, const char *key, const char *value) {
+    reading *self = context;
+    (void)section;
+    self->failed = !apply_setting(self, key, value);
+    return !self->failed;
+}
+
+static bool finish_pools(reading *self) {
+    for (size_t i = 0; i < self->result->pool_count; i++) {
+        config_pool *pool = &self->result->pools[i];
+        pool_settings resolved;
+        pool_settings_expand_size(&pool->settings);
+        self->line = pool->line;
+        if (!pool_settings_resolve(&pool->settings, NULL, &resolved, self->why))
+            return FAIL_AT(self->why, "pool %s: ", pool->name);
+        fields_free(POOL_FIELDS, &resolved);
+    }
+    return true;
+}
+
+config *config_parse(const char *file_name, const char *text, size_t size, problem *why) {
+    config *result = memory_zeroed(sizeof *result);
+    fields_init(DAEMON_FIELDS, &result->daemon);
+    result->socket_gid = UNSET;
+    reading self = {.result = result, .rest = text + text_bom_length(text, size), .end = text + size, .why = why};
+
+    ini_use_stack = ini_allow_realloc = ini_allow_multiline = ini_allow_inline_comments = false;
+    ini_initial_alloc = ini_max_line = LONGEST_LINE + 3;
+    int bad_line = ini_parse_stream(next_line, &self, on_setting, &self);
+    if (bad_line && !self.failed) {
+        self.line = bad_line;
+        self.failed = !FAIL_BAD(why, "expected KEY = VALUE");
+    }
+    if (self.failed || !finish_pools(&self)) {
+        problem_prefix(why, "%s:%d: ", file_name, self.line);
+        config_free(result);
+        return NULL;
+    }
+    fields_copy_missing(DAEMON_FIELDS, &result->daemon, &DAEMON_DEFAULTS);
+    return result;
+}
+
+static bool find_socket_group(config *self, const char *path, problem *why) {
+    const buffer *name = &self->daemon.socket_group;
+    const struct group *group = getgrnam(name->data ? name->data : "jobd");
+    if (group)
+        self->socket_gid = group->gr_gid;
+    return group || !name->size ||
+           FAIL_BAD(why, "%s:%d: socketGroup: there is no group \"%s\"", path, self->socket_group_line, name->data);
+}
+
+config *config_load(const char *path, bool required, problem *why) {
+    buffer text = {0};
+    config *result = NULL;
+    if (!path || buffer_read_file(&text, path, LARGEST_CONFIG) || (!required && (errno == ENOENT || errno == ENOTDIR)))
+        result = config_parse(path, text.data ? text.data : "", text.size, why);
+    else if (errno == EFBIG)
+        problem_set(why, PROBLEM_TOO_LARGE, "%s: a config file may hold at most 4 MiB", path);
+    else
+        problem_set(why, PROBLEM_BAD_REQUEST, "%s: cannot read it: %m", path);
+    buffer_free(&text);
+    if (result && !find_socket_group(result, path, why)) {
+        config_free(result);
+        return NULL;
+    }
+    return result;
+}
+
+const pool_settings *config_find_pool(const config *self, const char *name) {
+    const config_pool *pool = find_pool(self, name);
+    return pool ? &pool->settings : NULL;
+}
+
+void config_free(config *self) {
+    if (!self)
+        return;
+    for (size_t i = 0; i < self->pool_count; i++)
+        fields_free(POOL_FIELDS, &self->pools[i].settings);
+    fields_free(DAEMON_FIELDS, &self->daemon);
+    free(self->pools);
+    free(self);
+}

@@ -1,0 +1,86 @@
+#include "proto/job_spec.h"
+
+#include "proto/environment.h"
+#include "proto/frame.h"
+
+#include <limits.h>
+
+static const char *const LEFTOVERS[] = {"kill", "keep", NULL};
+
+#define AT(member) offsetof(job_spec, member)
+const field JOB_FIELDS[] = {
+    {"command", FIELD_TEXT, AT(command), 1, LONGEST_ARGUMENT, .help = NULL},
+    {"argv", FIELD_WORDS, AT(argv), 0, LONGEST_ARGUMENT, .help = NULL},
+    {"pool", FIELD_NAME, AT(pool), .help = "the pool to run in (default: default)"},
+    {"name", FIELD_TEXT, AT(name), 0, LONGEST_LABEL, .help = "a label to find the job by"},
+    {"cwd", FIELD_TEXT, AT(cwd), 1, PATH_MAX - 1, .help = "the directory to run in (default: this one)"},
+    {"umask", FIELD_UMASK, AT(umask), 0, 0777, .help = "the file mode mask (default: yours)"},
+    {"env", FIELD_ENVIRONMENT, AT(env), .help = "set a variable; may be repeated"},
+    {"stdin", FIELD_DATA, AT(input), 0, LONGEST_REQUEST, .help = "give the job this file as input; - is your input"},
+    {"priority", FIELD_INTEGER, AT(priority), -100, 100, .help = "-100 to 100; higher starts first"},
+    {"timeout", FIELD_DURATION, AT(timeout), 1, LONGEST_DURATION_MS, .help = "stop an attempt that runs longer",
+     .may_be_unbounded = true},
+    {"killGrace", FIELD_DURATION, AT(kill_grace), .help = "the time from TERM to KILL (default: 10s)"},
+    {"retries", FIELD_INTEGER, AT(retries), 0, 1000000, .help = "further attempts after a failure"},
+    {"retryDelay", FIELD_DURATION, AT(retry_delay), .help = "the wait before a retry; it doubles (default: 1s)"},
+    {"delay", FIELD_DURATION, AT(delay), .help = "start no sooner than this long from now"},
+    {"at", FIELD_TIME, AT(at), .help = "start no sooner than this: RFC 3339, or a local HH:MM"},
+    {"after", FIELD_IDS, AT(after), 0, MOST_JOBS_IN_A_REQUEST, .help = "start once these jobs have succeeded"},
+    {"key", FIELD_TEXT, AT(key), 1, LONGEST_LABEL, .help = "make no job if one with this key is kept"},
+    {"unique", FIELD_TEXT, AT(unique), 1, LONGEST_LABEL, .help = "make no job if one with this value is unfinished"},
+    {"outputLimit", FIELD_SIZE, AT(output_limit), 0, LARGEST_SIZE,
+     .help = "keep this much of each stream: head and tail", .may_be_unbounded = true},
+    {"leftovers", FIELD_CHOICE, AT(leftovers), .help = "what happens to background processes at the end",
+     .choices = LEFTOVERS},
+    {"user", FIELD_TEXT, AT(user), 1, 255, .help = "run as this user (root only)"},
+    {0},
+};
+
+job_spec job_spec_with_defaults(const job_spec *own, const job_spec *defaults) {
+    job_spec whole = *own;
+    fields_borrow_missing(JOB_FIELDS, &whole, defaults);
+    whole.env = own->env;
+    if (own->command.data || own->argv.data) {
+        whole.command = own->command;
+        whole.argv = own->argv;
+    }
+    if (own->delay != UNSET || own->at != UNSET) {
+        whole.delay = own->delay;
+        whole.at = own->at;
+    }
+    return whole;
+}
+
+bool job_spec_check(const job_spec *self, problem *why) {
+    if (!self->command.data == !self->argv.data)
+        return FAIL_BAD(why, "a job needs exactly one of command and argv");
+    if (self->command.data && !self->command.data[strspn(self->command.data, " \t\r\n")])
+        return FAIL_BAD(why, "command: must not be empty");
+    if (self->delay != UNSET && self->at != UNSET)
+        return FAIL_BAD(why, "give either delay or at, not both");
+    if (self->cwd.data && *self->cwd.data != '/')
+        return FAIL_BAD(why, "cwd: must be an absolute path, not \"%.80s\"", self->cwd.data);
+    return true;
+}
+
+const char *job_spec_pool(const job_spec *self) {
+    return self->pool.data ? self->pool.data : DEFAULT_POOL;
+}
+
+const int64_t *job_spec_after(const job_spec *self, size_t *count) {
+    *count = self->after.size / sizeof(int64_t);
+    return (const int64_t *)(const void *)self->after.data;
+}
+
+void job_spec_add_program(const job_spec *self, buffer *words) {
+    if (self->argv.data) {
+        buffer_add(words, self->argv.data, self->argv.size);
+        return;
+    }
+    buffer_add_word(words, "/bin/sh");
+    buffer_add_word(words, "-c");
+    /* The shell would take such a command for its own options. */
+    if (*self->command.data == '-' || *self->command.data == '+')
+        buffer_add_word(words, "--");
+    buffer_add_word(words, self->command.data);
+}

@@ -1,0 +1,52 @@
+/* A job as a user asks for it. Use it with JOB_FIELDS and the functions of field.h. */
+#pragma once
+
+#include "proto/field.h"
+
+#define DEFAULT_POOL "default"
+#define DEFAULT_KILL_GRACE_MS (10 * SECOND_MS)
+#define DEFAULT_RETRY_DELAY_MS SECOND_MS
+#define DEFAULT_OUTPUT_LIMIT GIB
+#define LONGEST_LABEL 4096
+#define MOST_JOBS_IN_A_REQUEST 100000
+
+enum { LEFTOVERS_KILL, LEFTOVERS_KEEP };
+
+typedef struct {
+    buffer command;
+    buffer argv;
+    buffer pool;
+    buffer name;
+    buffer cwd;
+    buffer env;
+    buffer input;
+    buffer after;
+    buffer key;
+    buffer unique;
+    buffer user;
+    int64_t umask;
+    int64_t priority;
+    int64_t timeout;
+    int64_t kill_grace;
+    int64_t retries;
+    int64_t retry_delay;
+    int64_t delay;
+    int64_t at;
+    int64_t output_limit;
+    int64_t leftovers;
+} job_spec;
+
+extern const field JOB_FIELDS[];
+
+/* The job with a batch's defaults filled in. It points into both, and is not freed. The environments stay apart, so
+ * that the shared one is held once: the result has only the job's own. */
+job_spec job_spec_with_defaults(const job_spec *own, const job_spec *defaults);
+
+/* Checks the rules that span fields. */
+bool job_spec_check(const job_spec *self, problem *why);
+
+const char *job_spec_pool(const job_spec *self);
+const int64_t *job_spec_after(const job_spec *self, size_t *count);
+
+/* Appends the words to execute: `argv`, or the shell with `command`. */
+void job_spec_add_program(const job_spec *self, buffer *words);

@@ -1,0 +1,25 @@
+#include "proto/job_state.h"
+
+#include "proto/units.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+const char *const JOB_STATE_NAMES[] = {"waiting",   "queued",    "running", "succeeded",   "failed", "timedOut",
+                                       "cancelled", "discarded", "skipped", "interrupted", NULL};
+
+job_state job_state_from_name(const char *name) {
+    job_state state = 0;
+    while (state < JOB_STATE_COUNT && (!name || strcasecmp(JOB_STATE_NAMES[state], name) != 0))
+        state++;
+    return state;
+}
+
+int64_t job_retry_delay(job_state outcome, int64_t attempts, int64_t retries, int64_t first_delay) {
+    if (!job_state_in(outcome, FAILURE_STATES) || attempts > retries)
+        return UNSET;
+    int64_t delay = first_delay;
+    for (int64_t doubled = 1; doubled < attempts && delay && delay < DAY_MS; doubled++)
+        delay = MIN(delay * 2, DAY_MS);
+    return delay;
+}

@@ -1,0 +1,27 @@
+/* Where jobd's files are by default. Main thread, since they read the environment; the caller frees. */
+#pragma once
+
+#include "proto/problem.h"
+
+#include <sys/un.h>
+
+#define SYSTEM_SOCKET "/run/jobd/jobd.sock"
+
+/* NULL for a user with neither HOME nor the XDG variable. */
+char *paths_default_config(void);
+char *paths_default_state(void);
+char *paths_default_socket(const char *state_folder);
+
+/* The path made absolute, without following links. NULL if the current directory is gone. */
+char *paths_absolute(const char *path);
+
+/* A file in the folder of the running program. */
+char *paths_beside_program(const char *name);
+
+/* Like mkdir -p. False with errno set. */
+bool paths_make_folder(const char *path, mode_t mode);
+
+bool paths_socket_address(const char *path, struct sockaddr_un *address, problem *why);
+
+/* A connected socket, or -1 with errno set. `flags` are for socket(2). */
+int paths_connect(const char *path, int flags);

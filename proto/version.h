@@ -1,0 +1,3 @@
+#pragma once
+
+#define JOBD_VERSION "0.1.0"
