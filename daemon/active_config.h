@@ -1,0 +1,12 @@
+/* The config that is in force. */
+#pragma once
+
+#include "conf/config.h"
+
+/* Store thread. Takes the config over, and frees the one before. */
+void active_config_replace(config *replacement);
+const config *active_config(void);
+
+/* Any thread. The copy has no `socket_group`; the second function gives its gid, or UNSET. */
+daemon_settings active_config_settings(void);
+int64_t active_config_socket_gid(void);

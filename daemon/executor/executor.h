@@ -1,0 +1,113 @@
+/* A pool of threads that behaves as Java's ThreadPoolExecutor. It knows tasks only as numbers, and leaves running them
+ * to its owner's callbacks. Any thread may call it, but not from a callback that holds its lock. */
+#pragma once
+
+#include "daemon/executor/task_queue.h"
+
+typedef struct executor executor;
+
+typedef enum { EXECUTOR_RUNNING, EXECUTOR_SHUTDOWN, EXECUTOR_STOP, EXECUTOR_TIDYING, EXECUTOR_TERMINATED } run_state;
+typedef enum { POLICY_ABORT, POLICY_CALLER_RUNS, POLICY_DISCARD, POLICY_DISCARD_OLDEST, POLICY_BLOCK } rejection_policy;
+
+typedef struct {
+    int64_t core_size;
+    int64_t maximum_size;
+    int64_t queue_capacity;
+    int64_t keep_alive_ms;
+    bool core_times_out;
+    bool eager;
+    rejection_policy policy;
+} executor_settings;
+
+typedef enum {
+    TASK_COMPLETED,
+    TASK_WITHDRAWN, /* the owner took it back; it counts for nothing */
+    TASK_RETURNED,  /* this worker lacks what it needs: it retires, and the task goes back to its place in the queue */
+} task_outcome;
+
+typedef struct {
+    /* Called with the lock held, so that the owner's view never differs from the stats. What `assigned` returns is
+     * the `work` of the calls that follow. `busy` says that the worker goes straight on to another task. Both are
+     * optional. */
+    void *(*assigned)(void *owner, task given);
+    void (*finished)(void *owner, void *work, task_outcome outcome, bool busy);
+    /* Locked. Growth has been held back for lack of threads or processes: call executor_retry_growth in a while. */
+    void (*starved)(void *owner);
+    /* Locked. True if nothing is left to tidy; else the owner calls executor_finish_tidying. */
+    bool (*tidy)(void *owner);
+
+    /* Called on the worker's thread, without the lock. `local` is the worker's own, and starts as NULL;
+     * `prepare` is optional and for prestarted workers; `retired` is called if `local` was set. */
+    void (*prepare)(void *owner, void **local);
+    task_outcome (*run)(void *owner, void *work, void **local);
+    void (*retired)(void *owner, void *local);
+} executor_callbacks;
+
+typedef struct {
+    int64_t pool_size;
+    int64_t active_count;
+    int64_t completed_count;
+    int64_t queue_size;
+    int64_t largest_pool_size;
+    int64_t rejected_count;
+    run_state state;
+} executor_stats;
+
+typedef enum {
+    SUBMIT_ACCEPTED,
+    SUBMIT_DISPLACED, /* accepted, in place of a queued task */
+    SUBMIT_DISCARDED,
+    SUBMIT_CALLER_RUNS,
+    SUBMIT_REJECTED,
+    SUBMIT_NO_ROOM, /* try again once a task has started or ended */
+    SUBMIT_SHUTDOWN,
+} submit_result;
+
+/* Workers' threads take `name`. */
+executor *executor_create(const char *name, const executor_settings *settings, const executor_callbacks *callbacks,
+                          void *owner);
+
+/* Waits for the last thread of a pool that was shut down, and frees it. */
+void executor_destroy(executor *self);
+
+/* Admits a task, or applies the rejection policy. */
+submit_result executor_submit(executor *self, task submitted, task *displaced);
+
+/* Admits a task without the policy: SUBMIT_ACCEPTED, SUBMIT_NO_ROOM or SUBMIT_SHUTDOWN. */
+submit_result executor_offer(executor *self, task offered);
+
+/* Queues a task that was accepted before, whatever the capacity. */
+void executor_restore(executor *self, task restored);
+
+/* Gives a worker to a task that is under way already, whatever the sizes. False if no thread can be started. */
+bool executor_adopt(executor *self, task adopted);
+
+/* False if the task is not in the queue. */
+bool executor_remove(executor *self, task removed);
+
+/* The tasks that start next; none while paused. */
+size_t executor_peek(executor *self, task *out, size_t limit);
+bool executor_has_room(executor *self);
+
+void executor_configure(executor *self, const executor_settings *settings);
+int64_t executor_prestart(executor *self);
+
+/* No task starts while any of the owner's `reasons` (bits) is set. */
+void executor_pause(executor *self, unsigned reasons, bool paused);
+
+/* Raises or lowers both sizes, for workers whose task only waits for other tasks. */
+void executor_lend(executor *self, int places);
+
+void executor_retry_growth(executor *self);
+
+void executor_shutdown(executor *self);
+
+/* Hands the queued tasks back; the caller clears that queue, and stops the running ones. */
+task_queue executor_shutdown_now(executor *self);
+void executor_finish_tidying(executor *self);
+
+/* Makes a terminated pool run again. False in any other state. */
+bool executor_restart(executor *self);
+
+executor_stats executor_snapshot(executor *self);
+const char *executor_state_name(run_state state);

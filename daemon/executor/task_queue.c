@@ -1,0 +1,130 @@
+#include "daemon/executor/task_queue.h"
+
+#include "proto/memory.h"
+
+#include <string.h>
+
+enum { ID_BITS = 53, PAGE_TASKS = 510 };
+#define ID_MASK ((UINT64_C(1) << ID_BITS) - 1)
+#define OLDEST_FIRST (UINT64_C(1) << ID_BITS)
+
+/* Sorted and never empty. Every task of a page comes before those of the next. */
+typedef struct task_page {
+    size_t count;
+    task tasks[PAGE_TASKS];
+} task_page;
+
+typedef struct {
+    size_t page;
+    size_t slot;
+} position;
+
+task task_make(int64_t id, int priority, bool newest_first) {
+    task rank = (task)(127 - priority) << (ID_BITS + 1);
+    return rank | (newest_first ? ID_MASK - (task)id : OLDEST_FIRST | (task)id);
+}
+
+int64_t task_id(task self) {
+    return (int64_t)(self & OLDEST_FIRST ? self & ID_MASK : ID_MASK - (self & ID_MASK));
+}
+
+/* Where the first task at or after `wanted` is; past the last task, the end of the last page. */
+static position find(const task_queue *self, task wanted) {
+    position at = {0, 0};
+    for (size_t high = self->page_count - 1; at.page < high;) {
+        size_t middle = (at.page + high) / 2;
+        const task_page *page = self->pages[middle];
+        if (page->tasks[page->count - 1] < wanted)
+            at.page = middle + 1;
+        else
+            high = middle;
+    }
+    const task_page *page = self->pages[at.page];
+    for (size_t high = page->count; at.slot < high;) {
+        size_t middle = (at.slot + high) / 2;
+        if (page->tasks[middle] < wanted)
+            at.slot = middle + 1;
+        else
+            high = middle;
+    }
+    return at;
+}
+
+static task_page *insert_page(task_queue *self, size_t index) {
+    self->pages = memory_grow(self->pages, self->page_count, sizeof(task_page *));
+    memmove(self->pages + index + 1, self->pages + index, (self->page_count++ - index) * sizeof(task_page *));
+    self->pages[index] = memory_resize(NULL, 1, sizeof(task_page));
+    self->pages[index]->count = 0;
+    return self->pages[index];
+}
+
+void task_queue_add(task_queue *self, task added) {
+    position at = self->size ? find(self, added) : (position){0, 0};
+    task_page *page = self->size ? self->pages[at.page] : insert_page(self, 0);
+    if (page->count == PAGE_TASKS) {
+        /* Appending is the usual case, and leaves full pages behind. */
+        size_t kept = at.slot == PAGE_TASKS ? PAGE_TASKS : PAGE_TASKS / 2;
+        task_page *next = insert_page(self, at.page + 1);
+        next->count = PAGE_TASKS - kept;
+        memcpy(next->tasks, page->tasks + kept, next->count * sizeof(task));
+        page->count = kept;
+        if (at.slot >= kept) {
+            page = next;
+            at.slot -= kept;
+        }
+    }
+    memmove(page->tasks + at.slot + 1, page->tasks + at.slot, (page->count++ - at.slot) * sizeof(task));
+    page->tasks[at.slot] = added;
+    self->size++;
+}
+
+static task remove_at(task_queue *self, position at) {
+    task_page *page = self->pages[at.page];
+    task removed = page->tasks[at.slot];
+    memmove(page->tasks + at.slot, page->tasks + at.slot + 1, (--page->count - at.slot) * sizeof(task));
+    if (!page->count) {
+        free(page);
+        memmove(self->pages + at.page, self->pages + at.page + 1, (--self->page_count - at.page) * sizeof(task_page *));
+    }
+    self->size--;
+    return removed;
+}
+
+bool task_queue_remove(task_queue *self, task removed) {
+    if (!self->size)
+        return false;
+    position at = find(self, removed);
+    const task_page *page = self->pages[at.page];
+    if (at.slot == page->count || page->tasks[at.slot] != removed)
+        return false;
+    remove_at(self, at);
+    return true;
+}
+
+size_t task_queue_peek(const task_queue *self, task *out, size_t limit) {
+    size_t count = 0;
+    for (size_t page = 0; page < self->page_count && count < limit; page++)
+        for (size_t slot = 0; slot < self->pages[page]->count && count < limit; slot++)
+            out[count++] = self->pages[page]->tasks[slot];
+    return count;
+}
+
+task task_queue_take(task_queue *self) {
+    return remove_at(self, (position){0, 0});
+}
+
+task task_queue_oldest_of_lowest_priority(const task_queue *self) {
+    const task_page *last_page = self->pages[self->page_count - 1];
+    task last = last_page->tasks[last_page->count - 1];
+    if (!(last & OLDEST_FIRST))
+        return last;
+    position at = find(self, last & ~ID_MASK);
+    return self->pages[at.page]->tasks[at.slot];
+}
+
+void task_queue_clear(task_queue *self) {
+    for (size_t page = 0; page < self->page_count; page++)
+        free(self->pages[page]);
+    free(self->pages);
+    *self = (task_queue){0};
+}

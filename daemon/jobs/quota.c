@@ -1,0 +1,49 @@
+#include "daemon/jobs/quota.h"
+
+#include "daemon/accounts.h"
+#include "daemon/active_config.h"
+#include "daemon/id_tree.h"
+#include "daemon/store/job_search.h"
+#include "daemon/store/store.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    int64_t uid;
+    int64_t unfinished;
+} usage;
+
+/* Of the users who have asked since the start; the others are counted in the database when they do. */
+static void *usages;
+
+static void forget_all(void *unused, int64_t unused_too) {
+    (void)unused, (void)unused_too;
+    tdestroy(usages, free);
+    usages = NULL;
+}
+
+bool quota_check(int64_t uid, int64_t more_jobs, problem *why) {
+    if (uid == account_of_owner()->uid)
+        return true;
+    usage *user = id_tree_find(&usages, uid);
+    if (!user) {
+        user = memory_zeroed(sizeof *user);
+        *user = (usage){uid, store_jobs_count_unfinished(uid)};
+        id_tree_add(&usages, user);
+        store_defer(NULL, forget_all, NULL, 0);
+    }
+    int64_t limit = active_config()->daemon.max_jobs_per_user;
+    return user->unfinished + more_jobs <= limit ||
+           FAIL(why, PROBLEM_REJECTED,
+                "you have %" PRId64 " unfinished jobs, and maxJobsPerUser is %" PRId64
+                "; wait for some, or cancel them",
+                user->unfinished, limit);
+}
+
+void quota_count(int64_t uid, int change) {
+    usage *user = id_tree_find(&usages, uid);
+    if (!user)
+        return;
+    user->unfinished += change;
+    store_defer(NULL, forget_all, NULL, 0);
+}

@@ -1,0 +1,6 @@
+/* Takes over from the last daemon: adopts its running jobs, settles its other claims, and fills the queues. */
+#pragma once
+
+/* Main thread, between store_open and store_start. On a full disk, what it could not store follows when there is room.
+ */
+void recovery_run(void);

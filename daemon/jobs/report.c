@@ -1,0 +1,97 @@
+#include "daemon/jobs/report.h"
+
+#include "daemon/jobs/output.h"
+#include "daemon/site.h"
+#include "daemon/store/edges.h"
+#include "proto/text.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum { MOST_ATTEMPTS_REPORTED = 100 };
+
+static void put(json_t *object, const char *name, json_t *value) {
+    json_object_set_new_nocheck(object, name, value);
+}
+
+static void put_number(json_t *object, const char *name, field_kind kind, int64_t value) {
+    put(object, name, field_number_to_json(kind, value));
+}
+
+static bool is_truncated(const job_row *job, int64_t attempt, const attempt_result *result) {
+    if (result->output_lost || MAX(result->length[0], result->length[1]) > job->output_limit)
+        return true;
+    /* Output is not synced, so a power cut may have taken some of an earlier daemon's. */
+    return result->finished_at < site.started_at_ms && output_files_are_short(job->id, attempt, result->length);
+}
+
+static void put_result(json_t *object, const job_row *job, int64_t attempt, const attempt_result *result) {
+    put_number(object, "attempt", FIELD_INTEGER, attempt);
+    put_number(object, "exitCode", FIELD_INTEGER, result->exit_code);
+    put_number(object, "signal", FIELD_INTEGER, result->signal);
+    put_number(object, "startedAt", FIELD_TIME, result->started_at);
+    put_number(object, "finishedAt", FIELD_TIME, result->finished_at);
+    put(object, "cpuSeconds", result->cpu_us == UNSET ? json_null() : json_real((double)result->cpu_us / 1e6));
+    put_number(object, "maxRssBytes", FIELD_SIZE, result->max_rss);
+    put_number(object, "stdoutBytes", FIELD_SIZE, result->outcome == UNSET ? UNSET : result->length[0]);
+    put_number(object, "stderrBytes", FIELD_SIZE, result->outcome == UNSET ? UNSET : result->length[1]);
+    put(object, "outputTruncated", json_boolean(is_truncated(job, attempt, result)));
+    put(object, "error", *result->error ? text_to_json(result->error, strlen(result->error)) : json_null());
+}
+
+static json_t *report_attempts(const job_row *job) {
+    json_t *attempts = json_array();
+    for (int64_t attempt = MAX(1, job->attempt - MOST_ATTEMPTS_REPORTED + 1); attempt <= job->attempt; attempt++) {
+        attempt_result result;
+        if (!store_attempt_load(job, attempt, &result))
+            continue;
+        json_t *object = json_pack("{ss}", "state", JOB_STATE_NAMES[value_or(result.outcome, JOB_RUNNING)]);
+        put_result(object, job, attempt, &result);
+        json_array_append_new(attempts, object);
+    }
+    return attempts;
+}
+
+json_t *report_job(const job_row *job, unsigned details) {
+    static const char *const reasons[] = {NULL, "jobs", "time", "room"};
+    job_spec spec;
+    buffer batch = {0};
+    store_job_load_spec(job, details & REPORT_ENV_AND_INPUT, &spec, &batch);
+    if (job->has_after)
+        store_edges_parents(job->id, &spec.after);
+
+    json_t *object = json_object();
+    put_number(object, "id", FIELD_INTEGER, job->id);
+    put(object, "state", json_string_nocheck(JOB_STATE_NAMES[job->state]));
+    json_object_update_new(object, fields_to_json(JOB_FIELDS, &spec));
+    if (!spec.name.data)
+        put(object, "name", json_null());
+    put(object, "batch", batch.data ? text_to_json(batch.data, batch.size) : json_null());
+    put_number(object, "parent", FIELD_INTEGER, job->parent);
+    put_number(object, "submittedAt", FIELD_TIME, job->submitted_at);
+    put(object, "waitingFor", job->waits_for ? json_string_nocheck(reasons[job->waits_for]) : json_null());
+    put_number(object, "readyAt", FIELD_TIME, job->waits_for == WAITS_FOR_TIME ? job->ready_at : UNSET);
+    put_result(object, job, job->attempt, &job->last);
+    if (details & REPORT_ATTEMPTS)
+        put(object, "attempts", report_attempts(job));
+    fields_free(JOB_FIELDS, &spec);
+    buffer_free(&batch);
+    return object;
+}
+
+json_t *report_request(const job_spec *spec) {
+    json_t *request = json_pack("{ss}", "op", "submit");
+    json_object_update_new(request, fields_to_json(JOB_FIELDS, spec));
+    return request;
+}
+
+void report_missing_job(int64_t id, problem *why) {
+    problem_set(why, PROBLEM_NOT_FOUND, "there is no job %" PRId64 "; `jobctl list` shows those that are kept", id);
+}
+
+bool report_load_visible(int64_t id, int64_t uid, job_row *job, problem *why) {
+    if (store_job_load(id, job) && (uid == UNSET || job->uid == uid))
+        return true;
+    report_missing_job(id, why);
+    return false;
+}

@@ -1,0 +1,197 @@
+#include "daemon/jobs/retention.h"
+
+#include "daemon/active_config.h"
+#include "daemon/chores.h"
+#include "daemon/jobs/output.h"
+#include "daemon/jobs/waits.h"
+#include "daemon/loop.h"
+#include "daemon/store/edges.h"
+#include "daemon/store/history.h"
+#include "proto/clock.h"
+#include "proto/memory.h"
+
+#include <stdatomic.h>
+#include <sys/param.h>
+
+enum {
+    JOBS_A_STEP = 500,
+    LEAST_PAUSE_MS = 500,
+    PAUSE_AFTER_START_MS = 3000, /* in which the last daemon's clients come back for their jobs */
+};
+
+struct job_hold {
+    id_set ids;
+    store_op release_op;
+    LIST_ENTRY(job_hold) link;
+};
+
+static LIST_HEAD(, job_hold) holds = LIST_HEAD_INITIALIZER(holds);
+
+static struct {
+    store_op op;
+    struct event *timer;
+    int64_t due_at; /* on the steady clock; INT64_MAX if no pass is planned */
+    int64_t not_before;
+    int64_t started_at; /* 0 between passes */
+    history_cursor cursor;
+    bool passed_over; /* the last pass left a job that was due, but needed */
+} pass = {.due_at = INT64_MAX};
+
+static struct {
+    store_op op;
+    chore chore;
+    trash_row rows[JOBS_A_STEP];
+    size_t count;
+    atomic_bool unlinking;
+} trash;
+
+static void unlink_trash(chore *unused) {
+    (void)unused;
+    for (size_t i = 0; i < trash.count; i++)
+        output_remove(trash.rows[i].job, trash.rows[i].attempts);
+    trash.unlinking = false;
+    store_wake(&trash.op);
+}
+
+static void start_unlinking(void *unused, int64_t unused_too) {
+    (void)unused, (void)unused_too;
+    trash.count = store_trash_load(trash.rows, JOBS_A_STEP);
+    trash.unlinking = trash.count > 0;
+    if (trash.count)
+        chores_add(CHORES_FILES, &trash.chore);
+}
+
+static store_verdict empty_trash(store_op *op) {
+    (void)op;
+    if (trash.unlinking)
+        return STORE_PARKED;
+    for (size_t i = 0; i < trash.count; i++)
+        store_trash_remove(trash.rows[i].job);
+    store_defer(start_unlinking, NULL, NULL, 0);
+    return STORE_PARKED;
+}
+
+bool retention_try_remove(const job_row *job) {
+    const job_hold *hold;
+    LIST_FOREACH (hold, &holds, link)
+        if (id_set_contains(&hold->ids, job->id))
+            return false;
+    if (waits_cover(job->id) || store_edges_reach_unfinished(job->id))
+        return false;
+    store_history_remove(job);
+    store_wake(&trash.op);
+    return true;
+}
+
+static void plan_pass(int64_t delay_ms) {
+    int64_t now = clock_steady_ms();
+    int64_t due_at = MAX(now + MAX(delay_ms, LEAST_PAUSE_MS), pass.not_before);
+    if (due_at < pass.due_at) {
+        pass.due_at = due_at;
+        loop_set_timer(pass.timer, due_at - now);
+    }
+}
+
+static bool is_too_large(void) {
+    const daemon_settings *limits = &active_config()->daemon;
+    history_size size = store_history_size();
+    return size.jobs > limits->history_jobs || size.bytes > limits->history_bytes;
+}
+
+static store_verdict end_pass(int64_t until_next_expiry) {
+    int64_t now = clock_steady_ms();
+    pass.not_before = now + 4 * (now - pass.started_at); /* passing over many needed jobs must not take all the time */
+    pass.started_at = 0;
+    if (until_next_expiry != UNBOUNDED)
+        plan_pass(until_next_expiry);
+    return STORE_PARKED;
+}
+
+static void start_over(void *unused, int64_t unused_too) {
+    (void)unused, (void)unused_too;
+    pass.started_at = 0;
+}
+
+static store_verdict prune(store_op *op) {
+    if (!pass.started_at) {
+        pass.started_at = clock_steady_ms();
+        pass.due_at = INT64_MAX;
+        pass.cursor = (history_cursor){0};
+        pass.passed_over = false;
+    }
+    store_defer(NULL, start_over, NULL, 0);
+    int64_t age_limit = active_config()->daemon.history_age;
+    for (int count = 0; count < JOBS_A_STEP; count++) {
+        job_row job;
+        if (!store_history_next(&pass.cursor) || !store_job_load(pass.cursor.id, &job))
+            return end_pass(UNBOUNDED);
+        int64_t age = MAX(0, clock_wall_ms() - pass.cursor.finished_at);
+        if (age < age_limit && !is_too_large())
+            return end_pass(age_limit == UNBOUNDED ? UNBOUNDED : age_limit - age);
+        if (!retention_try_remove(&job))
+            pass.passed_over = true;
+    }
+    store_wake_soon(op);
+    return STORE_PARKED;
+}
+
+void retention_init(void) {
+    trash.op.run = empty_trash;
+    trash.chore.run = unlink_trash;
+    store_wake(&trash.op);
+    pass.op.run = prune;
+    pass.timer = evtimer_new(loop_base(), store_wake_on_timer, &pass.op);
+    pass.not_before = clock_steady_ms() + PAUSE_AFTER_START_MS;
+    retention_look_again();
+}
+
+void retention_look_again(void) {
+    history_cursor oldest = {0};
+    int64_t age_limit = active_config()->daemon.history_age;
+    if (is_too_large())
+        plan_pass(0);
+    else if (age_limit != UNBOUNDED && store_history_next(&oldest))
+        plan_pass(oldest.finished_at + age_limit - clock_wall_ms());
+}
+
+void retention_note_ended(void) {
+    int64_t age_limit = active_config()->daemon.history_age;
+    if (pass.passed_over || is_too_large())
+        plan_pass(0);
+    else if (age_limit != UNBOUNDED)
+        plan_pass(age_limit);
+}
+
+void retention_note_released(void) {
+    if (pass.passed_over)
+        plan_pass(0);
+}
+
+static store_verdict drop_hold(store_op *op) {
+    job_hold *hold = CONTAINER_OF(op, job_hold, release_op);
+    if (hold->ids.count)
+        LIST_REMOVE(hold, link);
+    id_set_free(&hold->ids);
+    retention_note_released();
+    return STORE_FINISHED;
+}
+
+static void free_hold(store_op *op) {
+    free(CONTAINER_OF(op, job_hold, release_op));
+}
+
+job_hold *retention_hold_create(void) {
+    job_hold *hold = memory_zeroed(sizeof *hold);
+    hold->release_op = (store_op){.run = drop_hold, .finished = free_hold};
+    return hold;
+}
+
+void retention_hold_add(job_hold *hold, int64_t first, int64_t last) {
+    if (!hold->ids.count)
+        LIST_INSERT_HEAD(&holds, hold, link);
+    id_set_add_range(&hold->ids, first, last);
+}
+
+void retention_hold_release(job_hold *hold) {
+    store_wake_soon(&hold->release_op);
+}

@@ -1,0 +1,110 @@
+#include "daemon/jobs/waits.h"
+
+#include "daemon/jobs/lifecycle.h"
+#include "daemon/jobs/nesting.h"
+#include "daemon/jobs/report.h"
+#include "daemon/jobs/retention.h"
+
+#include <inttypes.h>
+
+/* The waits for more than one job. */
+static LIST_HEAD(, job_wait) set_waits = LIST_HEAD_INITIALIZER(set_waits);
+
+static void rearm_cancel(void *wait, int64_t unused) {
+    (void)unused;
+    ((job_wait *)wait)->has_cancelled = false;
+}
+
+static void cancel_the_rest(job_wait *self) {
+    if (!self->cancels_on_failure || self->has_cancelled)
+        return;
+    self->has_cancelled = true;
+    store_defer(NULL, rearm_cancel, self, 0);
+    lifecycle_cancel_set(self->ids, NULL);
+}
+
+static wait_status keep_waiting(job_wait *self, store_op *op, int64_t unfinished, problem *why) {
+    watches_start(&self->watch, unfinished, op);
+    if (!self->is_listed && id_set_size(self->ids) > 1) {
+        self->is_listed = true;
+        LIST_INSERT_HEAD(&set_waits, self, set_link);
+    }
+    nesting_join(self);
+    self->is_deadlocked = false;
+    if (!nesting_is_deadlocked(self))
+        return WAIT_PENDING;
+    problem_set(why, PROBLEM_DEADLOCK,
+                "job %" PRId64 " would wait for ever: job %" PRId64 " cannot end before it does. "
+                "If all of a pool's workers wait for its jobs, give the pool type=forkJoin, or use another pool",
+                self->caller, unfinished);
+    return WAIT_FAILED;
+}
+
+wait_status waits_step(job_wait *self, store_op *op, bool impatient, job_tally *tally, problem *why) {
+    int64_t unfinished = self->watch.job && !impatient ? store_jobs_last_unfinished(self->ids, self->watch.job) : UNSET;
+    if (unfinished != UNSET)
+        return keep_waiting(self, op, unfinished, why);
+    *tally = store_jobs_tally(self->ids, self->uid);
+    if (tally->first_missing == UNSET && (impatient || tally->last_unfinished == UNSET))
+        return WAIT_OVER;
+    bool has_failure = tally->failed.count > 0;
+    id_set_free(&tally->failed);
+    if (tally->first_missing != UNSET) {
+        report_missing_job(tally->first_missing, why);
+        return WAIT_FAILED;
+    }
+    wait_status status = keep_waiting(self, op, tally->last_unfinished, why);
+    if (status == WAIT_PENDING && has_failure)
+        cancel_the_rest(self);
+    return status;
+}
+
+void waits_end(job_wait *self) {
+    if (self->watch.job)
+        retention_note_released();
+    watches_stop(&self->watch);
+    nesting_leave(self);
+    if (self->is_listed)
+        LIST_REMOVE(self, set_link);
+    self->is_listed = false;
+}
+
+bool waits_cover(int64_t job) {
+    const job_wait *wait;
+    LIST_FOREACH (wait, &set_waits, set_link)
+        if (id_set_contains(wait->ids, job))
+            return true;
+    return watches_exist(job);
+}
+
+int64_t waits_count_waiting_jobs(void) {
+    return nesting_count();
+}
+
+void waits_note_change(const job_row *job, bool was_running) {
+    /* A wait that a job left behind in the background holds no worker. */
+    for (waiting_job *waiter; was_running && (waiter = nesting_find(job->id));)
+        nesting_leave(LIST_FIRST(&waiter->waits));
+    nesting_look_again();
+}
+
+void waits_note_failure(int64_t job) {
+    job_wait *wait;
+    LIST_FOREACH (wait, &set_waits, set_link)
+        if (wait->cancels_on_failure && id_set_contains(wait->ids, job))
+            cancel_the_rest(wait);
+}
+
+void waits_cancel_children(int64_t job) {
+    const waiting_job *waiter = nesting_find(job);
+    id_set children = {0};
+    for (const job_wait *wait = waiter ? LIST_FIRST(&waiter->waits) : NULL; wait; wait = LIST_NEXT(wait, waiter_link)) {
+        ID_SET_EACH (id, wait->ids) {
+            job_row child;
+            if (store_job_load(id, &child) && child.parent == job)
+                id_set_add(&children, id);
+        }
+    }
+    lifecycle_cancel_set(&children, NULL);
+    id_set_free(&children);
+}

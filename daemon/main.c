@@ -1,0 +1,133 @@
+/* jobd: the daemon. */
+#include "daemon/accounts.h"
+#include "daemon/active_config.h"
+#include "daemon/jobs/children.h"
+#include "daemon/jobs/drain.h"
+#include "daemon/jobs/pool_control.h"
+#include "daemon/jobs/recovery.h"
+#include "daemon/log.h"
+#include "daemon/server/call.h"
+#include "daemon/server/listener.h"
+#include "daemon/site.h"
+#include "daemon/startup.h"
+#include "proto/memory.h"
+#include "proto/paths.h"
+#include "proto/version.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <unistd.h>
+
+static const char USAGE[] = "usage: jobd [--config FILE] [--socket PATH] [--state-dir DIR] [--check]\n"
+                            "\n"
+                            "Runs jobs in pools, for jobctl and other clients. It stays in the foreground.\n"
+                            "\n"
+                            "  --config FILE    the config file; none is needed\n"
+                            "  --socket PATH    where to listen\n"
+                            "  --state-dir DIR  where jobs, results and output are kept\n"
+                            "  --check          check the config file and exit\n"
+                            "  --version        print the version and exit\n";
+
+typedef struct {
+    const char *config;
+    const char *socket;
+    const char *state;
+    bool only_checks;
+} options;
+
+static options parse_options(int argc, char **argv) {
+    static const struct option known[] = {{"config", required_argument, NULL, 'c'},
+                                          {"socket", required_argument, NULL, 's'},
+                                          {"state-dir", required_argument, NULL, 'd'},
+                                          {"check", no_argument, NULL, 'k'},
+                                          {"version", no_argument, NULL, 'v'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    options chosen = {0};
+    int option;
+    while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1 && option != '?') {
+        if (option == 'h' || option == 'v') {
+            fputs(option == 'h' ? USAGE : "jobd " JOBD_VERSION "\n", stdout);
+            exit(0);
+        }
+        if (option == 'k')
+            chosen.only_checks = true;
+        else
+            *(option == 'c' ? &chosen.config : option == 's' ? &chosen.socket : &chosen.state) = optarg;
+    }
+    if (option == '?' || optind < argc) {
+        fputs(USAGE, stderr);
+        exit(2);
+    }
+    return chosen;
+}
+
+static void load_config(const options *chosen) {
+    problem why;
+    site.config_required = chosen->config != NULL;
+    site.config_path = chosen->config ? paths_absolute(chosen->config) : paths_default_config();
+    config *loaded = config_load(chosen->config ? chosen->config : site.config_path, site.config_required, &why);
+    if (!loaded)
+        log_fatal("%s", why.message);
+    active_config_replace(loaded);
+}
+
+static void drop_when_answered(call *reload) {
+    if (reload->stage == CALL_ANSWERED)
+        call_free(reload);
+}
+
+static void on_signal(evutil_socket_t number, short what, void *unused) {
+    (void)what, (void)unused;
+    static const char request[] = "{\"op\":\"reload\"}";
+    static client myself = {.is_owner = true, .is_allowed = true};
+    if (number == SIGHUP)
+        call_start(&myself, request, sizeof request - 1, true, drop_when_answered);
+    else
+        loop_stop();
+}
+
+static void handle_signals(void) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
+    static struct event *events[COUNT_OF(numbers)];
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        events[i] = evsignal_new(loop_base(), numbers[i], on_signal, NULL);
+        evsignal_add(events[i], NULL);
+    }
+}
+
+int main(int argc, char **argv) {
+    options chosen = parse_options(argc, argv);
+    load_config(&chosen);
+    if (chosen.only_checks) {
+        bool exists = site.config_path && access(site.config_path, F_OK) == 0;
+        printf(exists ? "%s is valid\n" : "there is no %s, so the defaults apply\n",
+               site.config_path ? site.config_path : "config file");
+        return 0;
+    }
+    startup_prepare_process();
+    account_of_owner();
+    startup_settle_in(chosen.state, chosen.socket);
+    loop_init();
+    handle_signals();
+    store_open();
+    startup_make_folders();
+    listener_open(site.socket_path);
+
+    children_init();
+    chores_init();
+    pool_control_load();
+    backlog_init();
+    retention_init();
+    recovery_run();
+    store_start();
+    listener_start();
+    log_message(LOG_NOTICE, "version " JOBD_VERSION " is listening on %s", site.socket_path);
+    loop_run();
+
+    listener_close();
+    drain_leave();
+    loop_run_once(); /* the last replies */
+    log_message(LOG_NOTICE, "stopped");
+    return 0;
+}

@@ -1,0 +1,94 @@
+#include "daemon/runner/capture.h"
+
+#include "daemon/runner/output_layout.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { USUAL_PIPE_SIZE = 64 * 1024, WIDE_PIPE_SIZE = 1024 * 1024 };
+
+static char chunk[128 * 1024];
+
+static void close_once(int *fd) {
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+bool capture_open(capture *self, int stream, const char *path_prefix, int64_t limit) {
+    int ends[2] = {-1, -1};
+    bool opened = pipe2(ends, O_CLOEXEC) == 0;
+    *self = (capture){ends[0], ends[1], .file = -1, .stream = stream, .path_prefix = path_prefix, .limit = limit};
+    return opened;
+}
+
+static bool create_file(capture *self) {
+    char path[128];
+    snprintf(path, sizeof path, "%s%s", self->path_prefix, output_suffix(self->stream));
+    int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC;
+    self->file = open(path, flags, 0600);
+    char *slash = strrchr(path, '/');
+    /* More than once, since the daemon removes folders that are empty. */
+    for (int tries = 0; self->file < 0 && errno == ENOENT && slash && tries < 100; tries++) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+        self->file = open(path, flags, 0600);
+    }
+    return self->file >= 0;
+}
+
+static void keep(capture *self, const char *data, int64_t size) {
+    self->lost = self->lost || !self->limit || (self->file < 0 && !create_file(self));
+    while (size && !self->lost) {
+        int64_t position = output_position(self->limit, self->length);
+        ssize_t written = pwrite(self->file, data, (size_t)MIN(size, self->limit - position), position);
+        self->lost = written <= 0;
+        if (written > 0) {
+            self->length += written;
+            data += written;
+            size -= written;
+        }
+    }
+}
+
+static ssize_t copy(capture *self, size_t most) {
+    ssize_t count = read(self->read_end, chunk, MIN(most, sizeof chunk));
+    if (count <= 0)
+        close_once(&self->read_end);
+    else if (!self->discard)
+        keep(self, chunk, count);
+    return count;
+}
+
+void capture_pump(capture *self) {
+    /* A job that fills its pipe gets a wider one, so that it and the runner take turns less often. */
+    if (copy(self, sizeof chunk) >= USUAL_PIPE_SIZE && !self->widened) {
+        fcntl(self->read_end, F_SETPIPE_SZ, WIDE_PIPE_SIZE);
+        self->widened = true;
+    }
+}
+
+void capture_flush(capture *self) {
+    int held = 0;
+    if (self->read_end >= 0)
+        ioctl(self->read_end, FIONREAD, &held);
+    while (held > 0 && self->read_end >= 0)
+        held -= (int)copy(self, (size_t)held);
+}
+
+void capture_release_write_end(capture *self) {
+    close_once(&self->write_end);
+}
+
+void capture_close(capture *self) {
+    close_once(&self->write_end);
+    close_once(&self->read_end);
+    close_once(&self->file);
+}

@@ -1,0 +1,179 @@
+#include "daemon/runner/launch.h"
+
+#include "daemon/crash_point.h"
+#include "proto/clock.h"
+#include "proto/memory.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { IOPRIO_WHO_PROCESS = 1, IOPRIO_CLASS_SHIFT = 13, IOPRIO_USUAL_LEVEL = 4 };
+
+static launch_report *report;
+
+bool launch_plan_parse(launch_plan *plan, char *bytes, size_t size) {
+    const start_request *request = (const start_request *)(void *)bytes;
+    if (size < sizeof *request || request->group_count > size || request->argument_count > size ||
+        request->variable_count > size || request->input_size > size || !request->argument_count || request->slot < 0 ||
+        request->slot >= JOURNAL_SLOTS)
+        return false;
+    size_t at = sizeof *request + request->group_count * sizeof(gid_t);
+    size_t end = size - request->input_size;
+    size_t first_variable = 2 + request->argument_count + 1;
+    size_t count = first_variable + request->variable_count;
+    char **words = memory_zeroed((count + 1) * sizeof *words);
+    for (size_t i = 0; i < count; i++) {
+        if (i == first_variable - 1)
+            continue; /* the NULL that ends the arguments */
+        const char *nul = at < end ? memchr(bytes + at, 0, end - at) : NULL;
+        if (!nul) {
+            free(words);
+            return false;
+        }
+        words[i] = bytes + at;
+        at = (size_t)(nul - bytes) + 1;
+    }
+    *plan = (launch_plan){.request = request,
+                          .groups = (const gid_t *)(const void *)(request + 1),
+                          .words = words,
+                          .output_prefix = words[0],
+                          .cwd = words[1],
+                          .arguments = words + 2,
+                          .variables = words + first_variable,
+                          .input = bytes + end};
+    return true;
+}
+
+static bool set_limit(int resource, int64_t soft, int64_t hard) {
+    if (soft == WIRE_INHERIT)
+        return true;
+    struct rlimit limit = {soft == WIRE_UNLIMITED ? RLIM_INFINITY : (rlim_t)soft,
+                           hard == WIRE_UNLIMITED ? RLIM_INFINITY : (rlim_t)hard};
+    return setrlimit(resource, &limit) == 0;
+}
+
+static bool set_limits(const start_request *request) {
+    /* One more second as the hard limit, so that the job gets XCPU, which names the cause, before KILL. */
+    int64_t cpu = request->cpu_seconds_limit;
+    return set_limit(RLIMIT_CPU, cpu, cpu == WIRE_UNLIMITED ? cpu : cpu + 1) &&
+           set_limit(RLIMIT_NOFILE, request->open_files_soft_limit, request->open_files_hard_limit) &&
+           set_limit(RLIMIT_AS, request->address_space_limit, request->address_space_limit);
+}
+
+static bool become_user(const launch_plan *plan) {
+    uid_t uid = (uid_t)plan->request->uid;
+    gid_t gid = (gid_t)plan->request->gid;
+    /* The pipes must be the user's, or the job could not open /dev/stdout and /dev/stderr. */
+    return fchown(STDOUT_FILENO, uid, gid) == 0 && fchown(STDERR_FILENO, uid, gid) == 0 &&
+           setgroups(plan->request->group_count, plan->groups) == 0 && setgid(gid) == 0 && setuid(uid) == 0;
+}
+
+static const char *search_path(char *const *variables) {
+    for (; *variables; variables++)
+        if (strncmp(*variables, "PATH=", 5) == 0)
+            return *variables + 5;
+    return "";
+}
+
+/* execvp would search the runner's PATH, and hand a file that is no program to a shell. */
+static void execute(const launch_plan *plan) {
+    const char *name = plan->arguments[0];
+    if (strchr(name, '/')) {
+        execve(name, plan->arguments, plan->variables);
+        return;
+    }
+    int cause = ENOENT;
+    size_t name_size = strlen(name) + 1;
+    for (const char *folder = search_path(plan->variables);; folder++) {
+        size_t length = strcspn(folder, ":");
+        char path[PATH_MAX];
+        if (length + 1 + name_size <= sizeof path) {
+            memcpy(path, folder, length);
+            path[length] = '/';
+            memcpy(path + length + (length > 0), name, name_size);
+            execve(path, plan->arguments, plan->variables);
+            if (errno != ENOENT && errno != ENOTDIR && errno != EACCES)
+                return;
+            if (errno == EACCES && access(path, F_OK) == 0)
+                cause = EACCES;
+        }
+        folder += length;
+        if (!*folder)
+            break;
+    }
+    errno = cause;
+}
+
+/* Returns only the step that failed. */
+static launch_step become_job(const launch_plan *plan, const int stdio[3]) {
+    const start_request *request = plan->request;
+    for (int fd = 0; fd < 3; fd++)
+        if (stdio[fd] != fd && dup2(stdio[fd], fd) < 0)
+            return STEP_DESCRIPTORS;
+    /* Now, and not at exec: a child that blocks further down must not hold the journal's lock or the sockets. */
+    closefrom(3);
+    umask((mode_t)request->umask);
+    if (request->nice != WIRE_INHERIT && setpriority(PRIO_PROCESS, 0, (int)request->nice) < 0)
+        return STEP_NICE;
+    if (request->io_class != WIRE_INHERIT && syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0,
+                                                     (int)request->io_class << IOPRIO_CLASS_SHIFT | IOPRIO_USUAL_LEVEL))
+        return STEP_IO_CLASS;
+    if (!set_limits(request))
+        return STEP_LIMITS;
+    if (request->uid != WIRE_INHERIT && !become_user(plan))
+        return STEP_USER;
+    /* The runner handles signals by blocking them, so the mask is all there is to reset. */
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (chdir(plan->cwd) < 0 && !(request->cwd_is_optional && chdir("/") == 0))
+        return STEP_DIRECTORY;
+    execute(plan);
+    return STEP_EXEC;
+}
+
+static _Noreturn void run_child(const launch_plan *plan, const int stdio[3], int journal_fd, journal_record record) {
+    setsid();
+    record.pid = getpid();
+    record.born_before_us = report->born_before_us = clock_microseconds(CLOCK_BOOTTIME);
+    if (journal_fd >= 0)
+        journal_write(journal_fd, &record, (size_t)plan->request->slot);
+    launch_step step = become_job(plan, stdio);
+    int cause = errno;
+    report->failed_errno = cause;
+    report->failed_step = step;
+    const char *subject = step == STEP_EXEC ? plan->arguments[0] : step == STEP_DIRECTORY ? plan->cwd : "";
+    char message[1024];
+    int length = snprintf(message, sizeof message, "jobd: cannot %s%s%.800s: %s\n", launch_step_text(step),
+                          *subject ? " " : "", subject, strerrordesc_np(cause));
+    ssize_t written = cause == EAGAIN ? 0 : write(STDERR_FILENO, message, (size_t)length);
+    (void)written; /* the record tells the cause too */
+    _exit(step == STEP_EXEC && (cause == ENOENT || cause == ENOTDIR) ? 127 : 126);
+}
+
+pid_t launch_job(const launch_plan *plan, const int stdio[3], int journal_fd, const journal_record *record) {
+    if (!report) {
+        void *shared = mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (shared == MAP_FAILED)
+            return -1;
+        report = shared;
+    }
+    *report = (launch_report){0};
+    pid_t pid = fork();
+    if (pid == 0)
+        run_child(plan, stdio, journal_fd, *record);
+    return pid;
+}
+
+const launch_report *launch_last_report(void) {
+    return report;
+}

@@ -1,0 +1,48 @@
+/* jobd-runner: the parent of one job at a time, for one of the daemon's workers. */
+#include "daemon/crash_point.h"
+#include "daemon/runner/supervise.h"
+#include "proto/memory.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+static bool wait_for_message(station *home) {
+    struct pollfd fds[] = {{home->control, POLLIN, 0}, {home->signals, POLLIN, 0}};
+    while (!home->leaving && !fds[0].revents)
+        if (poll(fds, COUNT_OF(fds), -1) > 0 && fds[1].revents)
+            station_read_signals(home);
+    return !home->leaving;
+}
+
+static bool serve_message(station *home) {
+    message_header header;
+    if (!wire_read(home->control, &header, sizeof header) || header.version != WIRE_VERSION)
+        return false;
+    char *payload = memory_resize(NULL, header.size, 1);
+    bool understood = wire_read(home->control, payload, header.size);
+    if (understood && header.type == MESSAGE_START) {
+        CRASH_POINT("runner-read-request");
+        launch_plan plan;
+        understood = launch_plan_parse(&plan, payload, header.size);
+        if (understood) {
+            supervise_attempt(home, &plan);
+            free(plan.words);
+        }
+    }
+    free(payload);
+    return understood;
+}
+
+int main(int argc, char **argv) {
+    static station home;
+    prctl(PR_SET_NAME, "jobd-runner");
+    if (!station_open(&home, argc > 1 ? argv[1] : NULL)) {
+        perror("jobd-runner");
+        return 1;
+    }
+    while (wait_for_message(&home) && serve_message(&home)) {
+    }
+    station_close(&home);
+    return 0;
+}

@@ -1,0 +1,274 @@
+#include "daemon/runner/supervise.h"
+
+#include "daemon/crash_point.h"
+#include "daemon/runner/capture.h"
+#include "daemon/runner/processes.h"
+#include "proto/clock.h"
+#include "proto/memory.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define NEVER INT64_MAX
+
+enum {
+    NOTICE_DELAY_MS = 10, /* a job that ends sooner costs the daemon no wake-up for its output */
+    SEARCH_DELAY_MS = 20, /* a job that its process group's TERM ends costs no search of /proc */
+    KILL_AGAIN_MS = 50,
+    LONGEST_KILL_AGAIN_MS = 2000,
+    GIVE_UP_MS = 10000, /* on leftovers that KILL does not end: another user's, or stuck in the kernel */
+};
+
+typedef struct {
+    station *home;
+    const start_request *request;
+    journal_record *record;
+    capture streams[STREAM_COUNT];
+    bool main_ended;
+    bool has_children;
+    bool stopping;
+    pid_t termed_group;
+    int64_t first_kill_at;
+    /* Deadlines, on the steady clock. */
+    int64_t timeout_at;
+    int64_t search_at;
+    int64_t kill_at;
+    int64_t notice_at;
+} watch;
+
+static void send_signal(pid_t target, int number) {
+    kill(target, number);
+    if (number == SIGTERM)
+        kill(target, SIGCONT); /* a stopped process could not act on it */
+}
+
+/* The runner is a subreaper with one job, so everything below it is that job's. */
+static void signal_descendants(int number, pid_t spared_group) {
+    process_table table;
+    processes_scan(&table);
+    process *runner = processes_find(&table, getpid());
+    if (runner)
+        runner->marked = true;
+    processes_mark_descendants(&table);
+    for (size_t i = 0; i < table.count; i++)
+        if (table.items[i].marked && &table.items[i] != runner && table.items[i].group != spared_group)
+            send_signal(table.items[i].pid, number);
+    free(table.items);
+}
+
+static void begin_stopping(watch *self, record_ending ending) {
+    if (self->stopping)
+        return;
+    self->stopping = true;
+    self->record->ending = ending;
+    /* The group first: unlike a search, that cannot miss a process that is being forked. */
+    if (kill(-self->record->pid, 0) == 0) {
+        self->termed_group = self->record->pid;
+        send_signal(-self->termed_group, SIGTERM);
+    }
+    int64_t now = clock_steady_ms();
+    self->timeout_at = NEVER;
+    self->search_at = now + MIN(SEARCH_DELAY_MS, self->request->kill_grace_ms / 2);
+    self->kill_at = now + self->request->kill_grace_ms;
+}
+
+static int64_t microseconds(struct timeval time) {
+    return time.tv_sec * INT64_C(1000000) + time.tv_usec;
+}
+
+static void reap(watch *self) {
+    journal_record *record = self->record;
+    int status;
+    struct rusage usage;
+    pid_t pid;
+    while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
+        record->cpu_us += microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
+        record->max_rss_bytes = MAX(record->max_rss_bytes, usage.ru_maxrss * INT64_C(1024));
+        if (pid == record->pid && !self->main_ended) {
+            self->main_ended = true;
+            record->wait_status = status;
+        }
+    }
+    self->has_children = pid == 0;
+}
+
+/* A job that has ended by itself keeps its own result. */
+static void stop_unless_ended(watch *self, record_ending ending) {
+    reap(self);
+    if (!self->main_ended)
+        begin_stopping(self, ending);
+}
+
+static void read_daemon(watch *self) {
+    message_header header;
+    int32_t number = 0;
+    int fd = self->home->control;
+    if (!wire_read(fd, &header, sizeof header) || header.size > sizeof number || !wire_read(fd, &number, header.size))
+        station_hang_up(self->home);
+    else if (header.type == MESSAGE_CANCEL)
+        stop_unless_ended(self, ENDING_CANCELLED);
+    else if (header.type == MESSAGE_SIGNAL && !self->main_ended && kill(-self->record->pid, number) < 0)
+        kill(self->record->pid, number); /* it has no group of its own yet */
+}
+
+static void meet_deadlines(watch *self) {
+    int64_t now = clock_steady_ms();
+    if (now >= self->timeout_at) {
+        self->timeout_at = NEVER;
+        stop_unless_ended(self, ENDING_TIMED_OUT);
+    }
+    if (now >= self->search_at) {
+        self->search_at = NEVER;
+        signal_descendants(SIGTERM, self->termed_group);
+    }
+    if (now >= self->kill_at) {
+        self->first_kill_at = MIN(self->first_kill_at, now);
+        self->kill_at = now + MIN(KILL_AGAIN_MS + now - self->first_kill_at, LONGEST_KILL_AGAIN_MS);
+        if (!self->main_ended)
+            kill(-self->record->pid, SIGKILL);
+        signal_descendants(SIGKILL, 0);
+    }
+    if (now >= self->notice_at) {
+        int64_t lengths[STREAM_COUNT] = {self->streams[0].length, self->streams[1].length};
+        bool told =
+            self->home->control < 0 || wire_try_send(self->home->control, MESSAGE_OUTPUT, lengths, sizeof lengths);
+        self->notice_at = told ? NEVER : now + LONGEST_KILL_AGAIN_MS;
+    }
+}
+
+static void handle_next_events(watch *self) {
+    station *home = self->home;
+    struct pollfd fds[] = {{self->streams[0].read_end, POLLIN, 0},
+                           {self->streams[1].read_end, POLLIN, 0},
+                           {home->signals, POLLIN, 0},
+                           {home->control >= 0 ? home->control : home->listener, POLLIN, 0}};
+    int64_t deadline = MIN(MIN(self->timeout_at, self->search_at), MIN(self->kill_at, self->notice_at));
+    poll(fds, COUNT_OF(fds), deadline == NEVER ? -1 : (int)MAX(0, MIN(deadline - clock_steady_ms(), INT32_MAX)));
+
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        if (fds[stream].revents)
+            capture_pump(&self->streams[stream]);
+    if (fds[2].revents) {
+        if (station_read_signals(home))
+            begin_stopping(self, ENDING_EXITED);
+        reap(self);
+    }
+    if (fds[3].revents && home->control >= 0)
+        read_daemon(self);
+    else if (fds[3].revents)
+        station_accept(home);
+    if (self->notice_at == NEVER && (fds[0].revents || fds[1].revents || fds[3].revents))
+        self->notice_at = clock_steady_ms() + NOTICE_DELAY_MS;
+    if (self->has_children)
+        meet_deadlines(self);
+}
+
+static void watch_until_ended(watch *self) {
+    while (!self->main_ended)
+        handle_next_events(self);
+    self->timeout_at = NEVER;
+    if (self->has_children && (self->stopping || !self->request->keep_leftovers)) {
+        begin_stopping(self, ENDING_EXITED);
+        while (self->has_children && clock_steady_ms() - GIVE_UP_MS < self->first_kill_at)
+            handle_next_events(self);
+    }
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        capture_flush(&self->streams[stream]);
+}
+
+static int open_input(const launch_plan *plan) {
+    size_t size = plan->request->input_size;
+    if (!size)
+        return STDIN_FILENO; /* /dev/null */
+    int fd = memfd_create("stdin", MFD_CLOEXEC);
+    if (fd < 0 || pwrite(fd, plan->input, size, 0) == (ssize_t)size)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static bool start(watch *self, const launch_plan *plan) {
+    const start_request *request = plan->request;
+    bool ready = true;
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        ready = capture_open(&self->streams[stream], stream, plan->output_prefix, request->output_limit) && ready;
+    int stdio[] = {open_input(plan), self->streams[0].write_end, self->streams[1].write_end};
+    *self->record = (journal_record){.job = request->job,
+                                     .attempt = request->attempt,
+                                     .kind = RECORD_STARTED,
+                                     .born_after_us = clock_microseconds(CLOCK_BOOTTIME),
+                                     .started_at_ms = clock_wall_ms()};
+    if (ready && stdio[0] >= 0 && station_record(self->home, (size_t)request->slot)) {
+        CRASH_POINT("runner-recorded-start");
+        self->record->pid = launch_job(plan, stdio, self->home->journal_fd, self->record);
+    }
+    self->record->failed_errno = self->record->pid > 0 ? 0 : errno;
+    if (stdio[0] > STDIN_FILENO)
+        close(stdio[0]);
+    if (request->timeout_ms != WIRE_UNLIMITED)
+        self->timeout_at = clock_steady_ms() + request->timeout_ms + 1;
+    return self->has_children = self->record->pid > 0;
+}
+
+static void describe_end(watch *self) {
+    journal_record *record = self->record;
+    const launch_report *report = launch_last_report();
+    record->kind = RECORD_FINISHED;
+    record->finished_at_ms = clock_wall_ms();
+    record->born_before_us = report->born_before_us;
+    record->failed_step = report->failed_step;
+    record->failed_errno = report->failed_errno;
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        record->length[stream] = self->streams[stream].length;
+        record->flags |= self->streams[stream].lost ? RECORD_OUTPUT_LOST : 0;
+    }
+    self->home->leaving = self->home->leaving || self->has_children;
+    record->flags |= self->home->leaving ? RECORD_RUNNER_LINGERS : 0;
+}
+
+/* What was left behind must find its pipes open and drained, and must not be mistaken for the next job's. */
+static void linger(watch *self) {
+    station_close(self->home);
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        self->streams[stream].discard = true;
+        capture_release_write_end(&self->streams[stream]);
+    }
+    while (self->has_children)
+        handle_next_events(self);
+}
+
+void supervise_attempt(station *home, const launch_plan *plan) {
+    size_t slot = (size_t)plan->request->slot;
+    watch self = {.home = home,
+                  .request = plan->request,
+                  .record = &home->journal.slots[slot],
+                  .first_kill_at = NEVER,
+                  .timeout_at = NEVER,
+                  .search_at = NEVER,
+                  .kill_at = NEVER,
+                  .notice_at = NEVER};
+    if (start(&self, plan)) {
+        CRASH_POINT("runner-forked");
+        watch_until_ended(&self);
+        describe_end(&self);
+        CRASH_POINT("runner-saw-exit");
+    }
+    /* exec fails with EAGAIN when the job's user is at their limit on processes. */
+    if (self.record->pid <= 0 || (self.record->failed_step == STEP_EXEC && self.record->failed_errno == EAGAIN))
+        *self.record = (journal_record){
+            .kind = RECORD_EMPTY, .ending = ENDING_NOT_STARTED, .failed_errno = self.record->failed_errno};
+    station_record(home, slot);
+    CRASH_POINT("runner-recorded-finish");
+    if (home->control >= 0)
+        wire_send(home->control, MESSAGE_RESULT, self.record, sizeof *self.record);
+    if (self.has_children)
+        linger(&self);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        capture_close(&self.streams[stream]);
+}

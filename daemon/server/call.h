@@ -1,0 +1,140 @@
+/* One request on its way: parsed on the event loop, perhaps prepared by a chore, run on the store thread, and delivered
+ * back to the event loop once its changes are on disk. One thread has it at a time. The event loop frees it. */
+#pragma once
+
+#include "daemon/chores.h"
+#include "daemon/jobs/retention.h"
+#include "daemon/jobs/submit.h"
+#include "daemon/jobs/waits.h"
+#include "daemon/loop.h"
+
+#include <stdatomic.h>
+
+/* Who is asking. It belongs to the connection, which outlives its calls. */
+typedef struct {
+    int64_t uid;
+    bool is_owner;
+    bool is_allowed;
+    job_hold *hold; /* made by the first request that asks for one */
+} client;
+
+/* The fields of all ops; each op says which it takes. */
+typedef struct {
+    int64_t id;
+    int64_t limit;
+    int64_t before;
+    int64_t timeout;
+    int64_t attempt;
+    int64_t stream;
+    int64_t offset;
+    int64_t wait;
+    int64_t now;
+    int64_t feed;
+    int64_t check;
+    int64_t caller;
+    int64_t hold;
+    int64_t cancel_on_failure;
+    int64_t env;
+    int64_t input;
+    int64_t signal;
+    int64_t older_than;
+    buffer pool;
+    buffer state;
+    buffer name;
+    buffer batch;
+    buffer token;
+    buffer path;
+    json_t *ids;
+    json_t *settings;
+    json_t *defaults;
+    json_t *jobs;
+} call_arguments;
+
+typedef struct call call;
+
+typedef enum {
+    CALL_REPLIED,
+    CALL_PARKED, /* its store operation will be woken */
+} call_status;
+
+typedef struct {
+    const char *name;
+    const char *fields; /* separated by spaces; a leading ! marks one that is required */
+    /* Store thread, inside a transaction. It sets the reply, or returns call_fail. */
+    call_status (*run)(call *self);
+    /* The rest is optional. */
+    bool is_for_owner;
+    bool takes_job_fields;
+    bool ends_transaction;
+    bool goes_alone;   /* it may take long or answer at length, so the connection's next request waits for it */
+    size_t reply_size; /* what its reply may take while it waits to be sent */
+    /* Event loop. It may answer, or ask for a chore with call_prepare_in. `job` has the fields that are not the op's.
+     */
+    bool (*parse)(call *self, const json_t *job);
+    /* Store thread, when the call has its answer: leave every list. */
+    void (*leave)(call *self);
+    /* Event loop, at the end: free `state`. */
+    void (*release)(call *self);
+} op_entry;
+
+struct call {
+    const op_entry *op;
+    client *client;
+    call_arguments arguments;
+    id_set ids;  /* from `id` or `ids` */
+    void *state; /* the op's own */
+
+    json_t *reply;
+    buffer line; /* the reply as text; an op may fill this in place of `reply` */
+    problem why;
+    bool has_failed;
+    bool takes_connection;
+
+    atomic_bool has_timed_out;
+    atomic_bool is_abandoned; /* nobody will read the reply, so it must not wait for anything */
+
+    /* For the connection. */
+    void (*on_progress)(call *self);
+    void *connection;
+    size_t weight;
+    enum { CALL_PREPARING, CALL_RUNNING, CALL_ANSWERED } stage;
+    TAILQ_ENTRY(call) link;
+
+    /* For call.c. */
+    void (*prepare)(call *self);
+    void (*conclude)(call *self);
+    chore_kind prepare_kind;
+    store_op store_op;
+    chore chore;
+    loop_message message;
+    struct event *timer;
+};
+
+/* Event loop. `on_progress` is called there whenever `stage` changes later on. */
+call *call_start(client *asker, const char *line, size_t length, bool is_first_in_line, void (*on_progress)(call *));
+
+/* Event loop: a call that is answered already, with this error. */
+call *call_refuse(const problem *why);
+void call_abandon(call *self);
+void call_free(call *self);
+
+/* For ops. */
+
+/* Has `step` run on a chore's thread before the store sees the call. It may answer or fail the call. */
+void call_prepare_in(call *self, chore_kind kind, void (*step)(call *self));
+
+/* From `run`: has `step` run on a file chore's thread after the commit, to make the reply. */
+void call_conclude_with(call *self, void (*step)(call *self));
+
+/* The reply is {"ok":true} with these fields, which it takes over; they may be NULL. */
+call_status call_reply(call *self, json_t *fields);
+
+/* The reply is the error in `why`. */
+call_status call_fail(call *self);
+#define CALL_FAIL(self, ...) (problem_set(&(self)->why, __VA_ARGS__), call_fail(self))
+
+/* Whose jobs the client may see: its own, or everyone's (UNSET). */
+int64_t call_viewer(const call *self);
+
+/* Store thread: keeps these jobs while the connection lasts, if the request asked for that. */
+void call_hold(const call *self, int64_t first, int64_t last);

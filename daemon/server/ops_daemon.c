@@ -1,0 +1,101 @@
+/* The ops for the daemon as a whole. */
+#include "daemon/active_config.h"
+#include "daemon/jobs/drain.h"
+#include "daemon/jobs/pool_control.h"
+#include "daemon/log.h"
+#include "daemon/server/ops.h"
+#include "daemon/site.h"
+#include "daemon/store/backup.h"
+
+call_status op_events(call *self) {
+    if (self->arguments.pool.data && !pools_require(self->arguments.pool.data, &self->why))
+        return call_fail(self);
+    self->takes_connection = true;
+    return call_reply(self, NULL);
+}
+
+static call_status fail_reload(call *self) {
+    log_message(LOG_ERR, "the config was not reloaded: %s", self->why.message);
+    return call_fail(self);
+}
+
+static void load_config(call *self) {
+    self->state = config_load(site.config_path, site.config_required, &self->why);
+    if (!self->state)
+        fail_reload(self);
+}
+
+bool op_reload_parse(call *self, const json_t *job) {
+    (void)job;
+    call_prepare_in(self, CHORES_CONFIG, load_config);
+    return true;
+}
+
+static void apply_config(void *subject, int64_t unused) {
+    (void)unused;
+    call *self = subject;
+    active_config_replace(self->state);
+    self->state = NULL;
+    pool_control_apply_config();
+    retention_look_again();
+    log_message(LOG_NOTICE, "reloaded the config");
+    size_t index;
+    const json_t *key;
+    json_array_foreach (json_object_get(self->reply, "masked"), index, key)
+        log_message(LOG_NOTICE, "%s in the file is masked by `pool set`", json_string_value(key));
+}
+
+call_status op_reload(call *self) {
+    json_t *masked = json_array();
+    call_reply(self, json_pack("{so}", "masked", masked));
+    if (!pool_control_check_config(self->state, masked, &self->why))
+        return fail_reload(self);
+    store_defer(apply_config, NULL, self, 0);
+    return CALL_REPLIED;
+}
+
+void op_reload_release(call *self) {
+    config_free(self->state);
+}
+
+static void create_backup(call *self) {
+    self->state = backup_create(self->arguments.path.data, &self->why);
+    if (!self->state)
+        call_fail(self);
+}
+
+bool op_backup_parse(call *self, const json_t *job) {
+    (void)job;
+    call_prepare_in(self, CHORES_FILES, create_backup);
+    return true;
+}
+
+static void copy_more(void *subject, int64_t unused) {
+    (void)unused;
+    call *self = subject;
+    backup_step(self->state);
+    store_wake(&self->store_op);
+}
+
+static void publish_backup(call *self) {
+    if (backup_finish(self->state, &self->why))
+        call_reply(self, NULL);
+    else
+        call_fail(self);
+    self->state = NULL;
+}
+
+call_status op_backup(call *self) {
+    if (backup_has_more(self->state)) {
+        store_defer(copy_more, NULL, self, 0);
+        return CALL_PARKED;
+    }
+    call_conclude_with(self, publish_backup);
+    return CALL_REPLIED;
+}
+
+call_status op_shutdown(call *self) {
+    log_message(LOG_NOTICE, "shutting down once the running jobs have ended");
+    drain_begin(self->arguments.now == true);
+    return call_reply(self, NULL);
+}

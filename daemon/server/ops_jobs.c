@@ -1,0 +1,261 @@
+/* The ops that look at jobs or control them. */
+#include "daemon/jobs/attempts.h"
+#include "daemon/jobs/lifecycle.h"
+#include "daemon/jobs/report.h"
+#include "daemon/server/ops.h"
+#include "proto/clock.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum { USUAL_LIST_LIMIT = 100, LARGEST_LIST_REPLY = 16 * MIB, JOBS_A_STEP = 1000 };
+
+static bool load_named_job(call *self, job_row *job) {
+    return report_load_visible(self->arguments.id, call_viewer(self), job, &self->why);
+}
+
+static call_status reply_with_job(call *self, const job_row *job, unsigned details) {
+    return call_reply(self, json_pack("{so}", "job", report_job(job, details)));
+}
+
+static void hold_ids(const call *self, const id_set *ids) {
+    for (size_t i = 0; i < ids->count; i++)
+        call_hold(self, ids->ranges[i].first, ids->ranges[i].last);
+}
+
+call_status op_get(call *self) {
+    job_row job;
+    if (!load_named_job(self, &job))
+        return call_fail(self);
+    hold_ids(self, &self->ids);
+    bool wants_env = self->arguments.env == true;
+    bool wants_input = self->arguments.input == true;
+    reply_with_job(self, &job, REPORT_ATTEMPTS | (wants_env || wants_input ? REPORT_ENV_AND_INPUT : 0));
+    if (!wants_env)
+        json_object_del(json_object_get(self->reply, "job"), "env");
+    if (!wants_input)
+        json_object_del(json_object_get(self->reply, "job"), "stdin");
+    return CALL_REPLIED;
+}
+
+static bool parse_states(const char *names, unsigned *states, problem *why) {
+    char copy[LONGEST_LABEL + 1];
+    snprintf(copy, sizeof copy, "%s", names);
+    *states = 0;
+    for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
+        job_state state = job_state_from_name(name);
+        if (state == JOB_STATE_COUNT)
+            return FAIL_BAD(why,
+                            "state: there is no state \"%.80s\"; the states are waiting, queued, running, succeeded, "
+                            "failed, timedOut, cancelled, discarded, skipped and interrupted",
+                            name);
+        *states |= STATE_BIT(state);
+    }
+    return true;
+}
+
+static bool read_filter(call *self, int64_t uid, job_filter *filter) {
+    const call_arguments *arguments = &self->arguments;
+    *filter = (job_filter){ALL_STATES, uid, arguments->pool.data, arguments->name.data, arguments->batch.data};
+    /* A deleted pool can be named while it has a history. */
+    int64_t any;
+    if (filter->pool && !store_jobs_find(&(job_filter){ALL_STATES, uid, .pool = filter->pool}, INT64_MAX, &any, 1) &&
+        !pools_require(filter->pool, &self->why))
+        return false;
+    return !arguments->state.data || parse_states(arguments->state.data, &filter->states, &self->why);
+}
+
+call_status op_list(call *self) {
+    job_filter filter;
+    if (!read_filter(self, call_viewer(self), &filter))
+        return call_fail(self);
+    size_t limit = (size_t)MIN(value_or(self->arguments.limit, USUAL_LIST_LIMIT), MOST_JOBS_IN_A_REQUEST);
+    int64_t *ids = memory_resize(NULL, limit + 1, sizeof *ids);
+    size_t found = store_jobs_find(&filter, value_or(self->arguments.before, INT64_MAX), ids, limit + 1);
+    /* As text, job by job: a tree of them all would take several times the memory. */
+    buffer_add_text(&self->line, "{\"ok\":true,\"jobs\":[");
+    size_t count = 0;
+    for (job_row job; count < MIN(found, limit) && self->line.size < LARGEST_LIST_REPLY; count++) {
+        json_t *object = store_job_load(ids[count], &job) ? report_job(&job, 0) : json_null();
+        buffer_add_text(&self->line, count ? "," : "");
+        frame_add_value(&self->line, object);
+        json_decref(object);
+    }
+    buffer_format(&self->line, "],\"more\":%s}\n", count < found ? "true" : "false");
+    free(ids);
+    return CALL_REPLIED;
+}
+
+call_status op_select(call *self) {
+    job_filter filter;
+    if (!read_filter(self, self->client->uid, &filter))
+        return call_fail(self);
+    id_set found = {0};
+    store_jobs_select(&filter, &found);
+    hold_ids(self, &found);
+    call_reply(self, json_pack("{so}", "ids", id_set_to_json(&found)));
+    id_set_free(&found);
+    return CALL_REPLIED;
+}
+
+static call_status reply_with_tally(call *self, job_tally *tally) {
+    json_t *counts = json_object();
+    for (int state = 0; state < JOB_STATE_COUNT; state++)
+        json_object_set_new(counts, JOB_STATE_NAMES[state], json_integer(tally->counts[state]));
+    call_reply(self, json_pack("{soso}", "counts", counts, "failed", id_set_to_json(&tally->failed)));
+    id_set_free(&tally->failed);
+    return CALL_REPLIED;
+}
+
+/* On success the caller frees the tally. */
+static bool tally_named_jobs(call *self, job_tally *tally) {
+    *tally = store_jobs_tally(&self->ids, call_viewer(self));
+    if (tally->first_missing == UNSET)
+        return true;
+    id_set_free(&tally->failed);
+    report_missing_job(tally->first_missing, &self->why);
+    return false;
+}
+
+call_status op_tally(call *self) {
+    job_tally tally;
+    return tally_named_jobs(self, &tally) ? reply_with_tally(self, &tally) : call_fail(self);
+}
+
+call_status op_wait(call *self) {
+    if (!self->state) {
+        self->state = memory_zeroed(sizeof(job_wait));
+        *(job_wait *)self->state = (job_wait){.ids = &self->ids,
+                                              .uid = call_viewer(self),
+                                              .caller = self->arguments.caller,
+                                              .cancels_on_failure = self->arguments.cancel_on_failure == true};
+    }
+    job_tally tally;
+    wait_status status =
+        waits_step(self->state, &self->store_op, self->has_timed_out || self->is_abandoned, &tally, &self->why);
+    if (status == WAIT_FAILED)
+        return call_fail(self);
+    hold_ids(self, &self->ids);
+    if (status == WAIT_PENDING)
+        return CALL_PARKED;
+    if (tally.last_unfinished == UNSET && self->arguments.ids)
+        return reply_with_tally(self, &tally);
+    id_set_free(&tally.failed);
+    if (tally.last_unfinished != UNSET)
+        return CALL_FAIL(self, PROBLEM_TIMEOUT, "job %" PRId64 " has not ended yet", tally.last_unfinished);
+    job_row job;
+    return load_named_job(self, &job) ? reply_with_job(self, &job, 0) : call_fail(self);
+}
+
+void op_wait_leave(call *self) {
+    waits_end(self->state);
+}
+
+/* For ops that change every job of a set in one transaction. */
+static bool check_named_jobs(call *self) {
+    if (id_set_size(&self->ids) > MOST_JOBS_IN_A_REQUEST)
+        return FAIL(&self->why, PROBLEM_TOO_LARGE, "one request may name at most %d jobs", MOST_JOBS_IN_A_REQUEST);
+    job_tally tally;
+    if (!tally_named_jobs(self, &tally))
+        return false;
+    id_set_free(&tally.failed);
+    return true;
+}
+
+call_status op_cancel(call *self) {
+    if (!check_named_jobs(self))
+        return call_fail(self);
+    lifecycle_cancel_set(&self->ids, NULL);
+    job_row job;
+    return !self->arguments.ids && load_named_job(self, &job) ? reply_with_job(self, &job, 0) : op_tally(self);
+}
+
+static call_status retry_set(call *self) {
+    id_set before = {0};
+    job_row job;
+    ID_SET_EACH (id, &self->ids)
+        if (store_job_load(id, &job) && job_state_has_ended(job.state))
+            id_set_add(&before, id);
+    id_set retried = {0};
+    json_t *refused = json_array();
+    ID_SET_EACH (id, &before) {
+        /* One that is unfinished by now has come back with a job that it was skipped for. */
+        if (!store_job_load(id, &job) || !job_state_has_ended(job.state) || lifecycle_retry(&job, &self->why))
+            id_set_add(&retried, id);
+        else
+            json_array_append_new(refused,
+                                  json_pack("{sIso}", "id", (json_int_t)id, "error", problem_to_json(&self->why)));
+    }
+    call_reply(self, json_pack("{soso}", "retried", id_set_to_json(&retried), "refused", refused));
+    id_set_free(&before);
+    id_set_free(&retried);
+    return CALL_REPLIED;
+}
+
+call_status op_retry(call *self) {
+    if (!check_named_jobs(self))
+        return call_fail(self);
+    if (!store_has_room())
+        return CALL_FAIL(self, PROBLEM_STORAGE, "the daemon's disk is full; free some space, or run `jobctl clean`");
+    if (self->arguments.ids)
+        return retry_set(self);
+    job_row job;
+    return load_named_job(self, &job) && lifecycle_retry(&job, &self->why) ? reply_with_job(self, &job, 0)
+                                                                           : call_fail(self);
+}
+
+static void send_signal(void *subject, int64_t id) {
+    attempts_signal(id, (int)((call *)subject)->arguments.signal);
+}
+
+call_status op_signal(call *self) {
+    job_row job;
+    if (!load_named_job(self, &job))
+        return call_fail(self);
+    if (job.state != JOB_RUNNING)
+        return CALL_FAIL(self, PROBLEM_CONFLICT, "job %" PRId64 " is %s; only a running job can get a signal", job.id,
+                         JOB_STATE_NAMES[job.state]);
+    store_defer(send_signal, NULL, self, job.id);
+    return reply_with_job(self, &job, 0);
+}
+
+typedef struct {
+    int64_t before;
+    int64_t removed;
+    int64_t kept;
+} clean_progress;
+
+static void restore_number(void *number, int64_t value) {
+    *(int64_t *)number = value;
+}
+
+call_status op_clean(call *self) {
+    job_filter filter;
+    if (!read_filter(self, self->arguments.batch.data ? self->client->uid : call_viewer(self), &filter))
+        return call_fail(self);
+    if (!(filter.states &= ENDED_STATES))
+        return CALL_FAIL(self, PROBLEM_BAD_REQUEST, "state: only jobs that have ended can be cleaned");
+    if (!self->state)
+        self->state = memory_zeroed(sizeof(clean_progress));
+    clean_progress *progress = self->state;
+    int64_t *numbers[] = {&progress->before, &progress->removed, &progress->kept};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        store_defer(NULL, restore_number, numbers[i], *numbers[i]);
+
+    int64_t ids[JOBS_A_STEP];
+    size_t count = store_jobs_find(&filter, progress->before ? progress->before : INT64_MAX, ids, JOBS_A_STEP);
+    int64_t latest_end = self->arguments.older_than == UNSET ? INT64_MAX : clock_wall_ms() - self->arguments.older_than;
+    for (size_t i = 0; i < count; i++) {
+        job_row job;
+        if (store_job_load(ids[i], &job) && job.last.finished_at <= latest_end)
+            ++*(retention_try_remove(&job) ? &progress->removed : &progress->kept);
+        progress->before = ids[i];
+    }
+    if (count < JOBS_A_STEP)
+        return call_reply(
+            self, json_pack("{sIsI}", "removed", (json_int_t)progress->removed, "kept", (json_int_t)progress->kept));
+    store_wake(&self->store_op);
+    return CALL_PARKED;
+}

@@ -1,0 +1,159 @@
+/* submit and batch. */
+#include "daemon/accounts.h"
+#include "daemon/server/ops.h"
+#include "proto/memory.h"
+
+static submission *begin_submission(call *self, size_t count) {
+    submission *request = self->state = memory_zeroed(sizeof *request);
+    fields_init(JOB_FIELDS, &request->defaults);
+    request->jobs = memory_zeroed(count * sizeof *request->jobs);
+    request->submitter = self->client->uid;
+    request->caller = self->arguments.caller;
+    return request;
+}
+
+static bool add_job(call *self, const json_t *fields) {
+    submission *request = self->state;
+    submitted_job *job = &request->jobs[request->count++];
+    job->uid = self->client->uid;
+    fields_init(JOB_FIELDS, &job->spec);
+    if (!fields_parse(JOB_FIELDS, &job->spec, fields, "field", &self->why))
+        return false;
+    job_spec whole = job_spec_with_defaults(&job->spec, &request->defaults);
+    if (whole.priority > 0 && !self->client->is_owner)
+        return FAIL(&self->why, PROBLEM_DENIED, "only the daemon's owner may give a priority above 0");
+    return job_spec_check(&whole, &self->why);
+}
+
+/* Replaces what the request said, or its silence, with the account's name. */
+static bool resolve_user(call *self, buffer *user, int64_t *uid) {
+    const account *owner = account_of_owner();
+    bool is_owner = user->data ? strcmp(user->data, owner->name) == 0 : self->client->is_owner;
+    account found = {0};
+    account_status status = is_owner     ? ACCOUNT_FOUND
+                            : user->data ? account_find_named(user->data, &found)
+                                         : account_find((uid_t)self->client->uid, &found);
+    const account *chosen = is_owner ? owner : &found;
+    bool is_allowed = self->client->uid == 0 || (status == ACCOUNT_FOUND && chosen->uid == self->client->uid);
+    if (status == ACCOUNT_TRY_LATER)
+        return FAIL(&self->why, PROBLEM_REJECTED, "the user database cannot be read just now; try again");
+    if (status == ACCOUNT_FOUND && is_allowed) {
+        *uid = chosen->uid;
+        buffer_truncate(user, 0);
+        buffer_add_text(user, chosen->name);
+    } else if (is_allowed) {
+        problem_set(&self->why, PROBLEM_NOT_FOUND, "user: there is no user %s", user->data);
+    } else {
+        problem_set(&self->why, PROBLEM_DENIED,
+                    user->data ? "only root may run a job as another user"
+                               : "your uid has no entry in the user database");
+    }
+    account_free(&found);
+    return status == ACCOUNT_FOUND && is_allowed;
+}
+
+static void resolve_users(call *self) {
+    submission *request = self->state;
+    int64_t default_uid = UNSET;
+    bool resolved = resolve_user(self, &request->defaults.user, &default_uid);
+    for (submitted_job *job = request->jobs; resolved && job < request->jobs + request->count; job++) {
+        job->uid = default_uid;
+        resolved = !job->spec.user.data || resolve_user(self, &job->spec.user, &job->uid);
+    }
+    if (!resolved)
+        call_fail(self);
+}
+
+static bool finish_parsing(call *self) {
+    const submission *request = self->state;
+    bool needs_look_up = !self->client->is_owner || request->defaults.user.data;
+    for (size_t i = 0; i < request->count; i++)
+        needs_look_up = needs_look_up || request->jobs[i].spec.user.data;
+    if (needs_look_up)
+        call_prepare_in(self, CHORES_ACCOUNTS, resolve_users);
+    else
+        resolve_users(self);
+    return !self->has_failed;
+}
+
+bool op_submit_parse(call *self, const json_t *job) {
+    begin_submission(self, 1);
+    return add_job(self, job) && finish_parsing(self);
+}
+
+bool op_batch_parse(call *self, const json_t *job) {
+    (void)job;
+    call_arguments *arguments = &self->arguments;
+    size_t count = json_array_size(arguments->jobs);
+    if (count > MOST_JOBS_IN_A_REQUEST)
+        return FAIL(&self->why, PROBLEM_TOO_LARGE,
+                    "one request may hold at most %d jobs; send several with the same "
+                    "batch name",
+                    MOST_JOBS_IN_A_REQUEST);
+    submission *request = begin_submission(self, count);
+    request->is_batch = true;
+    request->feeds = arguments->feed == true;
+    if (arguments->batch.data)
+        buffer_add_text(&request->batch, arguments->batch.data);
+    if (arguments->defaults && !fields_parse(JOB_FIELDS, &request->defaults, arguments->defaults, "field", &self->why))
+        return FAIL_AT(&self->why, "defaults: ");
+    for (size_t i = 0; i < count; i++)
+        if (!add_job(self, json_array_get(arguments->jobs, i)))
+            return FAIL_AT(&self->why, "job %zu: ", i + 1);
+    json_array_clear(arguments->jobs);
+    self->weight += count * sizeof(submitted_job);
+    return finish_parsing(self);
+}
+
+static call_status reply_for_one(call *self, const submitted_job *job) {
+    static const char *const outcomes[] = {"accepted", "duplicate", "discarded", "callerRuns"};
+    if (job->refusal) {
+        self->why = *job->refusal;
+        return call_fail(self);
+    }
+    json_t *id = job->id == UNSET ? NULL : json_integer(job->id);
+    return call_reply(self, json_pack("{so*ss}", "id", id, "outcome", outcomes[job->outcome]));
+}
+
+static call_status reply_for_batch(call *self, const submission *request) {
+    json_t *ids = json_array();
+    json_t *refused = json_array();
+    json_t *discarded = json_array();
+    for (size_t i = 0; i < request->count; i++) {
+        const submitted_job *job = &request->jobs[i];
+        json_array_append_new(ids, field_number_to_json(FIELD_INTEGER, job->id));
+        if (job->refusal)
+            json_array_append_new(refused,
+                                  json_pack("{sIso}", "index", (json_int_t)i, "error", problem_to_json(job->refusal)));
+        if (job->outcome == OUTCOME_DISCARDED)
+            json_array_append_new(discarded, json_integer((json_int_t)i));
+    }
+    return call_reply(self, json_pack("{sosososo}", "ids", ids, "refused", refused, "discarded", discarded, "displaced",
+                                      id_set_to_json(&request->displaced)));
+}
+
+call_status op_submit(call *self) {
+    submission *request = self->state;
+    if (self->arguments.check == true)
+        return submit_check(request, &self->why) ? call_reply(self, NULL) : call_fail(self);
+    if (self->is_abandoned && request->blocked.pool)
+        return CALL_FAIL(self, PROBLEM_REJECTED, "the client left while the pool was full");
+    submission_status status = submit_jobs(request, &self->store_op, &self->why);
+    if (status == SUBMISSION_FAILED)
+        return call_fail(self);
+    if (status == SUBMISSION_BLOCKED)
+        return self->is_abandoned ? op_submit(self) : CALL_PARKED;
+    for (size_t i = 0; i < request->count; i++)
+        if (request->jobs[i].id != UNSET)
+            call_hold(self, request->jobs[i].id, request->jobs[i].id);
+    return request->is_batch ? reply_for_batch(self, request) : reply_for_one(self, request->jobs);
+}
+
+void op_submit_leave(call *self) {
+    backlog_unblock(&((submission *)self->state)->blocked);
+}
+
+void op_submit_release(call *self) {
+    submission_free(self->state);
+    free(self->state);
+}

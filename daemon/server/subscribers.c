@@ -1,0 +1,63 @@
+#include "daemon/server/subscribers.h"
+
+#include "daemon/jobs/events.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+
+enum { MOST_UNSENT = 4 * MIB };
+
+struct subscriber {
+    const client *reader;
+    char pool[LONGEST_NAME + 1];
+    struct evbuffer *output;
+    struct event *flush;
+    long long missed;
+    LIST_ENTRY(subscriber) link;
+};
+
+static LIST_HEAD(, subscriber) subscribers = LIST_HEAD_INITIALIZER(subscribers);
+
+static void broadcast(const job_event *event) {
+    buffer line = {0};
+    subscriber *self;
+    LIST_FOREACH (self, &subscribers, link) {
+        if ((!self->reader->is_owner && self->reader->uid != event->uid) ||
+            (*self->pool && strcmp(self->pool, event->pool) != 0))
+            continue;
+        if (self->missed || evbuffer_get_length(self->output) > MOST_UNSENT) {
+            self->missed++;
+            continue;
+        }
+        if (!line.size) {
+            json_t *object = events_to_json(event);
+            frame_add_line(&line, object);
+            json_decref(object);
+        }
+        evbuffer_add(self->output, line.data, line.size);
+        event_active(self->flush, EV_WRITE, 0);
+    }
+    buffer_free(&line);
+}
+
+subscriber *subscribers_add(const client *reader, const char *pool, struct evbuffer *output, struct event *flush) {
+    subscriber *self = memory_zeroed(sizeof *self);
+    *self = (subscriber){.reader = reader, .output = output, .flush = flush};
+    snprintf(self->pool, sizeof self->pool, "%s", pool ? pool : "");
+    LIST_INSERT_HEAD(&subscribers, self, link);
+    events_listen(broadcast);
+    return self;
+}
+
+void subscribers_catch_up(subscriber *self) {
+    if (!self->missed || evbuffer_get_length(self->output) > MOST_UNSENT / 2)
+        return;
+    evbuffer_add_printf(self->output, "{\"event\":\"missed\",\"count\":%lld}\n", self->missed);
+    self->missed = 0;
+}
+
+void subscribers_remove(subscriber *self) {
+    LIST_REMOVE(self, link);
+    free(self);
+    if (LIST_EMPTY(&subscribers))
+        events_listen(NULL);
+}

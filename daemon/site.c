@@ -1,0 +1,3 @@
+#include "daemon/site.h"
+
+site_facts site;

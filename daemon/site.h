@@ -1,0 +1,26 @@
+/* Facts about this daemon. main fills them in before any thread starts, and then makes the state folder the current
+ * directory, so every path into it is relative. Any thread may read them. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#define OUTPUT_FOLDER "output"
+#define RUNNERS_FOLDER "runners"
+#define HOOKS_FOLDER "hooks"
+
+typedef struct {
+    const char *socket_path;
+    const char *state_folder;
+    const char *config_path;
+    int config_required;
+    char boot_id[40];
+    int64_t started_at_ms;
+    int runner_program; /* held open, so that replacing the file does not change which runner is started */
+    /* As the daemon was started; it changes its own, and jobs get these. */
+    mode_t umask;
+    struct rlimit open_files;
+} site_facts;
+
+extern site_facts site;

@@ -1,0 +1,36 @@
+#include "daemon/store/blobs.h"
+
+#include "daemon/store/database.h"
+#include "proto/units.h"
+
+int64_t store_blob_intern(const buffer *data) {
+    if (!data->size)
+        return UNSET;
+    uint64_t sum = UINT64_C(0xcbf29ce484222325);
+    for (size_t i = 0; i < data->size; i++)
+        sum = (sum ^ (unsigned char)data->data[i]) * UINT64_C(0x100000001b3);
+    int64_t hash = (int64_t)(sum >> 1);
+    int64_t id = sql_value(
+        sql("SELECT blob FROM blob_uses JOIN blobs ON id = blob WHERE hash = ? AND data = ?", "ib", hash, data));
+    if (id != UNSET)
+        return id;
+    sql_run(sql("INSERT INTO blobs(data) VALUES(?)", "b", data));
+    id = sqlite3_last_insert_rowid(database_handle());
+    sql_run(sql("INSERT INTO blob_uses VALUES(?, ?, 0)", "ii", id, hash));
+    return id;
+}
+
+void store_blob_count_uses(int64_t id, int64_t change) {
+    if (id == UNSET ||
+        sql_value(sql("UPDATE blob_uses SET count = count + ? WHERE blob = ? RETURNING count", "ii", change, id)) > 0)
+        return;
+    sql_run(sql("DELETE FROM blob_uses WHERE blob = ?", "i", id));
+    sql_run(sql("DELETE FROM blobs WHERE id = ?", "i", id));
+}
+
+void store_blob_load(int64_t id, buffer *out) {
+    if (id == UNSET)
+        return;
+    for (sqlite3_stmt *row = sql("SELECT data FROM blobs WHERE id = ?", "i", id); sql_row(row);)
+        sql_bytes(row, 0, out);
+}

@@ -1,0 +1,14 @@
+/* Environments and inputs: each distinct one is stored once, and counted. Store thread only. UNSET stands for none. */
+#pragma once
+
+#include "proto/buffer.h"
+
+#include <stdint.h>
+
+/* The blob's id. The caller then counts its uses, even if there are none. */
+int64_t store_blob_intern(const buffer *data);
+
+/* A blob with no use left is removed. */
+void store_blob_count_uses(int64_t id, int64_t change);
+
+void store_blob_load(int64_t id, buffer *out);

@@ -1,0 +1,47 @@
+#include "daemon/store/claims.h"
+
+#include "daemon/site.h"
+#include "daemon/store/database.h"
+#include "proto/memory.h"
+
+void store_claim_add(int64_t job, int64_t attempt) {
+    sql_run(sql("INSERT OR REPLACE INTO claims VALUES(?, ?, ?)", "iis", job, attempt, site.boot_id));
+}
+
+bool store_claim_remove(int64_t job) {
+    sql_run(sql("DELETE FROM claims WHERE job = ?", "i", job));
+    return sqlite3_changes(database_handle()) > 0;
+}
+
+bool store_claim_exists(int64_t job) {
+    return sql_value(sql("SELECT 1 FROM claims WHERE job = ?", "i", job)) != UNSET;
+}
+
+claim_row *store_claims_load(size_t *count) {
+    claim_row *claims = NULL;
+    *count = 0;
+    for (sqlite3_stmt *row = sql("SELECT job, attempt, boot = ? FROM claims", "s", site.boot_id); sql_row(row);) {
+        claims = memory_grow(claims, *count, sizeof *claims);
+        claims[(*count)++] = (claim_row){sql_integer(row, 0), sql_integer(row, 1), sql_integer(row, 2) == 1};
+    }
+    return claims;
+}
+
+void store_runner_add(int64_t id, const char *pool) {
+    sql_run(sql("INSERT OR REPLACE INTO runners VALUES(?, ?, ?)", "iss", id, pool, site.boot_id));
+}
+
+void store_runner_remove(int64_t id) {
+    sql_run(sql("DELETE FROM runners WHERE id = ?", "i", id));
+}
+
+runner_row *store_runners_load(size_t *count) {
+    runner_row *runners = NULL;
+    *count = 0;
+    for (sqlite3_stmt *row = sql("SELECT id, pool, boot = ? FROM runners", "s", site.boot_id); sql_row(row); ++*count) {
+        runners = memory_grow(runners, *count, sizeof *runners);
+        runners[*count] = (runner_row){.id = sql_integer(row, 0), .is_of_this_boot = sql_integer(row, 2) == 1};
+        sql_string(row, 1, runners[*count].pool, sizeof runners[*count].pool);
+    }
+    return runners;
+}

@@ -1,0 +1,45 @@
+/* The one SQLite connection, for the files of this folder. Store thread only, once that runs.
+ *
+ * Pages reach the disk only in a commit, so no other statement can fail for lack of room. Any other failure means that
+ * the disk or the file cannot be trusted, and ends the daemon; callers never see an error. */
+#pragma once
+
+#include "proto/buffer.h"
+
+#include <sqlite3.h>
+#include <stdint.h>
+
+#define DATABASE_FILE "jobd.db"
+
+/* Opens or creates the database in the current directory. */
+void database_open(void);
+void database_close(void);
+sqlite3 *database_handle(void);
+
+void database_begin(void);
+
+/* False, with everything rolled back, if the disk is full. */
+bool database_commit(void);
+
+/* Moves the log into the database file: always, or once the log is long. */
+void database_checkpoint(bool always);
+
+/* A statement with its parameters bound. `text` must be a string constant, since its address finds the prepared
+ * statement. Each letter of `types` takes an argument: i int64_t (UNSET is NULL), n int, s string, t buffer* as text,
+ * b buffer* as blob. The arguments must stay until the statement has been run. */
+sqlite3_stmt *sql(const char *text, const char *types, ...);
+
+void sql_bind_integer(sqlite3_stmt *statement, int index, int64_t value);
+
+/* Steps to the next row. After the last one, the statement is reset; to stop earlier, call sqlite3_reset. */
+bool sql_row(sqlite3_stmt *statement);
+
+/* These run a statement to its end. The second returns its first value, or UNSET. */
+void sql_run(sqlite3_stmt *statement);
+int64_t sql_value(sqlite3_stmt *statement);
+
+int64_t sql_integer(sqlite3_stmt *statement, int column);
+void sql_string(sqlite3_stmt *statement, int column, char *out, size_t size);
+
+/* Appends the column; NULL leaves the buffer without a value. */
+void sql_bytes(sqlite3_stmt *statement, int column, buffer *out);

@@ -1,0 +1,79 @@
+#include "daemon/store/history.h"
+
+#include "daemon/store/blobs.h"
+#include "daemon/store/database.h"
+
+#include <sys/param.h>
+
+static history_size change;
+static int64_t highest_removed_id;
+
+history_size store_history_size(void) {
+    history_size size = change;
+    for (sqlite3_stmt *row = sql("SELECT ended_jobs, bytes FROM history", ""); sql_row(row);) {
+        size.jobs += sql_integer(row, 0);
+        size.bytes += sql_integer(row, 1);
+    }
+    return size;
+}
+
+void store_history_count(const job_row *job, int direction) {
+    change.jobs += direction;
+    change.bytes += direction * job->bytes;
+}
+
+void store_history_flush(void) {
+    if (change.jobs || change.bytes || highest_removed_id)
+        sql_run(sql("UPDATE history SET ended_jobs = ended_jobs + ?, bytes = bytes + ?,"
+                    " highest_removed_id = max(highest_removed_id, ?)",
+                    "iii", change.jobs, change.bytes, highest_removed_id));
+    change = (history_size){0};
+    highest_removed_id = 0;
+}
+
+bool store_history_next(history_cursor *at) {
+    /* In two steps, since SQLite cannot seek on a row value that ends in the row id. */
+    sqlite3_stmt *row = sql("SELECT finished_at, id FROM jobs INDEXED BY jobs_by_end WHERE state >= 3"
+                            " AND finished_at = ? AND id > ? ORDER BY id",
+                            "ii", at->finished_at, at->id);
+    if (!sql_row(row)) {
+        row = sql("SELECT finished_at, id FROM jobs INDEXED BY jobs_by_end WHERE state >= 3 AND finished_at > ?"
+                  " ORDER BY finished_at, id",
+                  "i", at->finished_at);
+        if (!sql_row(row))
+            return false;
+    }
+    *at = (history_cursor){sql_integer(row, 0), sql_integer(row, 1)};
+    sqlite3_reset(row);
+    return true;
+}
+
+void store_history_remove(const job_row *job) {
+    int64_t blobs[3] = {UNSET, UNSET, UNSET};
+    for (sqlite3_stmt *row = sql("SELECT shared_env, own_env, input FROM jobs WHERE id = ?", "i", job->id);
+         sql_row(row);)
+        for (int column = 0; column < 3; column++)
+            blobs[column] = sql_integer(row, column);
+    for (int column = 0; column < 3; column++)
+        store_blob_count_uses(blobs[column], -1);
+    sql_run(sql("DELETE FROM jobs WHERE id = ?", "i", job->id));
+    if (job->attempt > 1 || job->last.outcome == UNSET)
+        sql_run(sql("DELETE FROM earlier_attempts WHERE job = ?", "i", job->id));
+    if (job->has_after)
+        sql_run(sql("DELETE FROM edges WHERE child = ?", "i", job->id));
+    if (job->bytes || job->attempt > 1 || job->last.output_lost)
+        sql_run(sql("INSERT OR REPLACE INTO trash VALUES(?, ?)", "ii", job->id, job->attempt));
+    store_history_count(job, -1);
+    highest_removed_id = MAX(highest_removed_id, job->id);
+}
+
+size_t store_trash_load(trash_row *rows, size_t limit) {
+    size_t count = 0;
+    for (sqlite3_stmt *row = sql("SELECT job, attempts FROM trash LIMIT ?", "i", (int64_t)limit); sql_row(row);)
+        rows[count++] = (trash_row){sql_integer(row, 0), sql_integer(row, 1)};
+    return count;
+}
+
+void store_trash_remove(int64_t job) {
+    sql_run(sql("DELETE FROM trash WHERE job = ?", "i", job));
+}

@@ -1,0 +1,157 @@
+#include "daemon/store/job_rows.h"
+
+#include "daemon/store/blobs.h"
+#include "daemon/store/database.h"
+#include "proto/environment.h"
+
+#define RESULT_COLUMNS                                                                                                 \
+    "outcome, started_at, finished_at, exit_code, signal, cpu_us, max_rss, stdout_length, stderr_length, "             \
+    "output_lost, error"
+#define RESULT_TYPES "iiiiiiiiiis"
+#define RESULT_VALUES(result)                                                                                          \
+    (result).outcome, (result).started_at, (result).finished_at, (result).exit_code, (result).signal, (result).cpu_us, \
+        (result).max_rss, (result).length[0], (result).length[1], (result).output_lost,                                \
+        *(result).error ? (result).error : NULL
+
+const attempt_result NO_RESULT = {UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {0, 0}, false, ""};
+
+static void read_integers(sqlite3_stmt *row, int *column, int64_t *const *members) {
+    for (; *members; members++)
+        **members = sql_integer(row, (*column)++);
+}
+
+static void read_result(sqlite3_stmt *row, int column, attempt_result *out) {
+    read_integers(row, &column,
+                  (int64_t *[]){&out->outcome, &out->started_at, &out->finished_at, &out->exit_code, &out->signal,
+                                &out->cpu_us, &out->max_rss, &out->length[0], &out->length[1], &out->output_lost,
+                                NULL});
+    sql_string(row, column, out->error, sizeof out->error);
+}
+
+int64_t store_job_highest_id(void) {
+    return sql_value(sql("SELECT max(highest_removed_id, coalesce((SELECT max(id) FROM jobs), 0)) FROM history", ""));
+}
+
+void store_job_insert(const job_row *job, const job_spec *spec, const buffer *batch, const job_blobs *blobs) {
+    /* OR FAIL spares SQLite a statement journal; a failure ends the daemon anyway. */
+    sql_run(sql(
+        "INSERT OR FAIL INTO jobs(attempt, attempts_before, cancel_requested, bytes, stdout_length,"
+        " stderr_length, output_lost, id, state, waits_for, ready_at, finished_at, pool, uid, priority,"
+        " newest_first, parent, submitted_at, retries, retry_delay, output_limit, has_after, umask, timeout,"
+        " kill_grace, delay, at, leftovers, shared_env, own_env, input, user, batch, name, key, unique_value,"
+        " cwd, command, argv) VALUES(0,0,0,0,0,0,0,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+        "iiiiisiiiiiiiiiiiiiiiiiitttttttb", job->id, job->state, job->waits_for, job->ready_at, job->last.finished_at,
+        job->pool, job->uid, job->priority, job->newest_first, job->parent, job->submitted_at, job->retries,
+        spec->retry_delay, spec->output_limit, job->has_after, spec->umask, spec->timeout, spec->kill_grace,
+        spec->delay, spec->at, spec->leftovers, blobs->shared_env, blobs->own_env, blobs->input, &spec->user, batch,
+        &spec->name, &spec->key, &spec->unique, &spec->cwd, &spec->command, &spec->argv));
+}
+
+bool store_job_load(int64_t id, job_row *job) {
+    sqlite3_stmt *row =
+        sql("SELECT pool, state, attempt, attempts_before, waits_for, ready_at, cancel_requested, bytes,"
+            " uid, priority, newest_first, parent, submitted_at, retries, retry_delay, output_limit,"
+            " has_after, " RESULT_COLUMNS " FROM jobs WHERE id = ?",
+            "i", id);
+    if (!sql_row(row))
+        return false;
+    job->id = id;
+    int column = 0;
+    sql_string(row, column++, job->pool, sizeof job->pool);
+    read_integers(row, &column,
+                  (int64_t *[]){&job->state, &job->attempt, &job->attempts_before, &job->waits_for, &job->ready_at,
+                                &job->cancel_requested, &job->bytes, &job->uid, &job->priority, &job->newest_first,
+                                &job->parent, &job->submitted_at, &job->retries, &job->retry_delay, &job->output_limit,
+                                &job->has_after, NULL});
+    read_result(row, column, &job->last);
+    sqlite3_reset(row);
+    job->retry_delay = value_or(job->retry_delay, DEFAULT_RETRY_DELAY_MS);
+    job->output_limit = value_or(job->output_limit, DEFAULT_OUTPUT_LIMIT);
+    return true;
+}
+
+void store_job_update(const job_row *job) {
+    sql_run(sql("UPDATE OR FAIL jobs SET (state, attempt, attempts_before, waits_for, ready_at, cancel_requested, "
+                "bytes, " RESULT_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?",
+                "iiiiiii" RESULT_TYPES "i", job->state, job->attempt, job->attempts_before, job->waits_for,
+                job->ready_at, job->cancel_requested, job->bytes, RESULT_VALUES(job->last), job->id));
+}
+
+static void load_blobs(const job_blobs *blobs, job_spec *spec) {
+    buffer shared = {0};
+    buffer own = {0};
+    store_blob_load(blobs->shared_env, &shared);
+    store_blob_load(blobs->own_env, &own);
+    environment_merge(&spec->env, &shared, &own);
+    buffer_free(&shared);
+    buffer_free(&own);
+    store_blob_load(blobs->input, &spec->input);
+}
+
+void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *spec, buffer *batch) {
+    fields_init(JOB_FIELDS, spec);
+    sqlite3_stmt *row = sql("SELECT umask, timeout, kill_grace, delay, at, leftovers, shared_env, own_env, input, user,"
+                            " batch, name, key, unique_value, cwd, command, argv FROM jobs WHERE id = ?",
+                            "i", job->id);
+    if (!sql_row(row))
+        return;
+    job_blobs blobs;
+    int column = 0;
+    read_integers(row, &column,
+                  (int64_t *[]){&spec->umask, &spec->timeout, &spec->kill_grace, &spec->delay, &spec->at,
+                                &spec->leftovers, &blobs.shared_env, &blobs.own_env, &blobs.input, NULL});
+    buffer *texts[] = {&spec->user,   batch,      &spec->name,    &spec->key,
+                       &spec->unique, &spec->cwd, &spec->command, &spec->argv};
+    for (size_t i = 0; i < sizeof texts / sizeof(buffer *); i++, column++)
+        if (texts[i])
+            sql_bytes(row, column, texts[i]);
+    sqlite3_reset(row);
+    buffer_add_text(&spec->pool, job->pool);
+    spec->priority = job->priority;
+    spec->retries = job->retries;
+    spec->retry_delay = job->retry_delay;
+    spec->output_limit = job->output_limit;
+    spec->kill_grace = value_or(spec->kill_grace, DEFAULT_KILL_GRACE_MS);
+    spec->leftovers = value_or(spec->leftovers, LEFTOVERS_KILL);
+    if (with_env_and_input)
+        load_blobs(&blobs, spec);
+}
+
+/* A job that the pool discarded does not hold its key, or it could never be submitted again. */
+int64_t store_job_with_key(int64_t uid, const buffer *key) {
+    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_key WHERE uid = ? AND key = ? AND state <> ?"
+                         " ORDER BY id DESC",
+                         "itn", uid, key, JOB_DISCARDED));
+}
+
+int64_t store_job_with_unique(int64_t uid, const buffer *value) {
+    return sql_value(
+        sql("SELECT id FROM jobs INDEXED BY jobs_by_unique WHERE uid = ? AND unique_value = ? AND state < 3", "it", uid,
+            value));
+}
+
+int64_t store_job_rival(const job_row *job) {
+    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_unique WHERE uid = ? AND state < 3"
+                         " AND unique_value = (SELECT unique_value FROM jobs WHERE id = ?)",
+                         "ii", job->uid, job->id));
+}
+
+void store_attempt_archive(job_row *job) {
+    if (job->last.outcome != UNSET)
+        sql_run(sql("INSERT OR REPLACE INTO earlier_attempts VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?)", "ii" RESULT_TYPES,
+                    job->id, job->attempt, RESULT_VALUES(job->last)));
+    job->last = NO_RESULT;
+}
+
+bool store_attempt_load(const job_row *job, int64_t attempt, attempt_result *result) {
+    *result = job->last;
+    if (attempt == job->attempt && (job->state == JOB_RUNNING || job->last.outcome != UNSET))
+        return true;
+    sqlite3_stmt *row =
+        sql("SELECT " RESULT_COLUMNS " FROM earlier_attempts WHERE job = ? AND attempt = ?", "ii", job->id, attempt);
+    if (!sql_row(row))
+        return false;
+    read_result(row, 0, result);
+    sqlite3_reset(row);
+    return true;
+}

@@ -1,0 +1,161 @@
+#include "daemon/store/job_search.h"
+
+#include "daemon/store/database.h"
+#include "proto/field.h"
+#include "proto/memory.h"
+
+#include <sys/param.h>
+
+/* The jobs of one state, pool and user lie together in jobs_by_state, in the order of their ids. */
+typedef struct {
+    int state;
+    char pool[LONGEST_NAME + 1];
+    int64_t uid;
+} lane;
+
+typedef struct {
+    int64_t *ids;
+    size_t count;
+} id_list;
+
+static bool next_lane(const job_filter *filter, lane *at) {
+    for (; at->state < JOB_STATE_COUNT; *at = (lane){.state = at->state + 1, .uid = -1}) {
+        while (job_state_in(at->state, filter->states)) {
+            sqlite3_stmt *row = sql("SELECT pool, uid FROM jobs INDEXED BY jobs_by_state WHERE state = ?"
+                                    " AND (pool, uid) >= (?, ?) ORDER BY pool, uid LIMIT 1",
+                                    "nsi", at->state, at->pool, at->uid + 1);
+            if (!sql_row(row))
+                break;
+            sql_string(row, 0, at->pool, sizeof at->pool);
+            at->uid = sql_integer(row, 1);
+            sqlite3_reset(row);
+            if ((!filter->pool || strcmp(filter->pool, at->pool) == 0) &&
+                (filter->uid == UNSET || filter->uid == at->uid))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void add_rows(sqlite3_stmt *row, id_list *found) {
+    while (sql_row(row)) {
+        found->ids = memory_grow(found->ids, found->count, sizeof *found->ids);
+        found->ids[found->count++] = sql_integer(row, 0);
+    }
+}
+
+static int newest_first(const void *left, const void *right) {
+    int64_t a = *(const int64_t *)left;
+    int64_t b = *(const int64_t *)right;
+    return (a < b) - (a > b);
+}
+
+#define OTHER_CONDITIONS                                                                                               \
+    " AND id < ?3 AND (?4 >> state) & 1 AND coalesce(uid = ?5, 1) AND coalesce(pool = ?6, 1) ORDER BY id DESC LIMIT "  \
+    "?7"
+
+static id_list find(const job_filter *filter, int64_t before, size_t limit) {
+    id_list found = {0};
+    if (filter->name || filter->batch) {
+        const char *query = filter->name
+                                ? "SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ?1"
+                                  " AND (?2 IS NULL OR batch = ?2)" OTHER_CONDITIONS
+                                : "SELECT id FROM jobs INDEXED BY jobs_by_batch WHERE batch = ?2" OTHER_CONDITIONS;
+        add_rows(sql(query, "ssinisi", filter->name, filter->batch, before, (int)filter->states, filter->uid,
+                     filter->pool, (int64_t)limit),
+                 &found);
+        return found;
+    }
+    for (lane at = {.uid = -1}; next_lane(filter, &at);) {
+        int64_t floor = found.count == limit && limit ? found.ids[limit - 1] : 0;
+        add_rows(sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = ? AND pool = ? AND uid = ?"
+                     " AND id > ? AND id < ? ORDER BY id DESC LIMIT ?",
+                     "nsiiii", at.state, at.pool, at.uid, floor, before, (int64_t)limit),
+                 &found);
+        if (found.count)
+            qsort(found.ids, found.count, sizeof *found.ids, newest_first);
+        found.count = MIN(found.count, limit);
+    }
+    return found;
+}
+
+size_t store_jobs_find(const job_filter *filter, int64_t before, int64_t *ids, size_t limit) {
+    id_list found = find(filter, before, limit);
+    if (found.count)
+        memcpy(ids, found.ids, found.count * sizeof *ids);
+    free(found.ids);
+    return found.count;
+}
+
+void store_jobs_select(const job_filter *filter, id_set *out) {
+    id_list found = find(filter, INT64_MAX, INT32_MAX);
+    while (found.count)
+        id_set_add(out, found.ids[--found.count]);
+    free(found.ids);
+}
+
+job_tally store_jobs_tally(const id_set *ids, int64_t uid) {
+    job_tally tally = {.first_missing = UNSET, .last_unfinished = UNSET};
+    for (size_t i = 0; i < ids->count && tally.first_missing == UNSET; i++) {
+        int64_t id = ids->ranges[i].first;
+        sqlite3_stmt *row = sql("SELECT id, state FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ?"
+                                " AND (?3 IS NULL OR uid = ?3) ORDER BY id",
+                                "iii", id, ids->ranges[i].last, uid);
+        for (; sql_row(row) && sqlite3_column_int64(row, 0) == id; id++) {
+            int state = sqlite3_column_int(row, 1);
+            tally.counts[state]++;
+            if (!job_state_has_ended(state))
+                tally.last_unfinished = id;
+            else if (job_state_in(state, FAILURE_STATES))
+                id_set_add(&tally.failed, id);
+        }
+        sqlite3_reset(row);
+        if (id <= ids->ranges[i].last)
+            tally.first_missing = id;
+    }
+    return tally;
+}
+
+int64_t store_jobs_last_unfinished(const id_set *ids, int64_t highest) {
+    int64_t found = UNSET;
+    for (size_t i = ids->count; i-- && found == UNSET;)
+        if (ids->ranges[i].first <= highest)
+            found =
+                sql_value(sql("SELECT id FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ? AND state < 3 ORDER BY id DESC",
+                              "ii", ids->ranges[i].first, MIN(ids->ranges[i].last, highest)));
+    return found;
+}
+
+int64_t store_jobs_count_unfinished(int64_t uid) {
+    int64_t count = 0;
+    for (lane at = {.uid = -1}; next_lane(&(job_filter){.states = UNFINISHED_STATES, .uid = uid}, &at);)
+        count +=
+            sql_value(sql("SELECT count(*) FROM jobs INDEXED BY jobs_by_state WHERE state = ? AND pool = ? AND uid = ?",
+                          "nsi", at.state, at.pool, at.uid));
+    return count;
+}
+
+int64_t store_jobs_first_awaiting_time(void) {
+    return sql_value(
+        sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_time WHERE waits_for = 2 ORDER BY ready_at, id", ""));
+}
+
+int64_t store_jobs_first_awaiting_room(const char *pool) {
+    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_room WHERE waits_for = 3 AND pool = ?"
+                         " ORDER BY priority DESC, id",
+                         "s", pool));
+}
+
+void store_jobs_each_pool(void (*visit)(const char *pool)) {
+    for (lane at = {.uid = -1}; next_lane(&(job_filter){.states = UNFINISHED_STATES, .uid = UNSET}, &at);)
+        visit(at.pool);
+}
+
+void store_jobs_each_queued(const char *pool, void (*visit)(void *context, int64_t id, int priority, bool newest_first),
+                            void *context) {
+    sqlite3_stmt *row = sql("SELECT id, priority, newest_first FROM jobs INDEXED BY jobs_by_state WHERE state = ?"
+                            " AND pool = ? AND id NOT IN (SELECT job FROM claims)",
+                            "ns", JOB_QUEUED, pool);
+    while (sql_row(row))
+        visit(context, sqlite3_column_int64(row, 0), sqlite3_column_int(row, 1), sqlite3_column_int(row, 2));
+}

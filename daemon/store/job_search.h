@@ -1,0 +1,45 @@
+/* Finding jobs, at a cost that follows what is found and not what is stored. Store thread only. */
+#pragma once
+
+#include "proto/id_set.h"
+#include "proto/job_state.h"
+
+/* UNSET and NULL match anything. */
+typedef struct {
+    unsigned states;
+    int64_t uid;
+    const char *pool;
+    const char *name;
+    const char *batch;
+} job_filter;
+
+/* Fills `ids` with the newest matches below `before`, newest first, and returns how many. */
+size_t store_jobs_find(const job_filter *filter, int64_t before, int64_t *ids, size_t limit);
+
+/* Adds every match to an empty set. */
+void store_jobs_select(const job_filter *filter, id_set *out);
+
+typedef struct {
+    int64_t counts[JOB_STATE_COUNT];
+    int64_t first_missing; /* UNSET if all are there, and the user's */
+    int64_t last_unfinished;
+    id_set failed; /* those in FAILURE_STATES; the caller frees it */
+} job_tally;
+
+job_tally store_jobs_tally(const id_set *ids, int64_t uid);
+
+/* The newest unfinished job of the set that is not above `highest`, or UNSET. */
+int64_t store_jobs_last_unfinished(const id_set *ids, int64_t highest);
+
+int64_t store_jobs_count_unfinished(int64_t uid);
+
+/* The waiting job that is due first, or UNSET. */
+int64_t store_jobs_first_awaiting_time(void);
+int64_t store_jobs_first_awaiting_room(const char *pool);
+
+/* Visits the pools that have unfinished jobs. */
+void store_jobs_each_pool(void (*visit)(const char *pool));
+
+/* Visits a pool's queued jobs that hold no claim. */
+void store_jobs_each_queued(const char *pool, void (*visit)(void *context, int64_t id, int priority, bool newest_first),
+                            void *context);

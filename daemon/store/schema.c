@@ -1,0 +1,51 @@
+#include "daemon/store/schema.h"
+
+/* Times and durations are in milliseconds. States are the numbers of job_state, and 3 and above have ended. */
+const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
+    /* The first columns change during a job's life; from `outcome` on they describe its latest attempt. */
+    "CREATE TABLE jobs(id INTEGER PRIMARY KEY, state INTEGER NOT NULL, attempt INTEGER, attempts_before INTEGER,"
+    " waits_for INTEGER, ready_at INTEGER, cancel_requested INTEGER, bytes INTEGER,"
+    " outcome INTEGER, started_at INTEGER, finished_at INTEGER, exit_code INTEGER, signal INTEGER, cpu_us INTEGER,"
+    " max_rss INTEGER, stdout_length INTEGER, stderr_length INTEGER, output_lost INTEGER, error TEXT,"
+    " pool TEXT NOT NULL, uid INTEGER NOT NULL, priority INTEGER, newest_first INTEGER, parent INTEGER,"
+    " submitted_at INTEGER, retries INTEGER, retry_delay INTEGER, output_limit INTEGER, has_after INTEGER,"
+    " umask INTEGER, timeout INTEGER, kill_grace INTEGER, delay INTEGER, at INTEGER, leftovers INTEGER,"
+    " shared_env INTEGER, own_env INTEGER, input INTEGER,"
+    " user TEXT, batch TEXT, name TEXT, key TEXT, unique_value TEXT, cwd TEXT, command TEXT, argv BLOB);"
+    /* It covers the query that fills the queues at a start. */
+    "CREATE INDEX jobs_by_state ON jobs(state, pool, uid, id, priority, newest_first);"
+    "CREATE INDEX jobs_by_batch ON jobs(batch) WHERE batch IS NOT NULL;"
+    "CREATE INDEX jobs_by_name ON jobs(name) WHERE name IS NOT NULL;"
+    "CREATE INDEX jobs_by_key ON jobs(uid, key) WHERE key IS NOT NULL;"
+    "CREATE INDEX jobs_by_unique ON jobs(uid, unique_value) WHERE unique_value IS NOT NULL AND state < 3;"
+    "CREATE INDEX jobs_by_end ON jobs(finished_at) WHERE state >= 3;"
+    "CREATE INDEX jobs_awaiting_time ON jobs(ready_at) WHERE waits_for = 2;"
+    "CREATE INDEX jobs_awaiting_room ON jobs(pool, priority DESC) WHERE waits_for = 3;"
+
+    "CREATE TABLE earlier_attempts(job INTEGER, attempt INTEGER,"
+    " outcome INTEGER, started_at INTEGER, finished_at INTEGER, exit_code INTEGER, signal INTEGER, cpu_us INTEGER,"
+    " max_rss INTEGER, stdout_length INTEGER, stderr_length INTEGER, output_lost INTEGER, error TEXT,"
+    " PRIMARY KEY(job, attempt)) WITHOUT ROWID;"
+
+    "CREATE TABLE edges(parent INTEGER, child INTEGER, state INTEGER NOT NULL, PRIMARY KEY(parent, child)) WITHOUT "
+    "ROWID;"
+    "CREATE INDEX edges_by_child ON edges(child, state);"
+
+    /* Environments and inputs, each distinct one once. The count is apart so that changing it rewrites little. */
+    "CREATE TABLE blobs(id INTEGER PRIMARY KEY, data BLOB NOT NULL);"
+    "CREATE TABLE blob_uses(blob INTEGER PRIMARY KEY, hash INTEGER NOT NULL, count INTEGER NOT NULL);"
+    "CREATE INDEX blobs_by_hash ON blob_uses(hash);"
+
+    "CREATE TABLE claims(job INTEGER PRIMARY KEY, attempt INTEGER NOT NULL, boot TEXT NOT NULL);"
+    "CREATE TABLE runners(id INTEGER PRIMARY KEY, pool TEXT NOT NULL, boot TEXT NOT NULL);"
+    "CREATE TABLE pools(name TEXT PRIMARY KEY, overrides TEXT, paused INTEGER NOT NULL) WITHOUT ROWID;"
+
+    "CREATE TABLE tokens(id INTEGER PRIMARY KEY, uid INTEGER NOT NULL, token TEXT NOT NULL, used_at INTEGER NOT NULL,"
+    " reply TEXT NOT NULL);"
+    "CREATE UNIQUE INDEX tokens_by_text ON tokens(uid, token);"
+
+    /* Removed jobs whose output files may still be there. */
+    "CREATE TABLE trash(job INTEGER PRIMARY KEY, attempts INTEGER NOT NULL);"
+    "CREATE TABLE history(ended_jobs INTEGER NOT NULL, bytes INTEGER NOT NULL, highest_removed_id INTEGER NOT NULL);"
+    "INSERT INTO history VALUES(0, 0, 0);",
+};

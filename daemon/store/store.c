@@ -1,0 +1,265 @@
+#include "daemon/store/store.h"
+
+#include "daemon/crash_point.h"
+#include "daemon/log.h"
+#include "daemon/store/database.h"
+#include "daemon/store/history.h"
+#include "daemon/store/room.h"
+#include "proto/clock.h"
+#include "proto/memory.h"
+
+#include <pthread.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+
+#define NEVER INT64_MAX
+
+enum {
+    SOON_US = 10000,
+    RETRY_US = 200000,
+    LONGEST_GATHERING_US = 20000, /* after which a transaction takes no further request */
+};
+
+TAILQ_HEAD(op_list, store_op);
+
+typedef struct {
+    store_effect *after_commit;
+    store_effect *on_rollback;
+    void *subject;
+    int64_t value;
+} deferred;
+
+static pthread_t thread;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
+static struct op_list requests = TAILQ_HEAD_INITIALIZER(requests);
+static struct op_list own_ops = TAILQ_HEAD_INITIALIZER(own_ops);
+static struct op_list delayed = TAILQ_HEAD_INITIALIZER(delayed);
+static int64_t run_at = NEVER;
+static int64_t retry_at = NEVER;
+static bool stopping;
+
+/* The store thread's own. */
+static deferred *effects;
+static size_t effect_count;
+static enum { ROOM_UNKNOWN, ROOM_YES, ROOM_NO } room;
+static int64_t commit_time_us;
+
+static void run_by(int64_t deadline) {
+    if (deadline < run_at) {
+        run_at = deadline;
+        pthread_cond_signal(&work_arrived);
+    }
+}
+
+static void enqueue(store_op *op, bool now) {
+    if (op->state == OP_RUNNING)
+        op->woken_meanwhile = now ? WAKE_NOW : MAX(op->woken_meanwhile, WAKE_SOON);
+    if (op->state == OP_IDLE) {
+        op->state = OP_QUEUED;
+        TAILQ_INSERT_TAIL(op->refused ? &requests : &own_ops, op, link);
+    }
+    if (op->state == OP_QUEUED && (now || run_at == NEVER))
+        run_by(now ? 0 : clock_steady_us() + SOON_US);
+}
+
+static void wake(store_op *op, bool now) {
+    pthread_mutex_lock(&lock);
+    enqueue(op, now);
+    pthread_mutex_unlock(&lock);
+}
+
+void store_wake(store_op *op) {
+    wake(op, true);
+}
+
+void store_wake_soon(store_op *op) {
+    wake(op, false);
+}
+
+void store_hurry(void) {
+    pthread_mutex_lock(&lock);
+    run_by(0);
+    pthread_mutex_unlock(&lock);
+}
+
+void store_wake_on_timer(int fd, short what, void *op) {
+    (void)fd, (void)what;
+    store_wake(op);
+}
+
+void store_defer(store_effect *after_commit, store_effect *on_rollback, void *subject, int64_t value) {
+    effects = memory_grow(effects, effect_count, sizeof *effects);
+    effects[effect_count++] = (deferred){after_commit, on_rollback, subject, value};
+}
+
+bool store_has_room(void) {
+    if (room == ROOM_UNKNOWN)
+        room = room_check() ? ROOM_YES : ROOM_NO;
+    return room == ROOM_YES;
+}
+
+int64_t store_commit_time_us(void) {
+    return commit_time_us;
+}
+
+static store_op *take(struct op_list *from) {
+    pthread_mutex_lock(&lock);
+    store_op *op = TAILQ_FIRST(from);
+    if (op) {
+        TAILQ_REMOVE(from, op, link);
+        op->state = OP_RUNNING;
+        op->woken_meanwhile = WAKE_NONE;
+    }
+    pthread_mutex_unlock(&lock);
+    return op;
+}
+
+static void conclude(store_op *op) {
+    store_verdict verdict = op->verdict;
+    pthread_mutex_lock(&lock);
+    op->state = verdict == STORE_FINISHED ? OP_FINISHED : verdict == STORE_LATER ? OP_DELAYED : OP_IDLE;
+    if (verdict == STORE_LATER) {
+        TAILQ_INSERT_TAIL(&delayed, op, link);
+        retry_at = MIN(retry_at, clock_steady_us() + RETRY_US);
+    } else if (op->woken_meanwhile) {
+        enqueue(op, op->woken_meanwhile == WAKE_NOW);
+    }
+    pthread_mutex_unlock(&lock);
+    if (verdict == STORE_FINISHED && op->finished)
+        op->finished(op);
+}
+
+static void begin(void) {
+    room = ROOM_UNKNOWN;
+    database_begin();
+}
+
+static bool commit(void) {
+    store_history_flush();
+    bool wrote = sqlite3_txn_state(database_handle(), NULL) == SQLITE_TXN_WRITE;
+    int64_t started = clock_steady_us();
+    bool committed = database_commit();
+    if (committed && wrote)
+        commit_time_us += (clock_steady_us() - started - commit_time_us) / 4;
+    for (size_t i = 0; i < effect_count; i++) {
+        const deferred *effect = &effects[committed ? i : effect_count - 1 - i];
+        store_effect *apply = committed ? effect->after_commit : effect->on_rollback;
+        if (apply)
+            apply(effect->subject, effect->value);
+    }
+    free(effects);
+    effects = NULL;
+    effect_count = 0;
+    return committed;
+}
+
+/* So that reads are answered, and whatever still fits is stored. */
+static void run_alone(store_op *op) {
+    begin();
+    op->verdict = op->run(op);
+    if (commit())
+        return;
+    op->verdict = op->refused ? STORE_FINISHED : STORE_LATER;
+    if (op->refused)
+        op->refused(op);
+}
+
+static void run_own_ops(struct op_list *ran) {
+    for (store_op *op; (op = take(&own_ops));) {
+        op->verdict = op->run(op);
+        TAILQ_INSERT_TAIL(ran, op, link);
+    }
+}
+
+/* Requests that arrive from here on wait for the next transaction: an operation runs once in each, and they may have
+ * seen news of it that this one lacks. */
+static void run_transaction(void) {
+    struct op_list ran = TAILQ_HEAD_INITIALIZER(ran);
+    pthread_mutex_lock(&lock);
+    const store_op *last_request = TAILQ_LAST(&requests, op_list);
+    pthread_mutex_unlock(&lock);
+
+    int64_t deadline = clock_steady_us() + LONGEST_GATHERING_US;
+    begin();
+    run_own_ops(&ran);
+    for (bool more = last_request != NULL; more;) {
+        store_op *op = take(&requests);
+        op->verdict = op->run(op);
+        TAILQ_INSERT_TAIL(&ran, op, link);
+        run_own_ops(&ran);
+        more = op != last_request && !op->ends_transaction && clock_steady_us() < deadline;
+    }
+    pthread_mutex_lock(&lock);
+    if (TAILQ_EMPTY(&own_ops) || !TAILQ_EMPTY(&requests))
+        run_at = TAILQ_EMPTY(&requests) ? NEVER : 0;
+    pthread_mutex_unlock(&lock);
+
+    bool committed = commit();
+    if (!committed) {
+        room_release_reserve();
+        database_checkpoint(true);
+    }
+    for (store_op *op = TAILQ_FIRST(&ran), *next; op; op = next) {
+        next = TAILQ_NEXT(op, link);
+        if (!committed)
+            run_alone(op);
+        conclude(op);
+    }
+    database_checkpoint(false);
+}
+
+/* False when it is time to stop. */
+static bool wait_for_work(void) {
+    pthread_mutex_lock(&lock);
+    for (int64_t due; !stopping && (due = MIN(run_at, retry_at)) > clock_steady_us();) {
+        struct timespec deadline = clock_timespec(due);
+        if (due == NEVER)
+            pthread_cond_wait(&work_arrived, &lock);
+        else
+            pthread_cond_clockwait(&work_arrived, &lock, CLOCK_MONOTONIC, &deadline);
+    }
+    if (retry_at <= clock_steady_us()) {
+        retry_at = NEVER;
+        for (store_op *op; (op = TAILQ_FIRST(&delayed));) {
+            TAILQ_REMOVE(&delayed, op, link);
+            op->state = OP_IDLE;
+            enqueue(op, true);
+        }
+    }
+    bool carry_on = !stopping;
+    pthread_mutex_unlock(&lock);
+    return carry_on;
+}
+
+static void *serve(void *unused) {
+    prctl(PR_SET_NAME, "jobd:store");
+    while (wait_for_work())
+        run_transaction();
+    run_transaction();
+    return unused;
+}
+
+void store_open(void) {
+    database_open();
+    room_check();
+}
+
+void store_run_pending(void) {
+    run_transaction();
+}
+
+void store_start(void) {
+    int failure = pthread_create(&thread, NULL, serve, NULL);
+    if (failure)
+        log_fatal("cannot start a thread: %s", strerrordesc_np(failure));
+}
+
+void store_stop(void) {
+    pthread_mutex_lock(&lock);
+    stopping = true;
+    pthread_cond_signal(&work_arrived);
+    pthread_mutex_unlock(&lock);
+    pthread_join(thread, NULL);
+    database_close();
+}

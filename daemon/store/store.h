@@ -1,0 +1,67 @@
+/* The store thread. It runs whatever operations have gathered in one transaction, and commits them with one sync.
+ * Everything that decides a job's fate runs here, one step after the other, and so needs no locks of its own.
+ *
+ * An operation is part of its owner's struct, which must live until `finished` is called. When the disk is full, the
+ * transaction is undone and each operation is run again on its own: `run` must be safe to repeat. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+typedef enum {
+    STORE_FINISHED,
+    STORE_PARKED, /* it runs again when it is woken */
+    STORE_LATER,  /* it found no room, and runs again by itself */
+} store_verdict;
+
+typedef struct store_op {
+    store_verdict (*run)(struct store_op *self);
+    /* Called once the transaction is on disk. It may free the operation. */
+    void (*finished)(struct store_op *self);
+    /* Set for a client's request, and called before `finished` if its changes could not be stored. Operations without
+     * it are the daemon's own: they go first, and are repeated until they are stored. */
+    void (*refused)(struct store_op *self);
+    /* The next request must see its after-commit effects. */
+    bool ends_transaction;
+
+    /* The store's own; all zero to begin with. */
+    enum { OP_IDLE, OP_QUEUED, OP_RUNNING, OP_DELAYED, OP_FINISHED } state;
+    enum { WAKE_NONE, WAKE_SOON, WAKE_NOW } woken_meanwhile;
+    store_verdict verdict;
+    TAILQ_ENTRY(store_op) link;
+} store_op;
+
+/* Main thread. Between the two, it may use the store's tables itself. */
+void store_open(void);
+void store_start(void);
+
+/* Main thread, before store_start: runs the operations that have been woken. */
+void store_run_pending(void);
+
+/* Main thread: runs what has been woken, then closes the database. */
+void store_stop(void);
+
+/* Any thread. Has the operation run at least once more, unless it has finished. */
+void store_wake(store_op *op);
+
+/* The same, but worth no sync of its own for a few milliseconds. */
+void store_wake_soon(store_op *op);
+
+/* Any thread: commits what was woken with store_wake_soon now. */
+void store_hurry(void);
+
+/* A callback for evtimer_new, whose argument is the operation to wake. */
+void store_wake_on_timer(int fd, short what, void *op);
+
+/* The rest is for `run`. */
+
+/* Effects outside the database. One of the two functions is called, and either may be NULL; undoing goes backwards. */
+typedef void store_effect(void *subject, int64_t value);
+void store_defer(store_effect *after_commit, store_effect *on_rollback, void *subject, int64_t value);
+
+/* False while the disk is too full to take on new work. */
+bool store_has_room(void);
+
+/* How long a commit has taken of late. */
+int64_t store_commit_time_us(void);
