@@ -1,0 +1,127 @@
+# make          build into build/; installs nothing
+# make demo     run real jobs through a private daemon
+# make test     run the tests; FLAVOUR=asan or FLAVOUR=tsan runs them under the sanitizers
+# make lint | format | bench | soak | fuzz | deps | clean
+
+CFLAGS ?= -O2 -g
+FLAVOUR ?= plain
+PYTHON ?= /usr/bin/python3
+FUZZ_SECONDS ?= 600
+
+BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev
+TEST_PACKAGES := check python3 python3-pytest python3-pytest-xdist socat util-linux procps
+LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy
+BENCH_PACKAGES := python3 task-spooler parallel
+FUZZ_PACKAGES := clang libclang-rt-dev
+DAEMON_LIBRARIES := libevent_core libevent_pthreads jansson sqlite3 inih
+
+# build/ holds the programs that users run. Each flavour of the tests has a folder below it, with crash points.
+OUT ?= build
+FLAGS_plain := -DJOBD_TEST_BUILD
+FLAGS_asan := -DJOBD_TEST_BUILD -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+FLAGS_tsan := -DJOBD_TEST_BUILD -O1 -fsanitize=thread
+FLAGS_fuzz := -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+FLAGS := $(FLAGS_$(notdir $(OUT)))
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I.
+WARNINGS := -Wall -Wextra -Wconversion $(WERROR)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(FLAGS) -ffunction-sections -fdata-sections
+LINK = $(CC) $(CFLAGS) $(FLAGS) -Wl,--gc-sections,--as-needed $(LDFLAGS)
+
+objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
+COMMON_SOURCES := $(wildcard proto/*.c conf/*.c)
+RUNNER_SHARED := $(addprefix daemon/runner/,journal.c wire.c processes.c) daemon/crash_point.c
+RUNNER_SOURCES := $(sort $(wildcard daemon/runner/*.c) $(RUNNER_SHARED)) proto/memory.c
+DAEMON_SOURCES := $(sort $(filter-out daemon/main.c daemon/runner/%,$(wildcard daemon/*.c daemon/*/*.c)) $(RUNNER_SHARED))
+CLIENT_SOURCES := $(filter-out client/main.c,$(wildcard client/*.c))
+PROGRAMS := $(OUT)/jobd $(OUT)/jobd-runner $(OUT)/jobctl
+DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
+
+.PHONY: all libraries deps demo test test-programs lint format bench soak fuzz fuzz-targets clean
+.SECONDARY:
+all: $(PROGRAMS)
+
+libraries:
+	@pkg-config --exists $(DAEMON_LIBRARIES) 2>/dev/null || tests/packages --report $(BUILD_PACKAGES)
+
+$(OUT)/obj/%.o: %.c | libraries
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c $< -o $@
+
+$(OUT)/jobd: $(call objects,daemon/main.c $(DAEMON_SOURCES) $(COMMON_SOURCES))
+	$(LINK) $^ $(DAEMON_LINK) -o $@
+
+# Static, since every job is forked from it and each mapping makes that slower. The sanitizers cannot link so.
+$(OUT)/jobd-runner: $(call objects,$(RUNNER_SOURCES))
+	$(LINK) $(if $(findstring -fsanitize,$(LINK)),,-static) $^ -o $@
+
+$(OUT)/jobctl: $(call objects,client/main.c $(CLIENT_SOURCES) $(wildcard proto/*.c))
+	$(LINK) $^ $(shell pkg-config --libs jansson) -o $@
+
+$(OUT)/unit-tests: $(call objects,$(wildcard tests/unit/*.c) $(DAEMON_SOURCES) $(CLIENT_SOURCES) $(COMMON_SOURCES))
+	$(LINK) $^ $(DAEMON_LINK) $(shell pkg-config --libs check) -o $@
+
+$(OUT)/disk-shim.so: tests/tools/disk_shim.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -shared -fPIC $< -o $@
+
+$(OUT)/bench-%: $(OUT)/obj/tests/bench/%.o
+	$(LINK) $^ $(DAEMON_LINK) -o $@
+
+$(OUT)/fuzz-%: $(call objects,tests/fuzz/%.c $(DAEMON_SOURCES) $(CLIENT_SOURCES) $(COMMON_SOURCES))
+	$(LINK) -fsanitize=fuzzer $^ $(DAEMON_LINK) -o $@
+
+-include $(wildcard $(OUT)/obj/*/*.d $(OUT)/obj/*/*/*.d)
+
+# The targets below install what they need, and only then start a make that builds.
+JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
+SUBMAKE = $(MAKE) $(JOBS) --no-print-directory -s
+
+deps:
+	@tests/packages $(BUILD_PACKAGES)
+
+demo: deps
+	@$(SUBMAKE) all
+	@tests/demo build
+
+test-programs: $(PROGRAMS) $(OUT)/unit-tests $(OUT)/disk-shim.so
+
+test: deps
+	@tests/packages $(TEST_PACKAGES)
+	@$(SUBMAKE) $(if $(filter plain,$(FLAVOUR)),all,libraries)
+	@$(SUBMAKE) OUT=build/$(FLAVOUR) test-programs
+	@PYTHON=$(PYTHON) tests/run build/$(FLAVOUR)
+
+soak: deps
+	@$(SUBMAKE) all
+	$(PYTHON) -B tests/soak.py build
+
+bench: deps
+	@tests/packages $(BENCH_PACKAGES)
+	@$(SUBMAKE) all build/disk-shim.so $(patsubst tests/bench/%.c,build/bench-%,$(wildcard tests/bench/*.c))
+	$(PYTHON) -B tests/bench/bench.py build $(ONLY)
+
+fuzz-targets: $(patsubst tests/fuzz/%.c,$(OUT)/fuzz-%,$(wildcard tests/fuzz/*.c))
+
+fuzz: deps
+	@tests/packages $(FUZZ_PACKAGES)
+	@$(SUBMAKE) OUT=build/fuzz CC=clang fuzz-targets
+	@tests/fuzz/run build/fuzz $(FUZZ_SECONDS)
+
+C_FILES = $(shell find client conf daemon proto tests -name '*.[ch]')
+SHELL_FILES = .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh' conf tests)
+
+format:
+	clang-format -i $(C_FILES)
+	black -q -l 120 tests
+
+lint: deps
+	@tests/packages $(TEST_PACKAGES) $(LINT_PACKAGES)
+	@clang-format --dry-run -Werror $(C_FILES)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE) -DJOBD_TEST_BUILD
+	shellcheck $(SHELL_FILES)
+	black -q --check --diff -l 120 tests
+	$(PYTHON) -m flake8 --max-line-length 120 --extend-ignore E203 tests
+	cd tests && $(PYTHON) -m mypy --strict --cache-dir ../build/mypy harness.py soak.py bench/bench.py
+
+clean:
+	rm -rf build

@@ -1,0 +1,124 @@
+#include "client/batch_input.h"
+
+#include "client/template.h"
+#include "proto/environment.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+#include "proto/text.h"
+
+static bool add_argument(buffer *json, const buffer *argument, problem *why) {
+    if (argument->size > LONGEST_ARGUMENT)
+        return FAIL(why, PROBLEM_TOO_LARGE,
+                    "%zu bytes are more than the 128 KiB that Linux allows for a command or an argument",
+                    argument->size);
+    json_t *value = text_to_json(argument->data, argument->size);
+    frame_add_value(json, value);
+    json_decref(value);
+    return true;
+}
+
+static bool add_command(buffer *json, const buffer *command, problem *why) {
+    buffer_add_text(json, "{\"command\":");
+    bool fits = add_argument(json, command, why);
+    buffer_add_text(json, "}");
+    return fits;
+}
+
+static bool add_for_value(const input_format *format, const char *value, buffer *json, problem *why) {
+    buffer filled = {0};
+    bool valid = true;
+    if (format->kind == INPUT_VALUES_FOR_SHELL) {
+        template_fill(&filled, format->template->data, value, true);
+        valid = add_command(json, &filled, why);
+    } else {
+        BUFFER_EACH_WORD (word, format->template) {
+            bool is_program = word == format->template->data;
+            buffer_truncate(&filled, 0);
+            template_fill(&filled, word, value, false);
+            buffer_add_text(json, is_program ? "{\"argv\":[" : ",");
+            valid = valid && add_argument(json, &filled, why) &&
+                    (filled.size || !is_program || FAIL_BAD(why, "the program's name is empty"));
+        }
+        buffer_add_text(json, "]}");
+    }
+    buffer_free(&filled);
+    return valid;
+}
+
+static void anchor_directory(json_t *object, job_spec *own, const job_spec *defaults) {
+    if (!own->cwd.data || *own->cwd.data == '/' || !defaults->cwd.data)
+        return;
+    buffer whole = {0};
+    buffer_format(&whole, "%s/%s", defaults->cwd.data, own->cwd.data);
+    buffer_free(&own->cwd);
+    own->cwd = whole;
+    json_object_set_new(object, "cwd", text_to_json(whole.data, whole.size));
+}
+
+static bool add_object(const job_spec *defaults, const char *line, size_t length, buffer *json, problem *why) {
+    json_t *object = frame_parse(line, length, why);
+    /* What an onRejected hook has parked is a whole request. */
+    const char *op = json_string_value(json_object_get(object, "op"));
+    if (op && strcmp(op, "submit") == 0)
+        json_object_del(object, "op");
+    job_spec own;
+    fields_init(JOB_FIELDS, &own);
+    bool valid = object && fields_parse(JOB_FIELDS, &own, object, "field", why);
+    if (valid) {
+        anchor_directory(object, &own, defaults);
+        job_spec whole = job_spec_with_defaults(&own, defaults);
+        valid = job_spec_check(&whole, why);
+        frame_add_value(json, object);
+    }
+    fields_free(JOB_FIELDS, &own);
+    json_decref(object);
+    return valid;
+}
+
+/* Adds nothing for a line that holds no job. */
+static bool add_line(const input_format *format, char *line, size_t length, buffer *json, problem *why) {
+    bool is_value = format->kind >= INPUT_VALUES_FOR_WORDS;
+    if (strlen(line) < length)
+        return FAIL_BAD(why, is_value ? "it holds a NUL; for values that end with one, add -0"
+                                      : "it holds a NUL; save the file as UTF-8, not UTF-16");
+    if (is_value)
+        return add_for_value(format, line, json, why);
+    size_t mark = text_bom_length(line, length); /* on any line, since files get joined */
+    line += mark;
+    length -= mark;
+    while (length && line[length - 1] == '\r')
+        line[--length] = '\0';
+    if (strchr(line, '\r'))
+        return FAIL_BAD(why, "a carriage return stands inside it; save the file with LF or CRLF line ends");
+    char first = line[strspn(line, " \t")];
+    if (!first || first == '#')
+        return true;
+    return format->kind == INPUT_JSON_LINES ? add_object(format->defaults, line, length, json, why)
+                                            : add_command(json, &(buffer){line, length, 0}, why);
+}
+
+bool batch_input_parse(const input_format *format, buffer *input, batch_jobs *out, problem *why) {
+    *out = (batch_jobs){0};
+    size_t number = 1;
+    for (size_t at = 0; at < input->size; number++) {
+        char *line = input->data + at;
+        const char *end = memchr(line, format->separator, input->size - at);
+        size_t length = end ? (size_t)(end - line) : input->size - at;
+        line[length] = '\0';
+        at += length + 1;
+        size_t before = out->json.size;
+        if (!add_line(format, line, length, &out->json, why))
+            return FAIL_AT(why, "line %zu: ", number);
+        if (out->json.size == before)
+            continue;
+        buffer_add_text(&out->json, ",");
+        out->jobs = memory_grow(out->jobs, out->count, sizeof *out->jobs);
+        out->jobs[out->count++] = (batch_job){out->json.size, number};
+    }
+    return true;
+}
+
+void batch_jobs_free(batch_jobs *self) {
+    buffer_free(&self->json);
+    free(self->jobs);
+}

@@ -1,0 +1,103 @@
+#include "client/job_options.h"
+
+#include "client/terminal.h"
+#include "proto/clock.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+#include "proto/paths.h"
+#include "proto/text.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool job_options_next_local_time(const char *text, int64_t now, int64_t *at) {
+    struct tm wanted = {0};
+    const char *rest = strptime(text, "%H:%M", &wanted);
+    if (rest && *rest)
+        rest = strptime(rest, ":%S", &wanted);
+    if (!rest || *rest)
+        return false;
+    time_t seconds = now / 1000;
+    for (int days_on = 0; days_on == 0 || *at <= now; days_on++) {
+        struct tm day;
+        localtime_r(&seconds, &day);
+        day = (struct tm){.tm_year = day.tm_year,
+                          .tm_mon = day.tm_mon,
+                          .tm_mday = day.tm_mday + days_on,
+                          .tm_hour = wanted.tm_hour,
+                          .tm_min = wanted.tm_min,
+                          .tm_sec = wanted.tm_sec,
+                          .tm_isdst = -1};
+        *at = mktime(&day) * SECOND_MS;
+    }
+    return true;
+}
+
+/* False for a name that JSON cannot carry. */
+static bool add_variable(json_t *variables, const char *assignment) {
+    const char *equals = strchr(assignment, '=');
+    return equals && equals != assignment &&
+           json_object_setn_new(variables, assignment, (size_t)(equals - assignment),
+                                text_to_json(equals + 1, strlen(equals + 1))) == 0;
+}
+
+static json_t *inherited_variables(const invocation *command) {
+    json_t *variables = json_object();
+    for (char **each = environ; *each && !option_is_on(command, "clean-env"); each++)
+        if (strncmp(*each, "JOBD_", 5) != 0 && !add_variable(variables, *each))
+            say("the job does not get \"%.40s\" from your environment, since its name is not valid", *each);
+    return variables;
+}
+
+static void read_input(const char *path, buffer *input) {
+    buffer_free(input);
+    bool whole = strcmp(path, "-") == 0 ? buffer_read_fd(input, STDIN_FILENO, LONGEST_REQUEST)
+                                        : buffer_read_file(input, path, LONGEST_REQUEST);
+    if (!whole && errno == EFBIG)
+        die("--stdin %s is too large: a request may hold at most 8 MiB; have the job read the file itself", path);
+    if (!whole)
+        die("--stdin: cannot read %s: %m", path);
+}
+
+static void apply_option(const invocation *command, const given_option *given, job_spec *spec, json_t *variables) {
+    const field *entry = given->job_field;
+    buffer earlier_parents = spec->after;
+    spec->after = (buffer){0};
+    problem why;
+    if (entry->kind == FIELD_ENVIRONMENT) {
+        if (!add_variable(variables, given->value))
+            usage_error(command, "--env needs NAME=VALUE, not \"%s\"", given->value);
+    } else if (entry->kind == FIELD_DATA) {
+        read_input(given->value, &spec->input);
+    } else if (!(entry->kind == FIELD_TIME && job_options_next_local_time(given->value, clock_wall_ms(), &spec->at)) &&
+               !field_parse_text(entry, spec, given->value, &why)) {
+        usage_error(command, "--%s%s%s", option_name_of(entry).text, why.message + strlen(entry->name),
+                    entry->kind == FIELD_TIME ? "; a local HH:MM will do too" : "");
+    }
+    if (earlier_parents.size)
+        buffer_add(&spec->after, earlier_parents.data, earlier_parents.size);
+    buffer_free(&earlier_parents);
+}
+
+void job_options_read(const invocation *command, job_spec *spec) {
+    fields_init(JOB_FIELDS, spec);
+    spec->umask = umask(0);
+    umask((mode_t)spec->umask);
+    json_t *variables = inherited_variables(command);
+    for (size_t i = 0; i < command->given_count; i++)
+        if (command->given[i].job_field)
+            apply_option(command, &command->given[i], spec, variables);
+    if (spec->delay != UNSET && spec->at != UNSET)
+        usage_error(command, "give either --delay or --at");
+
+    char *cwd = paths_absolute(spec->cwd.data ? spec->cwd.data : ".");
+    problem why;
+    if (!cwd)
+        die("the current directory is gone; change to another, or give --cwd");
+    if (!field_parse_text(field_find(JOB_FIELDS, "cwd"), spec, cwd, &why) ||
+        !field_parse(field_find(JOB_FIELDS, "env"), spec, variables, &why))
+        die("%s", why.message);
+    free(cwd);
+    json_decref(variables);
+}

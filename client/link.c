@@ -1,0 +1,263 @@
+#include "client/link.h"
+
+#include "client/autostart.h"
+#include "client/terminal.h"
+#include "client/verbs.h"
+#include "proto/clock.h"
+#include "proto/memory.h"
+#include "proto/paths.h"
+#include "proto/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { PATIENCE_MS = 60000, LONGEST_PAUSE_MS = 200, MOST_LINKS = 4 };
+
+static struct {
+    char *socket_path;
+    char *state_folder; /* set only for the user's own default daemon */
+    bool creates_work;
+    bool may_start;
+    int64_t calling_job;
+    bool was_reached;
+    bool has_answered;
+    int64_t lost_at; /* 0 while it answers */
+    const sigset_t *mask_while_waiting;
+} target;
+
+void link_choose_daemon(const invocation *command) {
+    const char *from_environment = getenv("JOBD_SOCKET");
+    const char *named = option_value(command, "socket");
+    if (named && option_is_on(command, "system"))
+        usage_error(command, "give either --socket or --system");
+    if (!named)
+        named = option_is_on(command, "system")         ? SYSTEM_SOCKET
+                : from_environment && *from_environment ? from_environment
+                                                        : NULL;
+    target.state_folder = named ? NULL : paths_default_state();
+    target.socket_path = named ? memory_string(named) : paths_default_socket(target.state_folder);
+    target.creates_work = command->verb->creates_work || command->verb->run == verb_pool_set;
+    target.may_start = !named && command->verb->run != verb_shutdown;
+
+    const char *job = getenv("JOBD_JOB_ID");
+    if (!job || getenv("JOBD_HOOK") || !from_environment || !named || strcmp(from_environment, named) != 0 ||
+        !units_parse_integer(job, &target.calling_job) || target.calling_job < 1)
+        target.calling_job = UNSET;
+}
+
+int64_t link_calling_job(void) {
+    return target.calling_job;
+}
+
+void link_allow_signals(const sigset_t *mask_while_waiting) {
+    target.mask_while_waiting = mask_while_waiting;
+}
+
+static _Noreturn void report_no_daemon(int cause) {
+    const char *path = target.socket_path;
+    if (cause != ENOENT && cause != ECONNREFUSED)
+        die("cannot connect to %s: %s", path, strerror(cause));
+    if (strcmp(path, SYSTEM_SOCKET) == 0 && !(target.state_folder && autostart_is_allowed()))
+        die("no daemon is running on %s; root starts it with `systemctl start jobd`, or `jobd`", path);
+    if (target.state_folder)
+        die("no daemon is running on %s; submitting a job starts one", path);
+    die("no daemon is running on %s; start one with `jobd --socket %s`", path, path);
+}
+
+static int connect_first(void) {
+    struct sockaddr_un address;
+    problem why;
+    if (!target.socket_path)
+        die("cannot tell where your daemon's socket is; set HOME, or name it with --socket");
+    if (!paths_socket_address(target.socket_path, &address, &why))
+        die("%s", why.message);
+    int fd = paths_connect(target.socket_path, 0);
+    int cause = errno;
+    if (fd >= 0 || target.calling_job != UNSET) /* a job may begin to talk while its daemon restarts */
+        return fd;
+    if ((cause == ENOENT || cause == ECONNREFUSED) && target.may_start && autostart_is_allowed() &&
+        (target.creates_work || access(target.state_folder, F_OK) == 0))
+        return autostart_connect(target.state_folder, target.socket_path);
+    report_no_daemon(cause);
+}
+
+static int connect_again(void) {
+    if (!target.lost_at)
+        target.lost_at = clock_steady_ms();
+    for (;;) {
+        int64_t away = clock_steady_ms() - target.lost_at;
+        if (away > PATIENCE_MS)
+            die("lost the daemon on %s, and it did not come back within a minute; its jobs carry on",
+                target.socket_path);
+        struct timespec pause = clock_timespec(MIN(away / 2, LONGEST_PAUSE_MS) * 1000);
+        if (ppoll(NULL, 0, &pause, target.mask_while_waiting) < 0)
+            die("interrupted while the daemon was away; its jobs carry on");
+        int fd = paths_connect(target.socket_path, 0);
+        if (fd >= 0)
+            return fd;
+        /* A socket that is left behind means a crash. After `shutdown` there is none, and the daemon stays down. */
+        if (errno == ECONNREFUSED && target.may_start && autostart_is_allowed())
+            return autostart_connect(target.state_folder, target.socket_path);
+    }
+}
+
+/* A failure shows when the reply is read. */
+static void write_all(int fd, const char *data, size_t size) {
+    for (ssize_t sent; size && ((sent = send(fd, data, size, MSG_NOSIGNAL)) > 0 || errno == EINTR);) {
+        data += MAX(sent, 0);
+        size -= (size_t)MAX(sent, 0);
+    }
+}
+
+static void open_link(daemon_link *self) {
+    self->fd = target.was_reached ? -1 : connect_first();
+    if (self->fd < 0)
+        self->fd = connect_again();
+    self->is_open = target.was_reached = true;
+    write_all(self->fd, self->unanswered.data, self->unanswered.size);
+}
+
+static void hang_up(daemon_link *self) {
+    if (self->is_open)
+        close(self->fd);
+    self->is_open = false;
+    frame_reader_free(&self->input);
+}
+
+static void reconnect(daemon_link *self) {
+    hang_up(self);
+    self->was_lost = true;
+    open_link(self);
+}
+
+void link_close(daemon_link *self) {
+    hang_up(self);
+    buffer_free(&self->unanswered);
+}
+
+void link_send_line(daemon_link *self, const buffer *line) {
+    if (line->size > LONGEST_REQUEST)
+        die("the request would hold %s, and the limit is 8 MiB; for large input, have the job read a file",
+            units_format_size((int64_t)line->size).text);
+    buffer_add(&self->unanswered, line->data, line->size);
+    if (self->is_open)
+        write_all(self->fd, line->data, line->size);
+    else
+        open_link(self);
+}
+
+void link_send(daemon_link *self, json_t *request) {
+    buffer line = {0};
+    frame_add_line(&line, request);
+    json_decref(request);
+    link_send_line(self, &line);
+    buffer_free(&line);
+}
+
+static json_t *take_reply(daemon_link *self, bool keeps_request) {
+    const char *line;
+    size_t length;
+    if (frame_reader_next(&self->input, &line, &length) != FRAME_LINE)
+        return NULL;
+    json_t *reply = json_loadb(line, length, 0, NULL);
+    if (!json_is_object(reply))
+        die("what listens on %s does not answer as jobd does", target.socket_path);
+    /* Having come this far, wait for a free connection as for a restart. */
+    if (json_is_true(json_object_get(reply, "closing")) && (target.has_answered || target.calling_job != UNSET)) {
+        json_decref(reply);
+        reconnect(self);
+        return NULL;
+    }
+    target.has_answered = true;
+    target.lost_at = 0;
+    if (!keeps_request) {
+        buffer *lines = &self->unanswered;
+        size_t answered = strcspn(lines->data, "\n") + 1;
+        memmove(lines->data, lines->data + answered, lines->size - answered);
+        buffer_truncate(lines, lines->size - answered);
+    }
+    return reply;
+}
+
+static void read_more(daemon_link *self, int64_t waiting_since) {
+    ssize_t count = frame_reader_fill(&self->input, self->fd);
+    if (count > 0 || (count < 0 && errno == EINTR))
+        return;
+    /* A daemon that held the connection for a while was back, even if it had nothing to say yet. */
+    if (clock_steady_ms() - waiting_since > SECOND_MS)
+        target.lost_at = 0;
+    reconnect(self);
+}
+
+daemon_link *link_await(daemon_link *const *links, size_t count, int timeout_ms, bool keeps_request, json_t **reply) {
+    for (;;) {
+        struct pollfd fds[MOST_LINKS];
+        for (size_t i = 0; i < count; i++) {
+            if (links[i]->unanswered.size && (*reply = take_reply(links[i], keeps_request)))
+                return links[i];
+            fds[i] = (struct pollfd){links[i]->unanswered.size ? links[i]->fd : -1, POLLIN, 0};
+        }
+        int64_t waiting_since = target.lost_at ? clock_steady_ms() : 0;
+        struct timespec timeout = clock_timespec((int64_t)timeout_ms * 1000);
+        if (ppoll(fds, count, timeout_ms < 0 ? NULL : &timeout, target.mask_while_waiting) <= 0)
+            return NULL;
+        for (size_t i = 0; i < count; i++)
+            if (fds[i].revents)
+                read_more(links[i], waiting_since);
+    }
+}
+
+json_t *link_receive(daemon_link *self) {
+    json_t *reply;
+    while (!link_await(&self, 1, -1, false, &reply)) {
+    }
+    return reply;
+}
+
+json_t *link_try(daemon_link *self, json_t *request) {
+    link_send(self, request);
+    return link_receive(self);
+}
+
+const char *reply_error_code(const json_t *reply) {
+    return text_at(json_object_get(reply, "error"), "code");
+}
+
+const char *reply_error_message(const json_t *reply) {
+    return text_at(json_object_get(reply, "error"), "message");
+}
+
+json_t *link_expect(json_t *reply) {
+    if (*reply_error_code(reply))
+        die("%s", reply_error_message(reply));
+    json_object_del(reply, "ok");
+    return reply;
+}
+
+json_t *link_call(daemon_link *self, json_t *request) {
+    return link_expect(link_try(self, request));
+}
+
+json_t *link_new_token(void) {
+    uint64_t random;
+    if (getrandom(&random, sizeof random, 0) < 0)
+        die("cannot get random bytes: %m");
+    /* The time comes first, so that tokens land at the end of the daemon's index. */
+    return json_sprintf("%011" PRIx64 "%016" PRIx64, (uint64_t)clock_wall_ms(), random);
+}
+
+void link_add_caller(json_t *request) {
+    if (target.calling_job != UNSET)
+        json_object_set_new(request, "caller", json_integer(target.calling_job));
+}
+
+void link_add_option(json_t *request, const invocation *command, const char *name) {
+    const char *value = option_value(command, name);
+    if (value)
+        json_object_set_new(request, name, text_to_json(value, strlen(value)));
+}

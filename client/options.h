@@ -1,0 +1,64 @@
+/* A command line, read by one verb's rules. Wrong usage ends the program. */
+#pragma once
+
+#include "proto/field.h"
+
+typedef struct {
+    const char *name;  /* as typed, without the dashes; NULL ends a list */
+    const char *value; /* its name in the help; NULL for a switch */
+    const char *help;
+    char letter;
+} option;
+
+typedef struct invocation invocation;
+
+typedef struct {
+    const char *name; /* two words for the pool verbs */
+    const char *alias;
+    int (*run)(const invocation *command);
+    const char *usage; /* one form a line */
+    const char *summary;
+    const option *options;
+    bool creates_work;  /* and takes a job's fields as options */
+    bool takes_command; /* so options end at the first word */
+} verb;
+
+typedef struct {
+    const char *name;
+    const char *value;      /* "" for a switch */
+    const field *job_field; /* if it is one */
+} given_option;
+
+struct invocation {
+    const verb *verb;
+    const char *typed_name;
+    given_option *given;
+    size_t given_count;
+    char **words;
+    size_t word_count;
+    bool has_separator; /* "--" stood before the first word */
+};
+
+/* The options that every verb takes. */
+extern const option COMMON_OPTIONS[];
+
+/* Adds to `command`. Without a verb it stops at the first word. Returns where it stopped. */
+char **options_parse(invocation *command, char **arguments);
+
+/* The last value given, or NULL. */
+const char *option_value(const invocation *command, const char *name);
+bool option_is_on(const invocation *command, const char *name);
+
+/* UNSET if it was not given. */
+int64_t option_number(const invocation *command, const char *name, field_kind kind);
+
+int64_t parse_job_id(const invocation *command, const char *word);
+void require_words(const invocation *command, size_t least, size_t most);
+_Noreturn void usage_error(const invocation *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+typedef struct {
+    char text[32];
+} option_name;
+
+/* "retry-delay" for retryDelay. */
+option_name option_name_of(const field *job_field);

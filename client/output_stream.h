@@ -1,0 +1,23 @@
+/* Copies one stream of a job's output from the daemon to this program's stream of the same name, byte for byte. */
+#pragma once
+
+#include "client/link.h"
+
+typedef struct {
+    int64_t job;
+    int stream;      /* 0 stdout, 1 stderr */
+    int64_t attempt; /* UNSET for the latest */
+    bool follows;    /* waits for more */
+    bool goes_on_to_later_attempts;
+    /* The rest starts as zero. */
+    int64_t offset;
+    bool is_broken; /* nobody reads it any more */
+} output_stream;
+
+void output_stream_ask(const output_stream *self, daemon_link *via);
+
+/* Takes the reply over, and asks for more unless the stream is at its end. */
+void output_stream_take(output_stream *self, daemon_link *via, json_t *reply);
+
+/* Writes what there is now: all of stdout, then all of stderr. */
+void output_print(daemon_link *via, int64_t job, int64_t attempt);

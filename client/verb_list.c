@@ -1,0 +1,207 @@
+/* list and show. */
+#include "client/link.h"
+#include "client/table.h"
+#include "client/verbs.h"
+#include "proto/clock.h"
+#include "proto/job_state.h"
+#include "proto/memory.h"
+#include "proto/text.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum { USUAL_LIMIT = 100, JOBS_A_PAGE = 2000 };
+
+static daemon_link jobd;
+
+static int64_t time_at(const json_t *object, const char *key) {
+    int64_t time;
+    return units_parse_time(text_at(object, key), &time) ? time : UNSET;
+}
+
+static void add_local_time(buffer *out, int64_t time, bool in_full) {
+    if (time == UNSET)
+        return;
+    struct tm then;
+    struct tm today;
+    localtime_r(&(time_t){time / 1000}, &then);
+    localtime_r(&(time_t){clock_wall_ms() / 1000}, &today);
+    bool is_today = then.tm_year == today.tm_year && then.tm_yday == today.tm_yday;
+    char *end = buffer_reserve(out, 64);
+    if (in_full)
+        buffer_advance(out, strftime(end, 64, "%F %T %Z", &then));
+    else
+        buffer_advance(out, is_today ? strftime(end, 64, "%T", &then) : strftime(end, 64, "%b %d %R", &then));
+}
+
+static void add_run_time(buffer *out, const json_t *job) {
+    int64_t started = time_at(job, "startedAt");
+    if (started != UNSET && job_state_from_name(text_at(job, "state")) != JOB_INTERRUPTED)
+        buffer_add_text(
+            out, units_format_duration(MAX(0, value_or(time_at(job, "finishedAt"), clock_wall_ms()) - started)).text);
+}
+
+static void add_row(table *rows, const json_t *job, bool shows_user) {
+    const char *state = text_at(job, "state");
+    describe_value(table_add(rows, PLAIN), json_object_get(job, "id"));
+    buffer_add_text(table_add(rows, colour_of_state(state)), state);
+    buffer *exit = table_add(rows, PLAIN);
+    const char *signal_name = sigabbrev_np((int)integer_at(job, "signal"));
+    if (integer_at(job, "signal") && signal_name)
+        buffer_add_text(exit, signal_name);
+    else
+        describe_value(exit, json_object_get(job, "exitCode"));
+    describe_value(table_add(rows, PLAIN), json_object_get(job, "pool"));
+    describe_value(table_add(rows, PLAIN), shows_user ? json_object_get(job, "user") : NULL);
+    add_local_time(table_add(rows, PLAIN), time_at(job, "startedAt"), false);
+    add_run_time(table_add(rows, PLAIN), job);
+    describe_value(table_add(rows, PLAIN), json_object_get(job, "batch"));
+    describe_value(table_add(rows, PLAIN), json_object_get(job, "name"));
+    describe_program(table_add(rows, PLAIN), job);
+}
+
+static void print_jobs(const json_t *jobs) {
+    static const table_column columns[] = {{"ID", true, 0},
+                                           {"STATE", false, 0},
+                                           {"EXIT", true, 0},
+                                           {"POOL", false, 3},
+                                           {"USER", false, 2},
+                                           {"STARTED", false, 5},
+                                           {"TIME", true, 1},
+                                           {"BATCH", false, 6},
+                                           {"NAME", false, 4},
+                                           {"COMMAND", false, 0},
+                                           {0}};
+    size_t count = json_array_size(jobs);
+    bool shows_user = false;
+    for (size_t i = 1; i < count; i++)
+        shows_user = shows_user ||
+                     strcmp(text_at(json_array_get(jobs, i), "user"), text_at(json_array_get(jobs, 0), "user")) != 0;
+    table rows = {.columns = columns};
+    while (count--) /* the newest end up nearest to the prompt */
+        add_row(&rows, json_array_get(jobs, count), shows_user);
+    table_print(&rows);
+}
+
+int verb_list(const invocation *command) {
+    static const char *const filters[] = {"pool", "state", "name", "batch"};
+    require_words(command, 0, 0);
+    int64_t given_limit = option_is_on(command, "all") ? INT64_MAX : option_number(command, "limit", FIELD_INTEGER);
+    int64_t before = option_number(command, "before", FIELD_INTEGER);
+    json_t *jobs = json_array();
+    bool has_more = true;
+    for (int64_t left = value_or(given_limit, USUAL_LIMIT); has_more && left > 0;) {
+        json_t *request = json_pack("{sssIso}", "op", "list", "limit", (json_int_t)MIN(left, JOBS_A_PAGE), "before",
+                                    field_number_to_json(FIELD_INTEGER, before));
+        for (size_t i = 0; i < COUNT_OF(filters); i++)
+            link_add_option(request, command, filters[i]);
+        json_t *reply = link_call(&jobd, request);
+        json_t *page = json_object_get(reply, "jobs");
+        json_array_extend(jobs, page);
+        left -= (int64_t)json_array_size(page);
+        before = integer_at(json_array_get(page, json_array_size(page) - 1), "id");
+        has_more = json_is_true(json_object_get(reply, "more"));
+        json_decref(reply);
+    }
+    if (option_is_on(command, "json"))
+        print_json(jobs);
+    else if (json_array_size(jobs))
+        print_jobs(jobs);
+    else
+        say("no jobs");
+    if (has_more && given_limit == UNSET && !option_is_on(command, "json"))
+        say("these are the newest %d; --limit N or --all shows more", USUAL_LIMIT);
+    json_decref(jobs);
+    return 0;
+}
+
+/* Prints the line unless it is empty, and clears it. */
+static void print_line(const char *label, buffer *value) {
+    if (value->size)
+        printf("%s%-12s%s %s\n", terminal_colour(stdout, DIM), label, terminal_colour(stdout, PLAIN), value->data);
+    buffer_truncate(value, 0);
+}
+
+static void print_settings(const json_t *job, buffer *value) {
+    static const char *const plain[] = {"name", "batch", "pool", "user", "cwd", "parent", "after", "key", "unique"};
+    for (size_t i = 0; i < COUNT_OF(plain); i++) {
+        describe_value(value, json_object_get(job, plain[i]));
+        print_line(plain[i], value);
+    }
+    if (integer_at(job, "priority"))
+        describe_value(value, json_object_get(job, "priority"));
+    print_line("priority", value);
+    if (json_is_number(json_object_get(job, "timeout")))
+        buffer_add_text(
+            value, units_format_duration((int64_t)(json_number_value(json_object_get(job, "timeout")) * 1000)).text);
+    print_line("timeout", value);
+    if (integer_at(job, "retries"))
+        describe_value(value, json_object_get(job, "retries"));
+    print_line("retries", value);
+}
+
+static void print_result(const json_t *job, buffer *value) {
+    static const char *const times[][2] = {
+        {"submitted", "submittedAt"}, {"ready", "readyAt"}, {"started", "startedAt"}, {"finished", "finishedAt"}};
+    for (size_t i = 0; i < COUNT_OF(times); i++) {
+        add_local_time(value, time_at(job, times[i][1]), true);
+        print_line(times[i][0], value);
+    }
+    add_run_time(value, job);
+    if (json_is_number(json_object_get(job, "cpuSeconds")))
+        buffer_format(
+            value, ", %s of CPU, at most %s of memory",
+            units_format_duration((int64_t)(json_number_value(json_object_get(job, "cpuSeconds")) * 1000)).text,
+            units_format_size(integer_at(job, "maxRssBytes")).text);
+    print_line("time", value);
+    if (json_is_integer(json_object_get(job, "stdoutBytes")))
+        buffer_format(value, "%s on stdout, %s on stderr%s", units_format_size(integer_at(job, "stdoutBytes")).text,
+                      units_format_size(integer_at(job, "stderrBytes")).text,
+                      json_is_true(json_object_get(job, "outputTruncated")) ? "; not all was kept" : "");
+    print_line("output", value);
+    size_t index;
+    const json_t *attempt;
+    json_array_foreach (json_object_get(job, "attempts"), index, attempt) {
+        if (integer_at(job, "attempt") == 1 && json_is_string(json_object_get(job, "startedAt")))
+            break; /* all is said above */
+        char label[32];
+        snprintf(label, sizeof label, "attempt %" PRId64, integer_at(attempt, "attempt"));
+        describe_outcome(value, attempt);
+        print_line(label, value);
+    }
+}
+
+static void print_job(const json_t *job) {
+    buffer value = {0};
+    describe_value(&value, json_object_get(job, "id"));
+    print_line("id", &value);
+    buffer_add_text(&value, terminal_colour(stdout, colour_of_state(text_at(job, "state"))));
+    describe_outcome(&value, job);
+    buffer_add_text(&value, terminal_colour(stdout, PLAIN));
+    print_line("state", &value);
+    describe_program(&value, job);
+    print_line("command", &value);
+    print_settings(job, &value);
+    print_result(job, &value);
+    const char *name;
+    json_t *variable;
+    json_object_foreach (json_object_get(job, "env"), name, variable) {
+        text_escape(&value, name, strlen(name));
+        buffer_add_text(&value, "=");
+        describe_value(&value, variable);
+        print_line("env", &value);
+    }
+    describe_value(&value, json_object_get(job, "stdin"));
+    print_line("stdin", &value);
+    buffer_free(&value);
+}
+
+int verb_show(const invocation *command) {
+    require_words(command, 1, 1);
+    json_t *reply = link_call(&jobd, json_pack("{sssIsbsb}", "op", "get", "id",
+                                               (json_int_t)parse_job_id(command, command->words[0]), "env",
+                                               option_is_on(command, "env"), "stdin", option_is_on(command, "stdin")));
+    (option_is_on(command, "json") ? print_json : print_job)(json_object_get(reply, "job"));
+    json_decref(reply);
+    return 0;
+}

@@ -1,0 +1,184 @@
+/* submit, run and logs. */
+#include "client/caller_runs.h"
+#include "client/job_options.h"
+#include "client/job_status.h"
+#include "client/output_stream.h"
+#include "client/terminal.h"
+#include "client/verbs.h"
+#include "proto/memory.h"
+#include "proto/text.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LAST_CHANCE_MS = 1000 };
+
+static volatile sig_atomic_t interruptions;
+
+static void read_job(const invocation *command, job_spec *spec) {
+    require_words(command, 1, SIZE_MAX);
+    job_options_read(command, spec);
+    bool is_shell_text = command->word_count == 1 && !command->has_separator;
+    for (size_t i = 0; i < command->word_count; i++)
+        (is_shell_text ? buffer_add_text : buffer_add_word)(is_shell_text ? &spec->command : &spec->argv,
+                                                            command->words[i]);
+    problem why;
+    if (!job_spec_check(spec, &why))
+        usage_error(command, "%s", why.message);
+}
+
+static json_t *submit_request(const job_spec *spec) {
+    json_t *request = fields_to_json(JOB_FIELDS, spec);
+    json_object_set_new(request, "op", json_string("submit"));
+    json_object_set_new(request, "token", link_new_token());
+    link_add_caller(request);
+    return request;
+}
+
+static bool has_outcome(const json_t *reply, const char *outcome) {
+    return strcmp(text_at(reply, "outcome"), outcome) == 0;
+}
+
+int verb_submit(const invocation *command) {
+    static daemon_link jobd;
+    job_spec spec;
+    read_job(command, &spec);
+    json_t *reply = link_try(&jobd, submit_request(&spec));
+    if (strcmp(reply_error_code(reply), "rejected") == 0 || strcmp(reply_error_code(reply), "shutdown") == 0)
+        failure_status = EXIT_REFUSED;
+    link_expect(reply);
+    int status = 0;
+    if (option_is_on(command, "json"))
+        print_json(reply);
+    else if (!has_outcome(reply, "callerRuns"))
+        printf("%" PRId64 "\n", integer_at(reply, "id"));
+    if (has_outcome(reply, "callerRuns"))
+        status = caller_runs(&spec);
+    if (has_outcome(reply, "discarded")) {
+        say("pool %s is full, and discarded the job", job_spec_pool(&spec));
+        status = EXIT_REFUSED;
+    }
+    json_decref(reply);
+    fields_free(JOB_FIELDS, &spec);
+    return status;
+}
+
+static void count_interruption(int number) {
+    (void)number;
+    interruptions++;
+}
+
+static void catch_interruptions(void) {
+    static sigset_t usual;
+    sigset_t caught;
+    sigemptyset(&caught);
+    sigaddset(&caught, SIGINT);
+    sigaddset(&caught, SIGTERM);
+    sigprocmask(SIG_BLOCK, &caught, &usual);
+    link_allow_signals(&usual);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = count_interruption}, NULL);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = count_interruption}, NULL);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static void cancel_job(int64_t id) {
+    daemon_link jobd = {0};
+    json_decref(link_try(&jobd, json_pack("{sssI}", "op", "cancel", "id", (json_int_t)id)));
+    link_close(&jobd);
+}
+
+/* Streams the output until its end. With a `waiter`, whose wait is out, it returns that reply, and cancels the job when
+ * it is interrupted or its output is no longer read. */
+static json_t *follow(output_stream first, daemon_link *waiter) {
+    output_stream streams[] = {first, first};
+    daemon_link readers[2] = {0};
+    daemon_link *links[] = {&readers[0], &readers[1], waiter};
+    for (int stream = 0; stream < 2; stream++) {
+        streams[stream].stream = stream;
+        output_stream_ask(&streams[stream], &readers[stream]);
+    }
+    json_t *ended = NULL;
+    for (bool has_cancelled = false; readers[0].unanswered.size || readers[1].unanswered.size || (waiter && !ended);) {
+        bool is_broken = streams[0].is_broken || streams[1].is_broken;
+        if (waiter && !has_cancelled && (interruptions || is_broken || *reply_error_code(ended))) {
+            cancel_job(first.job);
+            has_cancelled = true;
+        }
+        if (is_broken || interruptions > 1)
+            _exit(128 + (is_broken ? SIGPIPE : SIGINT));
+        json_t *reply;
+        daemon_link *source = link_await(links, waiter ? 3 : 2, -1, false, &reply);
+        if (source && source == waiter)
+            ended = reply;
+        else if (source)
+            output_stream_take(&streams[source - readers], source, reply);
+    }
+    link_close(&readers[0]);
+    link_close(&readers[1]);
+    return ended;
+}
+
+static void warn_of_unread_input(void) {
+    struct stat input;
+    struct pollfd pipe = {STDIN_FILENO, POLLIN, 0};
+    /* Not for an empty pipe with no writer left, nor one that a parent merely holds open. */
+    if (fstat(STDIN_FILENO, &input) == 0 && S_ISFIFO(input.st_mode) && poll(&pipe, 1, 0) > 0 && (pipe.revents & POLLIN))
+        say("the job did not get the input that was piped here; pass it on with --stdin -");
+}
+
+static json_t *await_admission(daemon_link *jobd) {
+    json_t *reply;
+    /* An interruption must not lose the id of a job that was accepted, so the reply gets a moment longer. */
+    if (!link_await(&jobd, 1, -1, false, &reply) && !link_await(&jobd, 1, LAST_CHANCE_MS, false, &reply))
+        die("interrupted before the pool had taken the job");
+    return link_expect(reply);
+}
+
+int verb_run(const invocation *command) {
+    static daemon_link jobd;
+    failure_status = EXIT_NO_STATUS;
+    job_spec spec;
+    read_job(command, &spec);
+    spec.output_limit = value_or(spec.output_limit, UNBOUNDED);
+    json_t *request = submit_request(&spec);
+    json_object_set_new(request, "hold", json_true());
+    catch_interruptions();
+    link_send(&jobd, request);
+    json_t *reply = await_admission(&jobd);
+    int64_t id = integer_at(reply, "id");
+    int status;
+    if (has_outcome(reply, "callerRuns")) {
+        status = caller_runs(&spec);
+    } else {
+        request = json_pack("{sssIsb}", "op", "wait", "id", (json_int_t)id, "hold", true);
+        link_add_caller(request);
+        link_send(&jobd, request);
+        output_stream from_start = {.job = id, .attempt = 1, .follows = true, .goes_on_to_later_attempts = true};
+        json_t *ended = link_expect(follow(from_start, &jobd));
+        status = job_status_conclude(json_object_get(ended, "job"));
+        json_decref(ended);
+    }
+    if (!spec.input.data)
+        warn_of_unread_input();
+    json_decref(reply);
+    fields_free(JOB_FIELDS, &spec);
+    return status;
+}
+
+int verb_logs(const invocation *command) {
+    static daemon_link jobd;
+    require_words(command, 1, 1);
+    int64_t id = parse_job_id(command, command->words[0]);
+    int64_t attempt = option_number(command, "attempt", FIELD_INTEGER);
+    if (option_is_on(command, "follow") || strcmp(command->verb->name, "follow") == 0)
+        follow(
+            (output_stream){
+                .job = id, .attempt = attempt, .follows = true, .goes_on_to_later_attempts = attempt == UNSET},
+            NULL);
+    else
+        output_print(&jobd, id, attempt);
+    return 0;
+}

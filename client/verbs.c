@@ -1,0 +1,111 @@
+#include "client/verbs.h"
+
+#include "proto/text.h"
+
+#define CLEAN_ENV                                                                                                      \
+    { "clean-env", NULL, "leave your environment out", 0 }
+#define OF_POOL                                                                                                        \
+    { "pool", "NAME", "only this pool's", 0 }
+#define OF_BATCH                                                                                                       \
+    { "batch", "NAME", "the jobs of this batch", 0 }
+#define OF_STATE                                                                                                       \
+    { "state", "STATE,...", "only jobs in these states", 0 }
+#define OF_NAME                                                                                                        \
+    { "name", "NAME", "only jobs with this name", 0 }
+
+static const option SUBMIT[] = {CLEAN_ENV, {0}};
+static const option BATCH[] = {
+    {"batch", "NAME", "its name, for list, wait, cancel and retry (default: a new one)", 0},
+    {"wait", NULL, "wait for the jobs, with a progress bar and a summary of failures", 0},
+    {"print", NULL, "wait, and write each job's output whole, in input order", 0},
+    {"fail-fast", NULL, "wait, and cancel the rest at the first failure", 0},
+    {"jsonl", NULL, "each line is a job as a JSON object", 0},
+    {"shell", "TEXT", "a shell command for each value; the value is quoted for you", 0},
+    {"null", NULL, "values end with a NUL, as from find -print0", '0'},
+    CLEAN_ENV,
+    {0},
+};
+static const option WAIT[] = {
+    {"all", NULL, "all your jobs that are unfinished now", 0},     OF_POOL, OF_BATCH,
+    {"timeout", "DURATION", "give up waiting after this long", 0}, {0},
+};
+static const option LOGS[] = {
+    {"follow", NULL, "go on until the job has ended", 'f'},
+    {"attempt", "N", "this attempt's output (default: the latest)", 0},
+    {0},
+};
+static const option LIST[] = {
+    OF_POOL,
+    OF_STATE,
+    OF_NAME,
+    OF_BATCH,
+    {"limit", "N", "the newest N (default: 100)", 'n'},
+    {"all", NULL, "no limit", 0},
+    {"before", "ID", "only jobs older than this one", 0},
+    {0},
+};
+static const option SHOW[] = {{"env", NULL, "add its environment", 0}, {"stdin", NULL, "add its input", 0}, {0}};
+static const option CANCEL[] = {OF_BATCH, {"all", NULL, "all your unfinished jobs", 0}, OF_POOL, {0}};
+static const option RETRY[] = {{"batch", "NAME", "the jobs of this batch that did not succeed", 0}, {0}};
+static const option CLEAN[] = {
+    OF_POOL, OF_STATE, OF_NAME, OF_BATCH, {"older-than", "DURATION", "only jobs that ended this long ago", 0}, {0},
+};
+static const option BY_POOL[] = {OF_POOL, {0}};
+static const option POOL_SHUTDOWN[] = {{"now", NULL, "also stop its running jobs and cancel the queued ones", 0}, {0}};
+static const option SHUTDOWN[] = {{"now", NULL, "stop the running jobs", 0}, {0}};
+
+#define COMMAND_FORMS "[OPTIONS] 'SHELL TEXT'\n[OPTIONS] -- PROGRAM [ARGUMENT...]"
+
+const verb VERBS[] = {
+    {"submit", "add", verb_submit, COMMAND_FORMS, "Queue a job and print its id", .options = SUBMIT, true, true},
+    {"run", NULL, verb_run, COMMAND_FORMS, "Run a job, pass on its output, and exit as it did", .options = SUBMIT, true,
+     true},
+    {"batch", NULL, verb_batch,
+     "[OPTIONS] [--jsonl] [FILE]\n[OPTIONS] [-0] -- PROGRAM [ARGUMENT...] {}\n[OPTIONS] [-0] --shell 'TEXT {}'",
+     "Queue a job for each line, or for each value in place of {}, {.} or {/}", .options = BATCH, true},
+    {"wait", NULL, verb_wait, "ID...\n--all [--pool NAME]\n--batch NAME", "Wait for jobs to end", .options = WAIT},
+    {"logs", "log", verb_logs, "ID [-f] [--attempt N]", "Write a job's output", .options = LOGS},
+    {"follow", NULL, verb_logs, "ID", "The same as logs -f", .options = LOGS},
+    {"list", "status", verb_list, "[OPTIONS]", "List jobs", .options = LIST},
+    {"show", NULL, verb_show, "ID", "Show all about one job", .options = SHOW},
+    {"cancel", "kill", verb_cancel, "ID...\n--batch NAME\n--all [--pool NAME]", "Cancel jobs", .options = CANCEL},
+    {"retry", "restart", verb_retry, "ID...\n--batch NAME", "Run ended jobs again", .options = RETRY},
+    {"signal", NULL, verb_signal, "SIGNAL ID", "Send a signal to a running job", .options = NULL},
+    {"clean", NULL, verb_clean, "[OPTIONS]", "Remove ended jobs and their output", .options = CLEAN},
+    {"stats", NULL, verb_stats, "[--pool NAME]", "Count workers and jobs", .options = BY_POOL},
+    {"events", NULL, verb_events, "[--pool NAME]", "Print a line of JSON for each change of a job", .options = BY_POOL},
+    {"pool list", NULL, verb_pool_list, "", "List the pools", .options = NULL},
+    {"pool show", NULL, verb_pool_show, "[POOL]", "Show a pool's counts and settings", .options = NULL},
+    {"pool set", NULL, verb_pool_set, "[POOL] KEY=VALUE...", "Change a pool's settings, or make a pool",
+     .options = NULL},
+    {"pool reset", NULL, verb_pool_control, "[POOL]", "Undo what pool set changed", .options = NULL},
+    {"pool pause", NULL, verb_pool_control, "[POOL]", "Start no more of its jobs", .options = NULL},
+    {"pool resume", NULL, verb_pool_control, "[POOL]", "End a pause", .options = NULL},
+    {"pool prestart", NULL, verb_pool_control, "[POOL]", "Start its core workers now", .options = NULL},
+    {"pool shutdown", NULL, verb_pool_control, "[POOL] [--now]", "Refuse new jobs, and finish the queue",
+     .options = POOL_SHUTDOWN},
+    {"pool start", NULL, verb_pool_control, "[POOL]", "Open a pool that was shut down", .options = NULL},
+    {"pool delete", NULL, verb_pool_control, "POOL", "Remove a pool that has no unfinished jobs", .options = NULL},
+    {"reload", NULL, verb_reload, "", "Have the daemon read its config file again", .options = NULL},
+    {"shutdown", NULL, verb_shutdown, "[--now]", "Stop the daemon once its running jobs have ended",
+     .options = SHUTDOWN},
+    {"backup", NULL, verb_backup, "FILE", "Copy the daemon's database", .options = NULL},
+    {0},
+};
+
+const verb *verbs_find(invocation *command, char ***arguments) {
+    char name[80];
+    command->typed_name = *(*arguments)++;
+    bool is_for_pools = strcmp(command->typed_name, "pool") == 0;
+    if (is_for_pools && !*(*arguments = options_parse(command, *arguments)))
+        return NULL;
+    snprintf(name, sizeof name, "%s%s", is_for_pools ? "pool " : "",
+             is_for_pools ? *(*arguments)++ : command->typed_name);
+    for (const verb *each = VERBS; each->name; each++)
+        if (strcmp(each->name, name) == 0 || (each->alias && strcmp(each->alias, name) == 0))
+            return each;
+    text_suggestion suggestion = {.word = name};
+    for (const verb *each = VERBS; each->name; each++)
+        text_suggest(&suggestion, each->name);
+    usage_error(command, "unknown verb \"%s\"; the nearest is \"%s\"", name, suggestion.nearest);
+}

@@ -1,0 +1,30 @@
+/* jobctl's verbs: one table for dispatch and help. Each handler returns the exit status. */
+#pragma once
+
+#include "client/options.h"
+
+extern const verb VERBS[];
+
+/* Takes one or two words from `*arguments`. NULL for "pool" alone. */
+const verb *verbs_find(invocation *command, char ***arguments);
+
+int verb_submit(const invocation *command);
+int verb_run(const invocation *command);
+int verb_batch(const invocation *command);
+int verb_wait(const invocation *command);
+int verb_logs(const invocation *command);
+int verb_list(const invocation *command);
+int verb_show(const invocation *command);
+int verb_cancel(const invocation *command);
+int verb_retry(const invocation *command);
+int verb_signal(const invocation *command);
+int verb_clean(const invocation *command);
+int verb_stats(const invocation *command);
+int verb_events(const invocation *command);
+int verb_pool_list(const invocation *command);
+int verb_pool_show(const invocation *command);
+int verb_pool_set(const invocation *command);
+int verb_pool_control(const invocation *command);
+int verb_reload(const invocation *command);
+int verb_shutdown(const invocation *command);
+int verb_backup(const invocation *command);
