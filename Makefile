@@ -67,7 +67,7 @@ $(OUT)/disk-shim.so: tests/tools/disk_shim.c
 $(OUT)/bench-%: $(OUT)/obj/tests/bench/%.o
 	$(LINK) $^ $(DAEMON_LINK) -o $@
 
-$(OUT)/fuzz-%: $(call objects,tests/fuzz/%.c $(DAEMON_SOURCES) $(CLIENT_SOURCES) $(COMMON_SOURCES))
+$(OUT)/fuzz-%: $(call objects,tests/fuzz/%.c daemon/runner/launch.c $(DAEMON_SOURCES) $(CLIENT_SOURCES) $(COMMON_SOURCES))
 	$(LINK) -fsanitize=fuzzer $^ $(DAEMON_LINK) -o $@
 
 -include $(wildcard $(OUT)/obj/*/*.d $(OUT)/obj/*/*/*.d)

@@ -207,7 +207,6 @@ void *attempts_on_assigned(void *owner, task given) {
         self = create(home, task_id(given), self);
     set_phase(self, PHASE_ASSIGNED);
     self->references++;
-    self->assigned_at_us = clock_steady_us();
     if (!self->is_adopted)
         self->started_at = clock_wall_ms();
     if (self->is_granted && !claim_ahead_runs_low(home))
@@ -221,7 +220,7 @@ void *attempts_on_assigned(void *owner, task given) {
 void attempts_on_finished(void *owner, void *work, task_outcome outcome, bool busy) {
     attempt *self = work;
     pthread_mutex_lock(&lock);
-    claim_ahead_note_duration(owner, outcome == TASK_COMPLETED ? clock_steady_us() - self->assigned_at_us : INT32_MAX);
+    claim_ahead_note_duration(owner, outcome == TASK_COMPLETED ? clock_steady_us() - self->began_at_us : INT32_MAX);
     if (self->phase == PHASE_ASSIGNED) {
         set_phase(self, outcome == TASK_COMPLETED ? PHASE_ENDED : PHASE_RELEASED);
         /* The next task's claim decides whether a commit is needed now. */
@@ -240,6 +239,7 @@ bool attempt_await_claim(attempt *self) {
     while (!self->is_granted && self->phase == PHASE_ASSIGNED)
         pthread_cond_wait(&self->changed, &lock);
     bool may_start = self->phase == PHASE_ASSIGNED;
+    self->began_at_us = clock_steady_us();
     pthread_mutex_unlock(&lock);
     return may_start;
 }

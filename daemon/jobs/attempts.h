@@ -52,7 +52,7 @@ typedef struct attempt {
     int pending_signal;
     int control_fd;
     int64_t claimed_at_us;
-    int64_t assigned_at_us;
+    int64_t began_at_us;
     int64_t started_at;
     int64_t output_length[STREAM_COUNT];
     hook *after_hook;

@@ -1,0 +1,239 @@
+"""make bench: jobd beside its peers, in one run. `make bench ONLY="latency scale"` runs some of the groups."""
+
+import fcntl
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from bench.rig import Rig, interleave, milliseconds, ratios  # noqa: E402
+from harness import Daemon, children_of, proc_kib, until  # noqa: E402
+
+JOBS = 2000
+MILLION = 1000000
+
+
+@contextmanager
+def task_spooler(rig: Rig) -> Iterator[str]:
+    rig.environment["TS_SOCKET"] = str(rig.folder / "tsp")
+    rig.shell("tsp -S 2")
+    try:
+        yield str(shutil.which("tsp"))
+    finally:
+        rig.shell("tsp -K")
+
+
+def run_batch(rig: Rig, daemon: Daemon, lines: Path, *form: str) -> float:
+    before = daemon.stats()["completedTaskCount"]
+    took = rig.time(rig.ctl(daemon, "batch", "--wait", *form), lines)
+    assert daemon.stats()["completedTaskCount"] - before == JOBS
+    return took
+
+
+def check_that_jobs_run(rig: Rig, daemon: Daemon, values: Path) -> None:
+    """The timed jobs do nothing, and show only by their exit status. These leave a mark, by the same path."""
+    marks = rig.folder / "marks"
+    run_batch(rig, daemon, values, "--shell", f"echo {{}} >>{marks}")
+    assert sorted(marks.read_text().split()) == sorted(values.read_text().split())
+
+
+def throughput(rig: Rig) -> None:
+    values, commands = rig.lines("values", "{}", JOBS), rig.lines("commands", "/bin/true {}", JOBS)
+    slow_disk = {"LD_PRELOAD": str(rig.programs / "disk-shim.so"), "JOBD_SHIM_SYNC_DELAY_US": "5000"}
+    with rig.daemon() as daemon, rig.daemon(**slow_disk) as slowed:
+        check_that_jobs_run(rig, daemon, values)
+        times = interleave(
+            7,
+            {
+                "xargs": lambda: rig.time(["/usr/bin/xargs", "-P2", "-n1", "/bin/true"], values),
+                "jobd": lambda: run_batch(rig, daemon, values, "--", "/bin/true"),
+                "limit": lambda: rig.time([str(rig.programs / "bench-spawn"), str(JOBS), "/bin/true", "1"]),
+                "xargs sh": lambda: rig.time(["/usr/bin/xargs", "-P2", "-n1", "-d\\n", "/bin/sh", "-c"], commands),
+                "jobd sh": lambda: run_batch(rig, daemon, commands),
+                "slow sh": lambda: run_batch(rig, slowed, commands),
+                "slow": lambda: run_batch(rig, slowed, values, "--", "/bin/true"),
+            },
+        )
+    for measure, ours, theirs, must in [
+        ("2,000 of /bin/true, rate against xargs", "jobd", "xargs", ">= 1.1"),
+        ("  against the limit", "jobd", "limit", ""),
+        ("  with 5 ms syncs, against without", "slow", "jobd", ">= 0.7"),
+        ("2,000 shell commands, rate against xargs with sh -c", "jobd sh", "xargs sh", ">= 1.1"),
+        ("  with 5 ms syncs, against without", "slow sh", "jobd sh", ">= 0.7"),
+    ]:
+        rig.report(measure, ratios(times[theirs], times[ours]), "x", must, milliseconds(times[ours], times[theirs]))
+
+
+def peers(rig: Rig) -> None:
+    count = 500  # task-spooler blocks near a thousand
+    values = rig.lines("values", "{}", count)
+    each = f"while read -r value; do %s /bin/true $value; done <{values}"
+
+    def spooled() -> float:
+        took = rig.shell(f"{each % 'tsp'}; tsp -w")
+        until(lambda: int(rig.output("tsp | grep -c ' finished .* 0 '")) == count)
+        rig.shell("tsp -C")
+        return took
+
+    contenders = {
+        "xargs": lambda: rig.shell(f"xargs -P2 -n1 /bin/true <{values}"),
+        "task-spooler": spooled,
+        "GNU parallel": lambda: rig.shell(f"parallel --will-cite -j2 /bin/true <{values}"),
+    }
+    has_pueue = shutil.which("pueue") and shutil.which("pueued")
+    if has_pueue:
+        rig.shell("pueued -d && until pueue parallel 2 2>/dev/null; do sleep 0.1; done")
+        done = f'[ "$(pueue status | grep -c Success)" = {count} ] && pueue clean'
+        contenders["pueue"] = lambda: rig.shell(f"{each % 'pueue add --'}; pueue wait -q && {done}")
+    try:
+        with task_spooler(rig):
+            times = interleave(3, contenders)
+    finally:
+        if has_pueue:
+            rig.shell("pueue shutdown")
+    for name in list(contenders)[1:]:
+        rig.report(f"{name}: 500 of /bin/true, rate against xargs", ratios(times["xargs"], times[name]))
+
+
+def in_blocks(times: list[float], size: int = 40) -> list[float]:
+    return [statistics.median(times[start : start + size]) for start in range(0, len(times), size)]
+
+
+def latency(rig: Rig) -> None:
+    stamps = rig.folder / "stamps"
+    os.mkfifo(stamps)
+
+    def submit(command: list[str], settle: Callable[[], object], until_start: bool) -> float:
+        with open(os.open(stamps, os.O_RDWR)) as reader:
+            took = rig.time([*command, str(rig.programs / "bench-stamp"), str(stamps)])
+            took_to_start = float(reader.readline()) - rig.started
+        settle()
+        time.sleep(0.003)  # so that neither finds the other still at work
+        return took_to_start if until_start else took
+
+    with rig.daemon() as daemon, task_spooler(rig) as tsp:
+        for measure, until_start, must in [
+            ("One submit, time against tsp", False, "<= 1.15"),
+            ("From the submit's start to the job's, time against tsp", True, "<= 1.0"),
+        ]:
+            ours = partial(submit, rig.ctl(daemon, "submit", "--"), partial(rig.time, rig.ctl(daemon, "wait", "--all")), until_start)
+            theirs = partial(submit, [tsp], partial(rig.time, [tsp, "-w"]), until_start)
+            times = interleave(280, {"jobd": ours, "tsp": theirs})
+            detail = milliseconds(times["jobd"], times["tsp"])
+            rig.report(measure, ratios(in_blocks(times["jobd"]), in_blocks(times["tsp"])), "x", must, detail)
+
+
+def capture(rig: Rig) -> None:
+    producer, copy = "dd if=/dev/zero bs=64K count=16384 status=none", rig.folder / "copy"
+
+    def with_cat() -> float:
+        took = rig.shell(f"{producer} | cat >{copy}")
+        assert copy.stat().st_size == 1 << 30
+        copy.unlink()
+        return took
+
+    def with_jobd(daemon: Daemon) -> float:
+        started = time.monotonic()
+        job = daemon.wait(daemon.submit(producer))
+        took = time.monotonic() - started
+        assert job["stdoutBytes"] == 1 << 30 and not job["outputTruncated"]
+        daemon.call("clean")
+        until(lambda: not os.listdir(daemon.state / "output"))
+        return took
+
+    with rig.daemon() as daemon:
+        times = interleave(5, {"cat": with_cat, "jobd": partial(with_jobd, daemon)})
+    detail = milliseconds(times["jobd"], times["cat"])
+    rig.report("Capturing 1 GiB, rate against cat", ratios(times["cat"], times["jobd"]), "x", ">= 0.7", detail)
+
+
+def compare_with_empty(rig: Rig, full: Daemon, what: str) -> None:
+    with rig.daemon() as empty:
+        empty.call("pool.pause")
+        for words in ["submit", "true"], ["stats"], ["list"]:
+            # By the time of `list` the small daemon has a page of jobs too, so both print the same.
+            times = interleave(200, {name: partial(rig.time, rig.ctl(each, *words)) for name, each in [("full", full), ("empty", empty)]})
+            values = ratios(in_blocks(times["full"]), in_blocks(times["empty"]))
+            rig.report(f"  {words[0]} with a million {what}, against few", values, "x", "<= 2", milliseconds(times["full"], times["empty"]))
+
+
+def scale(rig: Rig) -> None:
+    million, tenth = rig.lines("million", "true {}", MILLION), rig.lines("tenth", "true {}", MILLION // 10)
+    rows: dict[str, list[float]] = {name: [] for name in ["bare", "queue", "first", "last", "memory", "restart"]}
+    for is_last in False, False, True:
+        with rig.daemon() as daemon:
+            rows["bare"].append(rig.time([str(rig.programs / "bench-inserts"), str(daemon.folder / "bare"), str(MILLION)]))
+            daemon.call("pool.pause")
+            rows["queue"].append(rig.time(rig.ctl(daemon, "batch"), million))
+            assert daemon.stats()["queueSize"] == MILLION
+            rows["memory"].append(proc_kib(daemon.pid, "VmRSS") / 1000)
+            daemon.kill()
+            started = time.monotonic()
+            assert daemon.start().stats()["queueSize"] == MILLION
+            rows["restart"].append(time.monotonic() - started)
+            rows["last"].append(rig.time(rig.ctl(daemon, "batch"), tenth))
+            with rig.daemon() as small:
+                small.call("pool.pause")
+                rows["first"].append([rig.time(rig.ctl(small, "batch"), tenth) for _ in range(2)][1])
+            if is_last:
+                report_scale(rig, rows)
+                compare_with_empty(rig, daemon, "queued")
+                daemon.config.write_text("[daemon]\nhistoryJobs = unbounded\n")
+                daemon.call("reload")
+                rig.time(rig.ctl(daemon, "cancel", "--all"))
+                compare_with_empty(rig, daemon, "ended")
+
+
+def report_scale(rig: Rig, rows: dict[str, list[float]]) -> None:
+    queueing = ratios(rows["bare"], rows["queue"])
+    rig.report("Queueing a million, rate against bare inserts", queueing, "x", ">= 0.3", milliseconds(rows["queue"], rows["bare"]))
+    rig.report("  cost of a job at a million, against at 100,000", ratios(rows["last"], rows["first"]), "x", "<= 1.5")
+    rig.report("  resident memory", rows["memory"], " MB", "<= 100")
+    restart = ratios(rows["restart"], rows["queue"])
+    rig.report("  restart to first answer, against the time to queue", restart, "x", "<= 0.2", milliseconds(rows["restart"]))
+
+
+def context_switches(pids: list[int]) -> int:
+    tasks = [task for pid in pids for task in os.listdir(f"/proc/{pid}/task")]
+    return sum(proc_kib(int(task), f"{kind}voluntary_ctxt_switches") for task in tasks for kind in ("", "non"))
+
+
+def memory(rig: Rig) -> None:
+    with rig.daemon() as daemon:
+        rig.time(rig.ctl(daemon, "batch", "--print"), rig.lines("few", "echo {}", 20))
+        time.sleep(1)
+        ours = [daemon.pid, *children_of(daemon.pid)]
+        before = context_switches(ours)
+        time.sleep(10)
+        rig.report("Idle: resident memory", [proc_kib(daemon.pid, "VmRSS") / 1000], " MB", "<= 10")
+        rig.report("  wake-ups in 10 s", [context_switches(ours) - before], "", "<= 0")
+
+    with rig.daemon("[pool default]\ntype = cached\n") as daemon, (rig.folder / "gate").open("w") as gate:
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        before = proc_kib(daemon.pid, "Pss", "smaps_rollup")
+        jobs = daemon.batch([f"echo >>started; exec flock -s {gate.name} true"] * 1000)
+        until(lambda: (daemon.folder / "started").exists() and (daemon.folder / "started").stat().st_size == 1000)
+        total = sum(proc_kib(pid, "Pss", "smaps_rollup") for pid in [daemon.pid, *children_of(daemon.pid)])
+        rig.report("1,000 running at once: proportional memory per job", [(total - before) / 1000], " KB", "<= 500")
+        gate.close()
+        assert daemon.call("wait", ids=jobs)["counts"]["succeeded"] == 1000
+
+
+GROUPS = [throughput, peers, latency, capture, scale, memory]
+
+if __name__ == "__main__":
+    # Not under /tmp, which may be in memory, where a sync costs nothing.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        bench = Rig(Path(sys.argv[1]).resolve(), Path(scratch))
+        for group in GROUPS:
+            if group.__name__ in sys.argv[2:] or not sys.argv[2:]:
+                group(bench)
+    sys.exit(f"Missed: {'; '.join(bench.missed)}" if bench.missed else 0)

@@ -1,0 +1,200 @@
+"""Moves a failure through every step from submit to recorded result, and checks the promise against the jobs' own marks."""
+
+import re
+import select
+import shutil
+import signal
+import threading
+from collections import Counter
+
+import pytest
+from harness import UNFINISHED, kill, process_fields, until
+from support import Gate, await_lines, lines_of, shim
+
+POINTS = """submit-written submit-committed claim-written claim-committed claimed-ahead request-sent runner-read-request
+runner-recorded-start runner-forked runner-saw-exit runner-recorded-finish result-received result-written retry-written
+dependent-released result-committed""".split()
+FAILURES = ["daemon", "runner", "both", "reboot"]
+MARK = "echo $JOBD_JOB_ID.$JOBD_ATTEMPT >>marks"
+SHORT_JOBS = 40
+
+# Each job's fields, and what its attempts give if nothing goes wrong. Ids count from 1.
+WORK = [
+    ({"command": f"{MARK}; echo out; exit 3"}, [("failed", 3)]),
+    ({"command": f"{MARK}; [ $JOBD_ATTEMPT = 2 ]", "retries": 1, "retryDelay": "5ms"}, [("failed", 1), ("succeeded", 0)]),
+    ({"command": MARK, "after": [2]}, [("succeeded", 0)]),
+    ({"command": f"{MARK}; exec sleep 100", "timeout": "300ms"}, [("timedOut", None)]),
+    *[({"command": f"{MARK}; exit {n}"}, [("failed" if n else "succeeded", n)]) for n in [0, 0, 0, 7] * (SHORT_JOBS // 4)],
+]
+
+
+def cut_the_power(daemon, disk, keeps_journals):
+    """Leaves only what was synced. Unsynced journals may or may not have reached the disk."""
+    daemon.kill()
+    daemon.kill_runners_and_jobs()
+    for path in daemon.state.glob("jobd.db*"):
+        if (disk / "synced" / path.name).exists():
+            shutil.copy(disk / "synced" / path.name, path)
+        elif path.name != "jobd.db":
+            path.unlink()
+    for path in [*daemon.state.rglob("*.out"), *([] if keeps_journals else daemon.state.rglob("*.journal"))]:
+        path.write_bytes(b"")
+    return daemon.start(JOBD_TEST_BOOT_ID="another boot")
+
+
+def inflict(daemon, failure, frozen, disk, point):
+    if failure == "reboot":
+        cut_the_power(daemon, disk, keeps_journals=POINTS.index(point) % 2)
+        return
+    if failure != "runner":
+        daemon.kill()
+    if failure != "daemon":
+        for runner in daemon.runners():
+            kill(runner)
+    # A frozen runner wakes while the next daemon is finding out about it.
+    thaw = threading.Timer(0.1, kill, [frozen, signal.SIGCONT])
+    thaw.start()
+    if failure != "runner":
+        daemon.start()
+    thaw.join()
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize("point", POINTS)
+def test_the_promise_holds(idle, point, failure):
+    disk, variables = shim(idle)
+    (disk / "synced").mkdir()
+    jobd = idle.start("[pool default]\nsize = 2\n", JOBD_CRASH_AT=point, **variables)
+    armed = jobd.state / "crash.armed"
+    armed.touch()
+    request = {"op": "batch", "token": "t", "defaults": {"cwd": str(jobd.folder)}, "jobs": [job for job, _ in WORK]}
+    with jobd.connect() as client:
+        client.send(request)
+        # On a busy machine it may take more than one round for jobs to count as short.
+        while point == "claimed-ahead" and armed.exists():
+            with jobd.connect() as extra:
+                extra.send({"op": "batch", "jobs": [{"argv": ["true"]}] * 50}, {"op": "wait", "id": len(WORK)})
+                until(lambda: not armed.exists() or select.select([extra.socket], [], [], 0)[0])
+        until(lambda: not armed.exists())
+        frozen = int(next(jobd.state.glob("crash.*")).suffix[1:])
+        until(lambda: process_fields(frozen)[0] == "T")
+        acknowledged = select.select([client.socket], [], [], 0)[0] and client.receive()["ids"]
+        inflict(jobd, failure, frozen, disk, point)
+
+    ids = list(range(1, len(WORK) + 1))
+    if acknowledged:
+        assert acknowledged == ids and jobd.ids()[: len(ids)] == ids, "an acknowledged job was lost"
+    assert jobd.call(**request)["ids"] == ids
+    jobd.call("wait", ids=ids)
+    marks = Counter(lines_of(jobd.folder / "marks"))
+    assert set(marks.values()) == {1}, "an attempt started twice"
+    for job_id, (_, expected) in zip(ids, WORK):
+        job = jobd.get(job_id)
+        assert job["state"] not in UNFINISHED
+        seen = [(attempt["state"], attempt["exitCode"]) for attempt in job["attempts"]]
+        if job["state"] == "skipped":
+            assert jobd.get(2)["state"] == "interrupted" and not seen
+        else:
+            assert len(seen) == len(expected)
+        for number, (got, wanted) in enumerate(zip(seen, expected), 1):
+            had_mark = marks.pop(f"{job_id}.{number}", 0)
+            if got == ("interrupted", None):
+                assert failure != "daemon", "the daemon's death alone loses no result"
+            else:
+                assert got == wanted and (had_mark or got[0] == "timedOut"), "a result was guessed"
+    assert not marks, "an attempt ran that the daemon does not know of"
+
+
+def test_every_crash_point_in_the_programs_is_covered(idle):
+    programs = (idle.programs / "jobd").read_bytes() + (idle.programs / "jobd-runner").read_bytes()
+    pattern = rb"(?<=\0)(?:submit|claim|claimed|request|runner|result|retry|dependent)-[a-z-]+(?=\0)"
+    assert {name.decode() for name in re.findall(pattern, programs)} == set(POINTS)
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"op": "submit", "command": "true", "pool": "paused"},
+        {"op": "cancel", "id": 1},
+        {"op": "pool.set", "pool": "paused", "settings": {"size": 9}},
+    ],
+    ids=lambda request: request["op"],
+)
+def test_no_reply_comes_before_its_sync(idle, request_):
+    disk, variables = shim(idle)
+    jobd = idle.start("[pool paused]\n", **variables)
+    jobd.call("pool.pause", pool="paused")
+    jobd.submit("true", pool="paused")
+    (disk / "hold").touch()
+    with jobd.connect() as client:
+        client.send(request_)
+        until(lambda: (disk / "holding").exists() or select.select([client.socket], [], [], 0)[0])
+        # Each answer takes a turn of the event loop, in which a reply that was ready would have been sent.
+        for _ in range(3):
+            jobd.call("stats")
+        replied = select.select([client.socket], [], [], 0)[0]
+        (disk / "hold").unlink()
+        assert not replied
+        assert client.receive()["ok"]
+
+
+def test_no_job_starts_before_its_claim_is_synced(idle):
+    disk, variables = shim(idle)
+    jobd = idle.start("[pool default]\nsize = 1\n", JOBD_CRASH_AT="request-sent", **variables)
+    jobd.wait(jobd.submit("true"))
+    (jobd.state / "crash.armed").touch()
+    (disk / "hold").touch()
+    with jobd.connect() as client:
+        client.send({"op": "submit", "command": "true"})
+        until(lambda: (disk / "holding").exists() or not (jobd.state / "crash.armed").exists())
+        workers = [task for task in (jobd.folder / f"/proc/{jobd.pid}/task").iterdir() if (task / "comm").read_text() == "default\n"]
+        until(lambda: process_fields(int(workers[0].name))[0] in "ST")
+        assert (jobd.state / "crash.armed").exists()
+        (jobd.state / "crash.armed").unlink()
+        (disk / "hold").unlink()
+        assert jobd.wait(client.receive()["id"])["state"] == "succeeded"
+
+
+def queue_behind_a_long_job(daemon, gate):
+    """Many short jobs, so that the pool claims ahead; a long one; then five more. Returns those five."""
+    daemon.call("pool.pause")
+    jobs = daemon.batch(["true"] * 60 + [f"echo long >>marks; {gate.command}"] + ["echo $JOBD_JOB_ID >>marks"] * 5)
+    daemon.call("pool.resume")
+    await_lines(daemon.folder / "marks", 1)
+    return jobs[-5:]
+
+
+def test_jobs_behind_a_long_one_are_still_queued_after_a_power_cut(idle):
+    disk, variables = shim(idle)
+    (disk / "synced").mkdir()
+    jobd = idle.start("[pool default]\nsize = 1\n", **variables)
+    gate = Gate(jobd)
+    behind = queue_behind_a_long_job(jobd, gate)
+    jobd.wait(jobd.submit("sleep 1", pool=jobd.set_pool("other") or "other"))  # the long one must be long
+    cut_the_power(jobd, disk, keeps_journals=False)
+    assert jobd.get(behind[0] - 1)["state"] == "interrupted"
+    assert jobd.call("wait", ids=behind)["counts"]["succeeded"] == 5
+
+
+@pytest.mark.parametrize("overtaker", ["cancel", "pause", "priority"])
+def test_jobs_that_were_claimed_ahead_can_be_overtaken(idle, overtaker):
+    """With 100 ms syncs, claims last a second: long enough to act while the five still hold theirs."""
+    _, variables = shim(idle)
+    jobd = idle.start("[pool default]\nsize = 1\n", JOBD_SHIM_SYNC_DELAY_US="100000", **variables)
+    gate = Gate(jobd)
+    behind = queue_behind_a_long_job(jobd, gate)
+    expected = [str(job) for job in behind]
+    if overtaker == "cancel":
+        assert jobd.call("cancel", id=behind[0])["job"]["state"] == "cancelled"
+        del expected[0]
+    elif overtaker == "priority":
+        expected.insert(0, str(jobd.submit("echo $JOBD_JOB_ID >>marks", priority=1)))
+    else:
+        jobd.call("pool.pause")
+    gate.open()
+    if overtaker == "pause":
+        jobd.wait(behind[0] - 1)
+        assert jobd.states(*behind) == ["queued"] * 5 and lines_of(jobd.folder / "marks") == ["long"]
+        jobd.call("pool.resume")
+    jobd.call("wait", ids=behind)
+    assert lines_of(jobd.folder / "marks") == ["long", *expected]

@@ -1,0 +1,17 @@
+/* Each file adds its tests to the one suite. */
+#pragma once
+
+#include <check.h>
+#include <stdlib.h>
+
+void add_config_tests(TCase *tests);
+void add_executor_tests(TCase *tests);
+void add_journal_tests(TCase *tests);
+void add_proto_tests(TCase *tests);
+void add_task_queue_tests(TCase *tests);
+void add_template_tests(TCase *tests);
+
+/* For seeded tests: a number below `bound`. */
+static inline int draw(unsigned *seed, int bound) {
+    return rand_r(seed) % bound;
+}

@@ -1,0 +1,69 @@
+#include "client/template.h"
+#include "proto/memory.h"
+#include "tests/unit/suites.h"
+
+static const struct {
+    const char *text;
+    bool is_safe;
+} SHELL_TEXTS[] = {
+    {"gzip <{} >{.}.gz", true},
+    {"echo \"a\" 'b' {} \"c\"", true},
+    {"echo it\\'s {}", true},
+    {"echo $(basename {}) ${HOME} $((1 + 2)) {/}", true},
+    {"# it's a note\n(cat {})", true},
+    {"echo a#b {}", true},
+    {"wc -l", true},
+    {"echo \"{}\"", false},
+    {"echo '{}'", false},
+    {"echo \"a\\\" {}\"", false},
+    {"echo \"$(basename {})\"", false},
+    {"echo `cat {}`", false},
+    {"echo \\{}", false},
+    {"echo ${}", false},
+    {"echo ${x:-{}}", false},
+    {"echo $(({} + 1))", false},
+    {"echo $'a\\' {} '", false},
+    {"cat <<E\n{}\nE", false},
+    {"true # {}", false},
+    {"true # note", false},
+    {"echo 'open", false},
+    {"true;", false},
+};
+
+START_TEST(a_placeholder_is_allowed_only_where_quoting_protects_it) {
+    buffer template = {0};
+    problem why;
+    ck_assert_msg(template_from_shell_text(SHELL_TEXTS[_i].text, &template, &why) == SHELL_TEXTS[_i].is_safe, "%s", SHELL_TEXTS[_i].text);
+    buffer_free(&template);
+}
+END_TEST
+
+static const struct {
+    char *words[7];
+    bool is_safe;
+} COMMANDS[] = {
+    {{"sh", "-c", "cat \"$1\"", "sh", "{}"}, true},
+    {{"sh", "script", "-c", "{}"}, true},
+    {{"sh", "{}"}, true},
+    {{"grep", "-c", "{}"}, true},
+    {{"sh", "-c", "cat {}"}, false},
+    {{"sh", "-c"}, false},
+    {{"/bin/bash", "-o", "pipefail", "-ec", "cat {.}"}, false},
+    {{"nice", "bash", "-c", "--", "cat {}"}, false},
+};
+
+START_TEST(a_placeholder_in_a_shells_script_is_refused) {
+    size_t count = 0;
+    while (COMMANDS[_i].words[count])
+        count++;
+    buffer template = {0};
+    problem why;
+    ck_assert(template_from_words(COMMANDS[_i].words, count, &template, &why) == COMMANDS[_i].is_safe);
+    buffer_free(&template);
+}
+END_TEST
+
+void add_template_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_placeholder_is_allowed_only_where_quoting_protects_it, 0, COUNT_OF(SHELL_TEXTS));
+    tcase_add_loop_test(tests, a_placeholder_in_a_shells_script_is_refused, 0, COUNT_OF(COMMANDS));
+}
