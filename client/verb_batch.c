@@ -17,6 +17,7 @@ enum {
     FIRST_PART_JOBS = 256, /* few, so that work begins while the rest is stored */
     PART_JOBS = 5000,
     PART_BYTES = 512 * KIB,
+    PART_PARENTS = 30000,
     PARTS_IN_FLIGHT = 2,
 };
 #define LARGEST_INPUT GIB
@@ -27,6 +28,7 @@ typedef struct {
     batch_jobs jobs;
     buffer name;
     buffer head; /* a request's members, up to the token */
+    size_t most_in_part;
     size_t *part_ends;
     size_t part_count;
     int64_t *ids; /* of the jobs that were accepted, in input order */
@@ -94,6 +96,7 @@ static void read_jobs(batch *self, const invocation *command, bool waits) {
         die("%s: %s; nothing was submitted", self->source, why.message);
     if ((defaults.key.data || defaults.unique.data) && self->jobs.count > 1)
         usage_error(command, "--key and --unique would make all lines one job; with --jsonl each can have its own");
+    self->most_in_part = PART_PARENTS / (1 + defaults.after.size / sizeof(int64_t));
     describe_defaults(self, command, &defaults, waits);
     buffer_free(&input);
     buffer_free(&template);
@@ -106,7 +109,7 @@ static size_t start_of(const batch *self, size_t job) {
 
 static void split_into_parts(batch *self) {
     for (size_t first = 0, end; first < self->jobs.count; first = end) {
-        size_t limit = MIN(self->jobs.count, first + (first ? PART_JOBS : FIRST_PART_JOBS));
+        size_t limit = MIN(self->jobs.count, first + MIN(self->most_in_part, first ? PART_JOBS : FIRST_PART_JOBS));
         for (end = first + 1; end < limit && start_of(self, end + 1) - start_of(self, first) <= PART_BYTES;)
             end++;
         if (self->head.size + start_of(self, end) - start_of(self, first) + 100 > LONGEST_REQUEST)

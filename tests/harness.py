@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 Json = dict[str, Any]
-PATIENCE = 60.0
+PATIENCE = float(os.environ.get("TEST_PATIENCE", 60))
 UNFINISHED = ("waiting", "queued", "running")
 
 

@@ -155,14 +155,14 @@ static void finish_task(executor *self, worker *me, task_outcome outcome) {
     self->stats.completed_count += outcome == TASK_COMPLETED;
     make_idle(self, me);
     if (outcome == TASK_RETURNED) {
-        task_queue_add(&self->queue, me->current);
         retire(self, me);
         hold_growth(self);
     }
     bool busy = me->state == WORKER_IDLE && self->queue.size && !self->pause_reasons &&
                 self->stats.pool_size <= plus_lent(self, self->settings.maximum_size);
-    if (self->callbacks->finished)
-        self->callbacks->finished(self->owner, me->work, outcome, busy);
+    bool is_wanted = !self->callbacks->finished || self->callbacks->finished(self->owner, me->work, outcome, busy);
+    if (outcome == TASK_RETURNED && is_wanted)
+        task_queue_add(&self->queue, me->current);
 }
 
 static void *work_until_retired(void *argument) {
@@ -306,6 +306,13 @@ bool executor_has_room(executor *self) {
     pool_load load = load_of(self);
     pthread_mutex_unlock(&self->lock);
     return admission_decide(&load) != ADMIT_FULL;
+}
+
+bool executor_is_paused(executor *self) {
+    pthread_mutex_lock(&self->lock);
+    bool is_paused = self->pause_reasons != 0;
+    pthread_mutex_unlock(&self->lock);
+    return is_paused;
 }
 
 void executor_configure(executor *self, const executor_settings *settings) {

@@ -27,10 +27,9 @@ typedef enum {
 
 typedef struct {
     /* Called with the lock held, so that the owner's view never differs from the stats. What `assigned` returns is
-     * the `work` of the calls that follow. `busy` says that the worker goes straight on to another task. Both are
-     * optional. */
+     * the `work` of the calls that follow. `busy` says that the worker goes straight on to another task. `finished` returns false for a task that the owner has withdrawn meanwhile. Both are optional. */
     void *(*assigned)(void *owner, task given);
-    void (*finished)(void *owner, void *work, task_outcome outcome, bool busy);
+    bool (*finished)(void *owner, void *work, task_outcome outcome, bool busy);
     /* Locked. Growth has been held back for lack of threads or processes: call executor_retry_growth in a while. */
     void (*starved)(void *owner);
     /* Locked. True if nothing is left to tidy; else the owner calls executor_finish_tidying. */
@@ -88,6 +87,7 @@ bool executor_remove(executor *self, task removed);
 /* The tasks that start next; none while paused. */
 size_t executor_peek(executor *self, task *out, size_t limit);
 bool executor_has_room(executor *self);
+bool executor_is_paused(executor *self);
 
 void executor_configure(executor *self, const executor_settings *settings);
 int64_t executor_prestart(executor *self);

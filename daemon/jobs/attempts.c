@@ -10,6 +10,8 @@
 #include "daemon/store/claims.h"
 #include "proto/clock.h"
 
+enum { POSTPONEMENT_MS = 500 };
+
 /* Taken inside an executor's lock, and around the store's. It also guards each pool's `lookahead`. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *latest_by_job;
@@ -40,6 +42,11 @@ static void set_phase(attempt *self, attempt_phase phase) {
 
 static attempt_phase phase_of(const attempt *self) {
     return self ? self->phase : PHASE_DROPPED;
+}
+
+/* Any other claim on the job is an earlier attempt's, whose result a full disk may still be holding up. */
+static bool owns_claim(const attempt *self) {
+    return self->is_granted || self->inherits_claim;
 }
 
 static void grant(void *subject, int64_t was_ahead) {
@@ -86,17 +93,45 @@ static void note_shown_running(void *subject, int64_t unused) {
     ((attempt *)subject)->is_shown_running = true;
 }
 
+/* Returns the phase in which it was dropped, or PHASE_DROPPED if there was nothing to drop. */
+static attempt_phase drop_unstarted(int64_t job) {
+    pthread_mutex_lock(&lock);
+    attempt *self = id_tree_find(&latest_by_job, job);
+    attempt_phase phase = phase_of(self);
+    if (phase == PHASE_ENDED || (phase == PHASE_ASSIGNED && self->is_granted))
+        phase = PHASE_DROPPED;
+    if (phase != PHASE_DROPPED) {
+        set_phase(self, PHASE_DROPPED);
+        store_wake(&self->op);
+        pthread_cond_signal(&self->changed);
+    }
+    pthread_mutex_unlock(&lock);
+    return phase;
+}
+
+/* A job that started now would lose its output. */
+static store_verdict wait_for_room(const attempt *self, const job_row *job) {
+    if (!executor_is_paused(self->pool->executor))
+        return STORE_LATER;
+    if (drop_unstarted(self->job) == PHASE_ASSIGNED)
+        executor_restore(self->pool->executor, task_of_job(job));
+    return STORE_PARKED;
+}
+
 static store_verdict store_start_of(attempt *self, attempt_phase phase, int64_t started_at) {
     watches_wake(self->job);
-    job_row job;
-    if ((self->is_granted && (phase == PHASE_AHEAD || self->is_shown_running)) || !store_job_load(self->job, &job))
+    if (self->is_granted && (phase == PHASE_AHEAD || self->is_shown_running))
         return STORE_PARKED;
+    job_row job;
+    if (!store_job_load(self->job, &job) || (job.state != JOB_QUEUED && !(job.state == JOB_RUNNING && owns_claim(self)))) {
+        drop_unstarted(self->job);
+        return STORE_PARKED;
+    }
     if (!self->is_granted) {
         if (claiming_stopped)
             return STORE_PARKED;
-        /* A job that started now would lose its output. */
         if (!store_has_room())
-            return STORE_LATER;
+            return wait_for_room(self, &job);
         claim(self, &job, phase);
     }
     if (phase == PHASE_ASSIGNED) {
@@ -139,10 +174,14 @@ static void store_end_of(attempt *self) {
 
 static void give_up_claim(const attempt *self) {
     job_row job;
-    if (!store_claim_remove(self->job) || !store_job_load(self->job, &job))
+    if (!owns_claim(self) || !store_claim_remove(self->job) || !store_job_load(self->job, &job))
         return;
     lifecycle_mark_unstarted(&job);
-    if (job.state == JOB_QUEUED && job.cancel_requested)
+    if (job.state == JOB_QUEUED && self->is_postponed) {
+        job.ready_at = clock_wall_ms() + POSTPONEMENT_MS;
+        lifecycle_advance(&job);
+    }
+    if (!job_state_has_ended(job.state) && (job.cancel_requested || (self->is_postponed && self->pool->closed)))
         lifecycle_cancel(&job);
 }
 
@@ -187,6 +226,7 @@ static attempt *create(pool *home, int64_t job, attempt *earlier) {
     }
     attempt *self = memory_zeroed(sizeof *self);
     self->job = job;
+    self->inherits_claim = earlier && earlier->phase == PHASE_DROPPED && owns_claim(earlier);
     self->pool = home;
     self->result = NO_RESULT;
     self->phase = PHASE_RELEASED;
@@ -217,21 +257,22 @@ void *attempts_on_assigned(void *owner, task given) {
     return self;
 }
 
-void attempts_on_finished(void *owner, void *work, task_outcome outcome, bool busy) {
+bool attempts_on_finished(void *owner, void *work, task_outcome outcome, bool busy) {
     attempt *self = work;
     pthread_mutex_lock(&lock);
     claim_ahead_note_duration(owner, outcome == TASK_COMPLETED ? clock_steady_us() - self->began_at_us : INT32_MAX);
-    if (self->phase == PHASE_ASSIGNED) {
-        set_phase(self, outcome == TASK_COMPLETED ? PHASE_ENDED : PHASE_RELEASED);
-        /* The next task's claim decides whether a commit is needed now. */
-        if (busy && self->result.outcome == JOB_SUCCEEDED)
-            store_wake_soon(&self->op);
-        else
-            store_wake(&self->op);
+    bool is_wanted = self->phase == PHASE_ASSIGNED;
+    if (is_wanted) {
+        set_phase(self, outcome == TASK_COMPLETED ? PHASE_ENDED : self->is_postponed ? PHASE_DROPPED : PHASE_RELEASED);
+        /* After a success, the next task's claim decides whether a commit is needed now. */
+        (busy && self->result.outcome == JOB_SUCCEEDED ? store_wake_soon : store_wake)(&self->op);
     }
+    if (!is_wanted || self->is_postponed)
+        backlog_note_free_worker(owner);
     release_reference(self);
     pthread_mutex_unlock(&lock);
     drain_look_again();
+    return is_wanted;
 }
 
 bool attempt_await_claim(attempt *self) {
@@ -256,14 +297,17 @@ static void send_control(attempt *self) {
         return;
     if (self->is_cancelled)
         wire_try_send(self->control_fd, MESSAGE_CANCEL, NULL, 0);
+    if (self->control_is_hook)
+        return;
     if (self->pending_signal)
         wire_try_send(self->control_fd, MESSAGE_SIGNAL, &(int32_t){self->pending_signal}, sizeof(int32_t));
     self->pending_signal = 0;
 }
 
-void attempt_route_control(attempt *self, int fd) {
+void attempt_route_control(attempt *self, int fd, bool is_hook) {
     pthread_mutex_lock(&lock);
     self->control_fd = fd;
+    self->control_is_hook = is_hook;
     send_control(self);
     pthread_mutex_unlock(&lock);
 }
@@ -311,16 +355,18 @@ size_t attempts_release_ahead(pool *home, int64_t made_before_us) {
     return left;
 }
 
-void attempts_withdraw(int64_t job) {
-    pthread_mutex_lock(&lock);
-    attempt *self = id_tree_find(&latest_by_job, job);
-    attempt_phase phase = phase_of(self);
-    if (phase == PHASE_AHEAD || phase == PHASE_RELEASED || (phase == PHASE_ASSIGNED && !self->is_granted)) {
-        set_phase(self, PHASE_DROPPED);
-        store_wake(&self->op);
-        pthread_cond_signal(&self->changed);
+bool attempts_withdraw(pool *home, task queued) {
+    for (;;) {
+        bool was_queued = executor_remove(home->executor, queued);
+        attempt_phase phase = drop_unstarted(task_id(queued));
+        /* Else a worker has handed it back to the queue just now. */
+        if (was_queued || phase != PHASE_RELEASED)
+            return was_queued || phase == PHASE_ASSIGNED;
     }
-    pthread_mutex_unlock(&lock);
+}
+
+void attempts_forget_dropped(int64_t job) {
+    drop_unstarted(job);
 }
 
 void attempts_cancel(int64_t job) {
@@ -353,15 +399,15 @@ int64_t attempts_follow(int64_t job, int stream) {
     return length;
 }
 
-static void add_if_assigned(const void *node, VISIT visit, void *ids) {
+static void add_if_claimed(const void *node, VISIT visit, void *ids) {
     const attempt *self = *(attempt *const *)node;
-    if ((visit == postorder || visit == leaf) && self->phase == PHASE_ASSIGNED)
+    if ((visit == postorder || visit == leaf) && self->phase == PHASE_ASSIGNED && store_claim_exists(self->job))
         id_set_add(ids, self->job);
 }
 
-void attempts_list_assigned(id_set *out) {
+void attempts_list_claimed(id_set *out) {
     pthread_mutex_lock(&lock);
-    twalk_r(latest_by_job, add_if_assigned, out);
+    twalk_r(latest_by_job, add_if_claimed, out);
     pthread_mutex_unlock(&lock);
 }
 

@@ -37,6 +37,7 @@ typedef struct attempt {
     attempt_result result;
     runner_link *runner; /* with the journal slot that is freed once the result is stored */
     size_t slot;
+    bool is_postponed; /* it cannot start just now, for a reason that other jobs do not share */
 
     /* The rest belongs to attempts.c. */
     attempt_phase phase;
@@ -44,6 +45,7 @@ typedef struct attempt {
     pthread_cond_t changed;
     int references;
     bool is_granted;
+    bool inherits_claim; /* from an attempt that never started */
     bool is_shown_running;
     bool is_recorded;
     bool is_superseded;
@@ -51,6 +53,7 @@ typedef struct attempt {
     bool is_cancelled;
     int pending_signal;
     int control_fd;
+    bool control_is_hook;
     int64_t claimed_at_us;
     int64_t began_at_us;
     int64_t started_at;
@@ -61,7 +64,7 @@ typedef struct attempt {
 
 /* The executor's callbacks. */
 void *attempts_on_assigned(void *owner, task given);
-void attempts_on_finished(void *owner, void *work, task_outcome outcome, bool busy);
+bool attempts_on_finished(void *owner, void *work, task_outcome outcome, bool busy);
 
 /* For the attempt's worker. */
 
@@ -69,8 +72,8 @@ void attempts_on_finished(void *owner, void *work, task_outcome outcome, bool bu
 bool attempt_await_claim(attempt *self);
 bool attempt_is_cancelled(attempt *self);
 
-/* Where cancels and signals go from now on, and those that came before; -1 for nowhere. */
-void attempt_route_control(attempt *self, int fd);
+/* Where cancels and signals go from now on, and those that came before; -1 for nowhere. A hook gets no signals. */
+void attempt_route_control(attempt *self, int fd, bool is_hook);
 void attempt_note_output(attempt *self, const int64_t lengths[STREAM_COUNT]);
 
 /* Ends the attempt while the worker stays busy, and waits until that is stored. Returns the afterExecute hook, if any.
@@ -84,15 +87,19 @@ void attempts_claim_ahead(pool *home, const task *next, size_t count);
 /* Gives up the pool's claims ahead that were made before this time on the steady clock. Returns how many are left. */
 size_t attempts_release_ahead(pool *home, int64_t made_before_us);
 
-/* The job is no longer to run: ends an attempt that cannot have started. */
-void attempts_withdraw(int64_t job);
+/* Takes the job out of the queue, or away from a worker that cannot have started it. False if it was in neither. */
+bool attempts_withdraw(pool *home, task queued);
+
+/* For a job that the executor has dropped from its queue by itself. */
+void attempts_forget_dropped(int64_t job);
+
 void attempts_cancel(int64_t job);
 void attempts_signal(int64_t job, int number);
 
 /* The stream's length as last reported. From now on, growth wakes the job's watches. */
 int64_t attempts_follow(int64_t job, int stream);
 
-void attempts_list_assigned(id_set *out);
+void attempts_list_claimed(id_set *out);
 void attempts_stop_claiming(void);
 
 /* Gives a worker to an attempt that an earlier daemon started. It takes over one reference to the runner. */

@@ -100,6 +100,10 @@ void backlog_refill(pool *self) {
         store_wake(&self->backlog.refill_op);
 }
 
+void backlog_note_free_worker(pool *self) {
+    store_wake(&self->backlog.refill_op);
+}
+
 bool backlog_is_ahead_of(const pool *self, const blocked_submit *request) {
     const blocked_submit *first = TAILQ_FIRST(&self->backlog.blocked);
     return self->backlog.has_jobs || (first && first != request);

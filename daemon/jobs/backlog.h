@@ -28,6 +28,9 @@ void backlog_note_time(int64_t ready_at);
 /* The pool may have room: admit waiting jobs, then let the first blocked submit try again. */
 void backlog_refill(struct pool *self);
 
+/* The same from any thread, for a worker that comes free with no result to store. */
+void backlog_note_free_worker(struct pool *self);
+
 /* Whether jobs or earlier submits are ahead of this one. */
 bool backlog_is_ahead_of(const struct pool *self, const blocked_submit *request);
 void backlog_block(struct pool *self, blocked_submit *request);

@@ -3,7 +3,7 @@
 #include "daemon/jobs/attempts.h"
 #include "daemon/jobs/hooks.h"
 #include "daemon/jobs/lifecycle.h"
-#include "daemon/jobs/waits.h"
+#include "daemon/jobs/nesting.h"
 #include "daemon/loop.h"
 
 static atomic_bool draining;
@@ -19,7 +19,7 @@ static store_verdict stop_if_drained(store_op *op) {
     int64_t active = 0;
     for (pool *each = NULL; (each = pools_next(each));)
         active += executor_snapshot(each->executor).active_count;
-    if (active <= waits_count_waiting_jobs() && !hooks_are_pending())
+    if (active <= nesting_count_stalled() && !hooks_are_pending())
         store_defer(stop_loop, NULL, NULL, 0);
     return STORE_PARKED;
 }
@@ -45,7 +45,7 @@ void drain_begin(bool stop_running_jobs) {
     pools_hold(true);
     if (stop_running_jobs) {
         id_set running = {0};
-        attempts_list_assigned(&running);
+        attempts_list_claimed(&running);
         lifecycle_cancel_set(&running, NULL);
         id_set_free(&running);
     }

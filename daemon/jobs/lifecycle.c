@@ -61,8 +61,7 @@ static void move_to(job_row *job, job_state state, int64_t waits_for) {
 }
 
 static void take_out_of_queue(void *subject, int64_t queued) {
-    executor_remove(((pool *)subject)->executor, (task)queued);
-    attempts_withdraw(task_id((task)queued));
+    attempts_withdraw(subject, (task)queued);
 }
 
 static void put_back_in_queue(void *subject, int64_t queued) {
@@ -74,7 +73,6 @@ void lifecycle_note_admitted(pool *home, const job_row *job) {
 }
 
 static void note_removed(pool *home, const job_row *job) {
-    attempts_withdraw(job->id);
     store_defer(NULL, put_back_in_queue, home, (int64_t)task_of_job(job));
     backlog_refill(home);
 }
@@ -175,21 +173,24 @@ void lifecycle_finish_attempt(job_row *job, int64_t attempt, const attempt_resul
 }
 
 void lifecycle_discard(pool *home, job_row *job) {
+    attempts_forget_dropped(job->id);
     note_removed(home, job);
     end(job, JOB_DISCARDED);
 }
 
 static void stop_attempt(void *unused, int64_t id) {
     (void)unused;
-    attempts_cancel(id);
+    job_row job;
+    if (store_job_load(id, &job) && job.cancel_requested) /* else it has ended and been retried since */
+        attempts_cancel(id);
 }
 
 void lifecycle_cancel(job_row *job) {
     pool *home = pools_find(job->pool);
-    if (job->state == JOB_WAITING) {
-        end(job, JOB_CANCELLED);
-    } else if (executor_remove(home->executor, task_of_job(job)) || !store_claim_exists(job->id)) {
+    bool was_withdrawn = job->state != JOB_WAITING && attempts_withdraw(home, task_of_job(job));
+    if (was_withdrawn)
         note_removed(home, job);
+    if (was_withdrawn || job->state == JOB_WAITING || !store_claim_exists(job->id)) {
         lifecycle_mark_unstarted(job);
         end(job, JOB_CANCELLED);
     } else if (!job->cancel_requested) {
@@ -227,14 +228,12 @@ static bool may_run_again(const job_row *job, problem *why) {
         return FAIL(why, PROBLEM_SHUTDOWN, "pool %s is shut down; `jobctl pool start %s` opens it", job->pool,
                     job->pool);
     int64_t other = job->has_after ? store_edge_find(job->id, EDGE_BROKEN) : UNSET;
+    job_row needed;
     if (other != UNSET)
-        return FAIL(why, PROBLEM_CONFLICT,
-                    "job %" PRId64 " needs job %" PRId64 ", which did not succeed; retry that one", job->id, other);
+        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " needs job %" PRId64 ", which did not succeed%s", job->id, other,
+                    store_job_load(other, &needed) ? "; retry that one" : " and is no longer kept; submit it anew");
     other = store_job_rival(job);
-    return other == UNSET || FAIL(why, PROBLEM_CONFLICT,
-                                  "job %" PRId64 " has the same unique value as job %" PRId64
-                                  ", and is unfinished; wait for it or cancel it",
-                                  other, job->id);
+    return other == UNSET || FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " now holds the key or unique value of job %" PRId64, other, job->id);
 }
 
 static void reopen(job_row *job) {

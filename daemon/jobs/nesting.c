@@ -1,25 +1,33 @@
 #include "daemon/jobs/nesting.h"
 
 #include "daemon/id_tree.h"
-#include "daemon/jobs/drain.h"
 #include "daemon/jobs/pools.h"
 #include "daemon/store/edges.h"
 
 static void *by_id;
 static LIST_HEAD(, waiting_job) newest_first = LIST_HEAD_INITIALIZER(newest_first);
-static int64_t count;
 static uint64_t searches;
 
 waiting_job *nesting_find(int64_t job) {
     return id_tree_find(&by_id, job);
 }
 
-int64_t nesting_count(void) {
+int64_t nesting_count_stalled(void) {
+    int64_t count = 0;
+    const waiting_job *waiter;
+    LIST_FOREACH (waiter, &newest_first, link) {
+        job_row job;
+        bool is_stalled = store_job_load(waiter->id, &job) && !job.cancel_requested;
+        const job_wait *wait;
+        LIST_FOREACH (wait, &waiter->waits, waiter_link)
+            is_stalled = is_stalled && store_job_load(wait->watch.job, &job) && !job_state_has_ended(job.state) &&
+                         (job.state != JOB_RUNNING || nesting_find(job.id));
+        count += is_stalled;
+    }
     return count;
 }
 
 static void count_waiter(waiting_job *waiter, int change) {
-    count += change;
     waiter->pool->waiting_workers += change;
     if (waiter->lends) {
         executor_lend(waiter->pool->executor, change);
@@ -41,7 +49,6 @@ void nesting_join(job_wait *wait) {
         id_tree_add(&by_id, waiter);
         LIST_INSERT_HEAD(&newest_first, waiter, link);
         count_waiter(waiter, 1);
-        drain_look_again();
     }
     wait->waiter = waiter;
     LIST_INSERT_HEAD(&waiter->waits, wait, waiter_link);
@@ -137,6 +144,6 @@ static store_verdict break_deadlock(store_op *op) {
 
 void nesting_look_again(void) {
     static store_op op = {.run = break_deadlock};
-    if (count)
+    if (!LIST_EMPTY(&newest_first))
         store_wake_soon(&op);
 }

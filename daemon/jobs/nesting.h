@@ -1,5 +1,5 @@
 /* Running jobs that wait for other jobs: lending their place, and finding waits that can never end.
- * Store thread, inside a transaction; for waits.c. */
+ * Store thread, inside a transaction. */
 #pragma once
 
 #include "daemon/jobs/waits.h"
@@ -19,7 +19,9 @@ void nesting_leave(job_wait *wait);
 
 /* NULL unless the job is waiting. */
 waiting_job *nesting_find(int64_t job);
-int64_t nesting_count(void);
+
+/* How many of them only another job's start could free. */
+int64_t nesting_count_stalled(void);
 
 /* Whether the job that the wait watches could only start or end after the wait has ended. */
 bool nesting_is_deadlocked(const job_wait *wait);

@@ -150,8 +150,10 @@ static bool merge_settings(pool_change *change, const pool *self, const json_t *
     if (!fields_parse(POOL_FIELDS, &change->overrides, settings, "setting", why))
         return false;
     pool_settings_expand_size(&change->overrides);
-    if (self)
-        fields_copy_missing(POOL_FIELDS, &change->overrides, &self->overrides);
+    pool_settings kept = self ? self->overrides : change->overrides;
+    if (json_is_null(json_object_get(settings, "size")))
+        kept.core_size = kept.maximum_size = UNSET;
+    fields_copy_missing(POOL_FIELDS, &change->overrides, &kept);
     for (const field *setting = POOL_FIELDS; setting->name; setting++)
         if (json_is_null(json_object_get(settings, setting->name)))
             field_parse(setting, &change->overrides, json_null(), why);

@@ -244,7 +244,7 @@ submission_status submit_jobs(submission *request, store_op *op, problem *why) {
     id_set_free(&request->displaced);
     intake self = {.request = request, .now = clock_wall_ms(), .parent = UNSET};
     job_row caller;
-    if (request->caller != UNSET && report_load_visible(request->caller, viewer_of(request), &caller, why))
+    if (request->caller != UNSET && report_load_visible(request->caller, viewer_of(request), &caller, why) && caller.state == JOB_RUNNING)
         self.parent = caller.id;
     if (!submit_check(request, why))
         return SUBMISSION_FAILED;

@@ -1,5 +1,6 @@
 #include "daemon/jobs/waits.h"
 
+#include "daemon/jobs/drain.h"
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/nesting.h"
 #include "daemon/jobs/report.h"
@@ -30,6 +31,7 @@ static wait_status keep_waiting(job_wait *self, store_op *op, int64_t unfinished
         LIST_INSERT_HEAD(&set_waits, self, set_link);
     }
     nesting_join(self);
+    drain_look_again();
     self->is_deadlocked = false;
     if (!nesting_is_deadlocked(self))
         return WAIT_PENDING;
@@ -75,10 +77,6 @@ bool waits_cover(int64_t job) {
         if (id_set_contains(wait->ids, job))
             return true;
     return watches_exist(job);
-}
-
-int64_t waits_count_waiting_jobs(void) {
-    return nesting_count();
 }
 
 void waits_note_change(const job_row *job, bool was_running) {

@@ -33,9 +33,6 @@ void waits_end(job_wait *self);
 /* Whether a wait in progress needs the job. */
 bool waits_cover(int64_t job);
 
-/* How many running jobs wait for others. */
-int64_t waits_count_waiting_jobs(void);
-
 void waits_note_change(const job_row *job, bool was_running);
 void waits_note_failure(int64_t job);
 

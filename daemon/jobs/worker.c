@@ -97,9 +97,9 @@ static void on_output(void *work, const int64_t lengths[STREAM_COUNT]) {
 /* False if the attempt did not start; errno then tells why, and is 0 if the runner was gone. */
 static bool see_through(worker *self, attempt *work) {
     journal_record record;
-    attempt_route_control(work, runner_link_fd(self->runner));
+    attempt_route_control(work, runner_link_fd(self->runner), false);
     bool answered = runner_link_await(self->runner, work->job, work->number, &record, on_output, work);
-    attempt_route_control(work, -1);
+    attempt_route_control(work, -1, false);
     CRASH_POINT("result-received");
     bool started = answered ? record.ending != ENDING_NOT_STARTED : judge_lost_runner(work, self->runner);
     if (answered && started)
@@ -110,6 +110,7 @@ static bool see_through(worker *self, attempt *work) {
         runner_link_free_slot(self->runner, work->slot);
     if (!answered || (record.flags & RECORD_RUNNER_LINGERS))
         drop_runner(self);
+    work->is_postponed = answered && !started && record.failed_step == STEP_EXEC;
     errno = answered ? record.failed_errno : 0;
     return started;
 }
@@ -149,15 +150,15 @@ static task_outcome end_unstarted(attempt *work, job_state outcome, const char *
 }
 
 static void route_to_hook(void *work, int fd) {
-    attempt_route_control(work, fd);
+    attempt_route_control(work, fd, true);
 }
 
 static task_outcome start_attempt(worker *self, attempt *work) {
     const account *user;
     account_status found = find_user(self, (uid_t)work->uid, &user);
+    work->is_postponed = found == ACCOUNT_TRY_LATER;
     if (found != ACCOUNT_FOUND)
-        return found == ACCOUNT_TRY_LATER ? hand_back(work->pool, EAGAIN)
-                                          : end_unstarted(work, JOB_FAILED, "its user no longer exists");
+        return work->is_postponed ? TASK_WITHDRAWN : end_unstarted(work, JOB_FAILED, "its user no longer exists");
     problem why;
     hook_status before = work->before_hook ? hook_run(work->before_hook, route_to_hook, work, &why) : HOOK_SUCCEEDED;
     if (attempt_is_cancelled(work))
@@ -175,18 +176,17 @@ static task_outcome start_attempt(worker *self, attempt *work) {
         if (errno)
             break;
     }
-    return hand_back(work->pool, errno);
+    return work->is_postponed ? TASK_WITHDRAWN : hand_back(work->pool, errno);
 }
 
 static task_outcome watch_adopted(attempt *work) {
     worker borrowed = {.runner = work->runner};
     work->runner = NULL;
     runner_link_hold(borrowed.runner);
-    /* It cannot have come back unstarted unless its exec found the user out of processes. */
-    if (!see_through(&borrowed, work))
-        end_unstarted(work, JOB_FAILED, "cannot run the program: too many processes");
+    bool started = see_through(&borrowed, work);
     drop_runner(&borrowed);
-    return TASK_COMPLETED;
+    work->is_postponed = !started;
+    return started ? TASK_COMPLETED : TASK_WITHDRAWN;
 }
 
 task_outcome worker_run(void *owner, void *assigned, void **local) {

@@ -22,6 +22,10 @@ static bool add_job(call *self, const json_t *fields) {
     job_spec whole = job_spec_with_defaults(&job->spec, &request->defaults);
     if (whole.priority > 0 && !self->client->is_owner)
         return FAIL(&self->why, PROBLEM_DENIED, "only the daemon's owner may give a priority above 0");
+    request->text_size += whole.command.size + whole.argv.size + whole.name.size + whole.cwd.size + whole.key.size + whole.unique.size;
+    request->parent_count += whole.after.size / sizeof(int64_t);
+    if (request->text_size > MOST_TEXT_IN_A_REQUEST || request->parent_count > MOST_PARENTS_IN_A_REQUEST)
+        return FAIL(&self->why, PROBLEM_TOO_LARGE, "with the defaults filled in, one request's jobs may hold 64 MiB of text and %d ids in after; send several", MOST_PARENTS_IN_A_REQUEST);
     return job_spec_check(&whole, &self->why);
 }
 

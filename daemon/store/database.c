@@ -47,10 +47,22 @@ static _Noreturn void give_up(void) {
               sqlite3_errmsg(database), cause ? ": " : "", cause ? strerrordesc_np(cause) : "");
 }
 
-static bool failed_for_lack_of_room(void) {
-    int cause = sqlite3_system_errno(database);
+/* sqlite3_system_errno has forgotten the cause by the time that a commit returns. */
+static int last_errno(int which_file) {
+    sqlite3_file *file = NULL;
+    int cause = 0;
+    sqlite3_file_control(database, "main", which_file, &file);
+    if (file && file->pMethods)
+        file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &cause);
+    return cause;
+}
+
+static bool failed_for_lack_of_room(int which_file) {
     int code = sqlite3_extended_errcode(database);
-    return code == SQLITE_FULL || (code == SQLITE_IOERR_WRITE && (cause == EDQUOT || cause == EFBIG));
+    if (code != SQLITE_IOERR_WRITE && code != SQLITE_IOERR_TRUNCATE)
+        return code == SQLITE_FULL;
+    int cause = last_errno(which_file);
+    return cause == EDQUOT || cause == EFBIG || cause == ENOSPC;
 }
 
 static void execute(const char *text) {
@@ -229,7 +241,7 @@ void database_begin(void) {
 bool database_commit(void) {
     sqlite3_stmt *commit = sql("COMMIT", "");
     bool committed = sqlite3_step(commit) == SQLITE_DONE;
-    if (!committed && !failed_for_lack_of_room())
+    if (!committed && !failed_for_lack_of_room(SQLITE_FCNTL_JOURNAL_POINTER))
         give_up();
     sqlite3_reset(commit);
     if (!sqlite3_get_autocommit(database))
@@ -241,6 +253,6 @@ void database_checkpoint(bool always) {
     if (!always && log_pages < CHECKPOINT_PAGES)
         return;
     log_pages = 0;
-    if (sqlite3_wal_checkpoint(database, "main") != SQLITE_OK && !failed_for_lack_of_room())
+    if (sqlite3_wal_checkpoint(database, "main") != SQLITE_OK && !failed_for_lack_of_room(SQLITE_FCNTL_FILE_POINTER))
         give_up();
 }

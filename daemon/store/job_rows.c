@@ -131,9 +131,10 @@ int64_t store_job_with_unique(int64_t uid, const buffer *value) {
 }
 
 int64_t store_job_rival(const job_row *job) {
-    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_unique WHERE uid = ? AND state < 3"
-                         " AND unique_value = (SELECT unique_value FROM jobs WHERE id = ?)",
-                         "ii", job->uid, job->id));
+    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_unique WHERE uid = ?1 AND state < 3"
+                         " AND unique_value = (SELECT unique_value FROM jobs WHERE id = ?2)"
+                         " UNION ALL SELECT id FROM jobs INDEXED BY jobs_by_key WHERE uid = ?1 AND state <> ?3"
+                         " AND id <> ?2 AND key = (SELECT key FROM jobs WHERE id = ?2)", "iin", job->uid, job->id, JOB_DISCARDED));
 }
 
 void store_attempt_archive(job_row *job) {

@@ -67,7 +67,7 @@ void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *
 int64_t store_job_with_key(int64_t uid, const buffer *key);
 int64_t store_job_with_unique(int64_t uid, const buffer *value);
 
-/* The unfinished job that has the same unique value as this ended one, or UNSET. */
+/* Another job that holds the key or unique value of this ended one, or UNSET. */
 int64_t store_job_rival(const job_row *job);
 
 /* Moves the result in the row to the earlier attempts. */

@@ -158,7 +158,7 @@ def capture(rig: Rig) -> None:
 def compare_with_empty(rig: Rig, full: Daemon, what: str) -> None:
     with rig.daemon() as empty:
         empty.call("pool.pause")
-        for words in ["submit", "true"], ["stats"], ["list"]:
+        for words in ["submit", "true"], ["stats"], ["list", "--limit=100"]:
             # By the time of `list` the small daemon has a page of jobs too, so both print the same.
             times = interleave(200, {name: partial(rig.time, rig.ctl(each, *words)) for name, each in [("full", full), ("empty", empty)]})
             values = ratios(in_blocks(times["full"]), in_blocks(times["empty"]))

@@ -84,3 +84,18 @@ def test_on_terminated_runs_once_in_tidying(jobd):
     gate.open()
     until(lambda: jobd.stats()["runState"] == "TERMINATED")
     assert lines_of(jobd.folder / "tidied") == ["default"]
+
+
+def test_jobs_that_wait_for_room_go_on_after_an_after_hook(jobd):
+    jobd.set_pool(size=1, queueCapacity=0, afterExecute="true")
+    assert jobd.ctl("batch", "--wait", input=b"true\n" * 3).returncode == 0
+
+
+def test_a_signal_is_for_the_job_and_not_for_its_hook(jobd):
+    gate = Gate(jobd)
+    jobd.set_pool(beforeExecute=f"echo up >{jobd.folder}/up; {gate.command}")
+    job = jobd.submit("sleep 100")
+    await_lines(jobd.folder / "up", 1)
+    jobd.call("signal", id=job, signal=10)
+    gate.open()
+    assert jobd.wait(job)["signal"] == 10

@@ -79,3 +79,23 @@ def test_a_waiting_job_lends_its_place_again_after_a_restart(jobd):
     jobd.kill()
     gate.open()
     assert jobd.start().output(job) == b"deep\n"
+
+
+def test_shutdown_waits_for_a_job_whose_child_runs_but_not_for_one_whose_child_is_queued(jobd):
+    gate = Gate(jobd)
+    jobd.set_pool(size=3)
+    jobd.set_pool("held")
+    jobd.call("pool.pause", pool="held")
+    stuck = jobd.submit("jobctl run --pool held true")
+    jobd.submit(f"jobctl run 'echo up >up; {gate.command}'; sleep 0.3; echo done >done")
+    until(lambda: len(jobd.ids()) == 4 and lines_of(jobd.folder / "up"))
+    jobd.call("shutdown")
+    gate.open()
+    assert jobd.process.wait(60) == 0 and lines_of(jobd.folder / "done")
+    jobd.start().call("pool.resume", pool="held")
+    assert jobd.wait(stuck)["state"] == "succeeded"
+
+
+def test_only_a_running_job_counts_as_a_parent(jobd):
+    ended = jobd.wait(jobd.submit("true"))["id"]
+    assert jobd.get(jobd.submit("true", caller=ended))["parent"] is None

@@ -146,3 +146,18 @@ def test_a_long_queue_takes_no_process_or_descriptor_and_no_more_work_per_job(jo
     until(lambda: jobd.descriptors() <= descriptors)
     assert not children_of(jobd.pid)
     assert jobd.ctl("cancel", "--all").stdout == b"cancelled 100000 jobs\n" and jobd.stats()["taskCount"] == 0
+
+
+def test_retry_does_not_give_a_key_two_jobs(jobd):
+    jobd.set_pool(queueCapacity=0, rejectionPolicy="discard")
+    jobd.call("pool.pause")
+    discarded = jobd.submit("true", key="k")
+    jobd.call("pool.resume")
+    assert jobd.submit("true", key="k") != discarded
+    assert jobd.error("retry", id=discarded) == "conflict"
+
+
+def test_retry_says_when_the_job_that_it_needed_is_gone(jobd):
+    child = jobd.wait(jobd.submit("true", after=[jobd.submit("false")]))["id"]
+    jobd.call("clean", state="failed")
+    assert b"no longer kept" in jobd.ctl("retry", child).stderr

@@ -211,3 +211,9 @@ def test_memory_and_cpu_limits_stop_a_job(jobd):
     hungry, busy = jobd.submit("dd if=/dev/zero of=/dev/null bs=200M count=1"), jobd.submit("while :; do :; done")
     assert jobd.wait(hungry)["exitCode"] == 1
     assert jobd.wait(busy)["signal"] == signal.SIGXCPU
+
+
+def test_an_empty_value_drops_an_override(jobd):
+    jobd.set_pool(size=5, nice=3)
+    assert jobd.ctl("pool", "set", "size=").returncode == 0
+    assert counts(jobd, "corePoolSize", "maximumPoolSize", "nice") == [2, 2, 3]

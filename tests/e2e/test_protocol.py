@@ -205,3 +205,10 @@ def test_jobs_wait_without_spinning_while_processes_run_out(idle):
     result = idle.ctl("batch", "--wait", "--", "sleep", input=b"0.1\n" * 30, **user)
     assert result.returncode == 0, result
     assert cpu_seconds(idle.pid) < 0.5
+
+
+def test_defaults_that_would_multiply_past_the_limits_are_refused(jobd):
+    parent = jobd.submit("true")
+    assert jobd.error("batch", defaults={"command": "x" * 100000}, jobs=[{}] * 1000) == "tooLarge"
+    assert jobd.error("batch", defaults={"command": "x", "after": [parent] * 1000}, jobs=[{}] * 1000) == "tooLarge"
+    assert jobd.ctl("batch", "--delay", "1h", "--after", ",".join("1" * 1000), input=b"true\n" * 400).returncode == 0

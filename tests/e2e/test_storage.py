@@ -1,6 +1,7 @@
 """Full disks, failing disks, damaged databases, backups and history."""
 
 import os
+import resource
 import shutil
 import sqlite3
 import subprocess
@@ -194,3 +195,47 @@ def test_clean_takes_filters_and_leaves_unfinished_jobs(jobd):
     jobd.ctl("clean")
     assert jobd.ids() == [waiting]
     until(lambda: not output_files(jobd))
+
+
+def limit_file_size(daemon, size):
+    """As with a quota, writes fail although the disk has room."""
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+@pytest.mark.parametrize("pages", range(1, 7))
+def test_a_result_that_does_not_fit_keeps_its_claim_while_smaller_changes_are_stored(jobd, pages):
+    gate = Gate(jobd)
+    job = jobd.submit(f"echo $JOBD_ATTEMPT >>marks; {gate.command}; exit 1", retries=1, retryDelay=0)
+    until(lambda: lines_of(jobd.folder / "marks"))
+    jobd.stop()
+    jobd.start()
+    limit_file_size(jobd, 32 + pages * 4120)
+    gate.open()
+    until(lambda: jobd.stats()["completedTaskCount"])
+    assert jobd.error("submit", command="true", stdin="x" * 100000) == "storage"
+    jobd.kill()
+    assert jobd.start().wait(job)["attempt"] == 2
+    assert lines_of(jobd.folder / "marks") == ["1", "2"]
+
+
+def test_refused_submits_leave_no_task_behind_when_no_runner_can_start_either(jobd):
+    limit_file_size(jobd, 4096)
+    assert {jobd.error("submit", command="true") for _ in range(50)} == {"storage"}
+    limit_file_size(jobd, resource.RLIM_INFINITY)
+    jobd.wait(jobd.submit("true"))
+    until(lambda: jobd.stats()["taskCount"] == 1)
+
+
+@needs_root
+def test_shutdown_on_a_full_disk_keeps_the_job_that_could_not_start(on_small_disk):
+    jobd = on_small_disk
+    gate = Gate(jobd)
+    first, second = jobd.batch([gate.command, "true"])
+    until(lambda: jobd.runners())
+    jobd.wait(jobd.submit("true", pool=jobd.set_pool("other") or "other"))
+    fill(jobd.state / "filler")
+    gate.open()
+    jobd.wait(first)
+    assert jobd.ctl("shutdown", "--now").returncode == 0 and jobd.process.wait() == 0
+    (jobd.state / "filler").unlink()
+    assert jobd.start().wait(second)["state"] == "succeeded"

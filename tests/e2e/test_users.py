@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import until
-from support import ROOT, Gate, await_lines, needs_root
+from support import ROOT, Gate, await_lines, needs_root, unsanitized
 
 pytestmark = needs_root
 
@@ -138,3 +138,18 @@ def test_a_parked_job_comes_back_as_its_user_and_never_as_root(shared):
     subprocess.run([example, "resubmit", parked], env={**shared.environment, "JOBD_SOCKET": shared.socket}, check=True)
     assert await_lines(shared.folder / "who", 1) == ["daemon b"]
     assert not list(parked.glob("*.json")) and len(shared.ids()) == 2
+
+
+@unsanitized
+def test_a_user_who_is_out_of_processes_holds_up_nobody_else(idle):
+    """Root is exempt from the limit, which jobs inherit."""
+    jobd = idle.start(CONFIG + "[pool default]\nsize = 1\n", prefix=["prlimit", "--nproc=1"])
+    hogs = [subprocess.Popen(["sleep", "100"], **member("games")) for _ in range(2)]
+    try:
+        starved = jobd.call("submit", argv=["true"], user="games")["id"]
+        assert jobd.wait(jobd.submit("true"))["state"] == "succeeded"
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+    assert (jobd.wait(starved)["state"], jobd.get(starved)["attempt"]) == ("succeeded", 1)

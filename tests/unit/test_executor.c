@@ -35,10 +35,11 @@ static void *on_assigned(void *owner, task given) {
     return &fates[task_id(given)];
 }
 
-static void on_finished(void *owner, void *work, task_outcome outcome, bool busy) {
+static bool on_finished(void *owner, void *work, task_outcome outcome, bool busy) {
     (void)owner, (void)work, (void)busy;
     in_workers--;
     completed += outcome == TASK_COMPLETED;
+    return true;
 }
 
 static void on_starved(void *owner) {
