@@ -50,12 +50,14 @@ $(OUT)/obj/%.o: %.c | libraries
 $(OUT)/jobd: $(call objects,daemon/main.c $(DAEMON_SOURCES) $(COMMON_SOURCES))
 	$(LINK) $^ $(DAEMON_LINK) -o $@
 
-# Static, since every job is forked from it and each mapping makes that slower. The sanitizers cannot link so.
+# Loading libraries would take a third of a submit's time, and most of a runner's memory. The sanitizers need them.
+STATIC ?= $(if $(findstring -fsanitize,$(LINK)),,-static)
+
 $(OUT)/jobd-runner: $(call objects,$(RUNNER_SOURCES))
-	$(LINK) $(if $(findstring -fsanitize,$(LINK)),,-static) $^ -o $@
+	$(LINK) $(STATIC) $^ -o $@
 
 $(OUT)/jobctl: $(call objects,client/main.c $(CLIENT_SOURCES) $(wildcard proto/*.c))
-	$(LINK) $^ $(shell pkg-config --libs jansson) -o $@
+	$(LINK) $(STATIC) $^ $(shell pkg-config --libs jansson) -o $@
 
 $(OUT)/unit-tests: $(call objects,$(wildcard tests/unit/*.c) $(DAEMON_SOURCES) $(CLIENT_SOURCES) $(COMMON_SOURCES))
 	$(LINK) $^ $(DAEMON_LINK) $(shell pkg-config --libs check) -o $@

@@ -11,9 +11,7 @@ static bool add_argument(buffer *json, const buffer *argument, problem *why) {
         return FAIL(why, PROBLEM_TOO_LARGE,
                     "%zu bytes are more than the 128 KiB that Linux allows for a command or an argument",
                     argument->size);
-    json_t *value = text_to_json(argument->data, argument->size);
-    frame_add_value(json, value);
-    json_decref(value);
+    frame_add_bytes(json, argument->data, argument->size);
     return true;
 }
 

@@ -7,6 +7,7 @@
 
 int main(int argc, char **argv) {
     static invocation command;
+    json_object_seed(1); /* it reads nobody's keys but its user's, and a random seed costs three system calls */
     if (argc > 1 && (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0))
         return puts("jobctl " JOBD_VERSION) < 0;
     bool asks_for_help = argc > 1 && strcmp(argv[1], "help") == 0;

@@ -26,10 +26,7 @@ static void deliver_mail(evutil_socket_t fd, short what, void *unused) {
 
 void loop_init(void) {
     evthread_use_pthreads();
-    struct event_config *options = event_config_new();
-    event_config_set_flag(options, EVENT_BASE_FLAG_PRECISE_TIMER);
-    base = event_base_new_with_config(options);
-    event_config_free(options);
+    base = event_base_new();
     if (!base)
         log_fatal("cannot start the event loop: %m");
     mail_event = event_new(base, -1, 0, deliver_mail, NULL);

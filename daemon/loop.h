@@ -23,5 +23,7 @@ void loop_stop(void);
 /* Handles what is ready now, and returns. */
 void loop_run_once(void);
 
-/* Sets a timer made with evtimer_new, in place of any earlier time. */
+enum { LOOP_TICK_MS = 10 };
+
+/* Sets a timer made with evtimer_new, in place of any earlier time. It may fire up to a tick early. */
 void loop_set_timer(struct event *timer, int64_t delay_ms);

@@ -97,6 +97,32 @@ void frame_add_value(buffer *out, const json_t *value) {
     json_dump_callback(value, append, out, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
 }
 
+void frame_add_bytes(buffer *out, const char *data, size_t size) {
+    size_t simple = 0;
+    while (simple < size && data[simple] >= ' ' && data[simple] <= '~' && data[simple] != '"' && data[simple] != '\\')
+        simple++;
+    if (simple == size) {
+        buffer_add_text(out, "\"");
+        buffer_add(out, data, size);
+        buffer_add_text(out, "\"");
+        return;
+    }
+    json_t *value = text_to_json(data, size);
+    frame_add_value(out, value);
+    json_decref(value);
+}
+
+void frame_add_id(buffer *out, int64_t id) {
+    char digits[20];
+    char *first = digits + sizeof digits;
+    for (int64_t rest = id; rest > 0; rest /= 10)
+        *--first = (char)('0' + rest % 10);
+    if (id > 0)
+        buffer_add(out, first, (size_t)(digits + sizeof digits - first));
+    else
+        buffer_add_text(out, "null");
+}
+
 void frame_add_line(buffer *out, const json_t *value) {
     frame_add_value(out, value);
     buffer_add(out, "\n", 1);

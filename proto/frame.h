@@ -4,6 +4,7 @@
 #include "proto/buffer.h"
 #include "proto/problem.h"
 
+#include <stdint.h>
 #include <sys/types.h>
 
 enum {
@@ -32,6 +33,11 @@ void frame_reader_free(frame_reader *self);
 
 /* A new object, or NULL. Refuses duplicate keys, and input that would take far more memory than its length. */
 json_t *frame_parse(const char *line, size_t length, problem *why);
+
+/* Appends bytes as text_to_json would give them. */
+void frame_add_bytes(buffer *out, const char *data, size_t size);
+/* Appends a job's id, or null for one below 1. */
+void frame_add_id(buffer *out, int64_t id);
 
 void frame_add_value(buffer *out, const json_t *value);
 void frame_add_line(buffer *out, const json_t *value);

@@ -32,7 +32,12 @@ def make_job(number: int, chance: random.Random, succeeding: list[int]) -> tuple
 
 def judge(daemon: Daemon, expected: dict[int, list[Outcome]]) -> dict[str, int]:
     marks = Counter((daemon.folder / "marks").read_text().split())
-    findings = {"lost": 0, "run twice": sum(count > 1 for count in marks.values()), "wrong results": 0, "interrupted": 0}
+    findings = {
+        "lost": 0,
+        "run twice": sum(count > 1 for count in marks.values()),
+        "wrong results": 0,
+        "interrupted": 0,
+    }
     with daemon.connect() as client:
         for number, outcomes in expected.items():
             job = client.ask("get", id=number).get("job", {})

@@ -27,7 +27,8 @@ typedef enum {
 
 typedef struct {
     /* Called with the lock held, so that the owner's view never differs from the stats. What `assigned` returns is
-     * the `work` of the calls that follow. `busy` says that the worker goes straight on to another task. `finished` returns false for a task that the owner has withdrawn meanwhile. Both are optional. */
+     * the `work` of the calls that follow. `busy` says that the worker goes straight on to another task. `finished`
+     * returns false for a task that the owner has withdrawn meanwhile. Both are optional. */
     void *(*assigned)(void *owner, task given);
     bool (*finished)(void *owner, void *work, task_outcome outcome, bool busy);
     /* Locked. Growth has been held back for lack of threads or processes: call executor_retry_growth in a while. */

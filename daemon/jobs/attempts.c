@@ -123,7 +123,8 @@ static store_verdict store_start_of(attempt *self, attempt_phase phase, int64_t 
     if (self->is_granted && (phase == PHASE_AHEAD || self->is_shown_running))
         return STORE_PARKED;
     job_row job;
-    if (!store_job_load(self->job, &job) || (job.state != JOB_QUEUED && !(job.state == JOB_RUNNING && owns_claim(self)))) {
+    if (!store_job_load(self->job, &job) ||
+        (job.state != JOB_QUEUED && !(job.state == JOB_RUNNING && owns_claim(self)))) {
         drop_unstarted(self->job);
         return STORE_PARKED;
     }

@@ -8,15 +8,19 @@
 #include <sys/param.h>
 
 enum {
-    LEAST_HORIZON_US = 12000,
+    LEAST_HORIZON_US = 16000,
     LONGEST_SHORT_JOB_US = 20000,
     STREAK_BEFORE_CLAIMING = 4,
     MOST_CLAIMS = 512,
 };
 
-/* The next commit is asked for when half the claims are used, and may have to wait for one that is under way. */
+/* What the claims must still cover when the next commit is asked for: that may have to wait for one under way. */
+static int64_t reserve_us(void) {
+    return MAX(LEAST_HORIZON_US / 4, store_commit_time_us() * 5 / 2);
+}
+
 static int64_t horizon_us(void) {
-    return MAX(LEAST_HORIZON_US, 5 * store_commit_time_us());
+    return MAX(LEAST_HORIZON_US, 2 * reserve_us());
 }
 
 void claim_ahead_note_duration(pool *self, int64_t microseconds) {
@@ -30,7 +34,7 @@ void claim_ahead_note_duration(pool *self, int64_t microseconds) {
 }
 
 bool claim_ahead_runs_low(const pool *self) {
-    return self->lookahead.claim_count * 2 < self->lookahead.wanted;
+    return self->lookahead.claim_count < self->lookahead.low_water;
 }
 
 static store_verdict expire(store_op *op) {
@@ -47,7 +51,7 @@ static store_verdict top_up(store_op *op) {
     /* The streak bounds it too, so that a few quick jobs do not vouch for hundreds. */
     task next[MOST_CLAIMS];
     size_t count = executor_peek(self->executor, next, (size_t)MIN(MIN(due, lookahead->short_streak), MOST_CLAIMS));
-    lookahead->wanted = count;
+    lookahead->low_water = count * (size_t)reserve_us() / (size_t)horizon_us();
     attempts_claim_ahead(self, next, count);
     /* While claims are made this comes before the timer, which then never wakes the event loop. */
     expire(&lookahead->expiry_op);

@@ -16,7 +16,7 @@ typedef struct {
     /* Written under that lock, or by the store thread. */
     atomic_int_fast64_t typical_us;
     atomic_int_fast64_t short_streak;
-    atomic_size_t wanted;
+    atomic_size_t low_water;
     /* The store thread's. */
     store_op top_up_op;
     store_op expiry_op;

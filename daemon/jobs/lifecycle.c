@@ -230,10 +230,12 @@ static bool may_run_again(const job_row *job, problem *why) {
     int64_t other = job->has_after ? store_edge_find(job->id, EDGE_BROKEN) : UNSET;
     job_row needed;
     if (other != UNSET)
-        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " needs job %" PRId64 ", which did not succeed%s", job->id, other,
+        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " needs job %" PRId64 ", which did not succeed%s", job->id,
+                    other,
                     store_job_load(other, &needed) ? "; retry that one" : " and is no longer kept; submit it anew");
     other = store_job_rival(job);
-    return other == UNSET || FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " now holds the key or unique value of job %" PRId64, other, job->id);
+    return other == UNSET || FAIL(why, PROBLEM_CONFLICT,
+                                  "job %" PRId64 " now holds the key or unique value of job %" PRId64, other, job->id);
 }
 
 static void reopen(job_row *job) {

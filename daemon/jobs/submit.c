@@ -187,23 +187,23 @@ static void store_new_job(intake *self, job_row *job, const job_spec *spec, cons
 /* False if the request must wait for room. */
 static bool admit(intake *self, submitted_job *entry) {
     submission *request = self->request;
-    job_spec spec = job_spec_with_defaults(&entry->spec, &request->defaults);
-    pool *home = pools_find(job_spec_pool(&spec));
+    const job_spec *spec = &entry->whole;
+    pool *home = pools_find(job_spec_pool(spec));
     problem why;
     edge_state parents;
-    entry->id = find_duplicate(&spec, entry->uid);
+    entry->id = find_duplicate(spec, entry->uid);
     entry->outcome = entry->id == UNSET ? OUTCOME_ACCEPTED : OUTCOME_DUPLICATE;
     if (entry->outcome == OUTCOME_DUPLICATE)
         return true;
-    if (!quota_check(request->submitter, 1, &why) || !visit_parents(&spec, UNSET, &parents, &why)) {
+    if (!quota_check(request->submitter, 1, &why) || !visit_parents(spec, UNSET, &parents, &why)) {
         refuse_job(entry, &why);
         return true;
     }
 
-    job_row job = new_row(self, &spec, entry->uid, home, parents);
+    job_row job = new_row(self, spec, entry->uid, home, parents);
     submit_result result =
         job.state == JOB_QUEUED || home->closed ? ask_executor(request, home, &job) : SUBMIT_ACCEPTED;
-    if (result == SUBMIT_CALLER_RUNS && !request->is_batch && !spec.key.data && !spec.unique.data &&
+    if (result == SUBMIT_CALLER_RUNS && !request->is_batch && !spec->key.data && !spec->unique.data &&
         entry->uid == request->submitter) {
         entry->outcome = OUTCOME_CALLER_RUNS;
         return true;
@@ -211,7 +211,7 @@ static bool admit(intake *self, submitted_job *entry) {
     if (result == SUBMIT_CALLER_RUNS || result == SUBMIT_REJECTED || result == SUBMIT_SHUTDOWN) {
         describe_refusal(home, &why);
         refuse_job(entry, &why);
-        report_rejection(home, &spec, &request->defaults.env, problem_code_name(why.code));
+        report_rejection(home, spec, &request->defaults.env, problem_code_name(why.code));
         return true;
     }
     if (result == SUBMIT_NO_ROOM && entry == request->jobs && !request->feeds) {
@@ -225,12 +225,12 @@ static bool admit(intake *self, submitted_job *entry) {
     } else if (result == SUBMIT_DISCARDED) {
         job.state = JOB_DISCARDED;
         entry->outcome = OUTCOME_DISCARDED;
-        report_rejection(home, &spec, &request->defaults.env, "discarded");
+        report_rejection(home, spec, &request->defaults.env, "discarded");
     } else if (job.state == JOB_QUEUED) {
         lifecycle_note_admitted(home, &job);
     }
     entry->id = job.id;
-    store_new_job(self, &job, &spec, &entry->spec);
+    store_new_job(self, &job, spec, &entry->spec);
     return true;
 }
 
@@ -244,7 +244,8 @@ submission_status submit_jobs(submission *request, store_op *op, problem *why) {
     id_set_free(&request->displaced);
     intake self = {.request = request, .now = clock_wall_ms(), .parent = UNSET};
     job_row caller;
-    if (request->caller != UNSET && report_load_visible(request->caller, viewer_of(request), &caller, why) && caller.state == JOB_RUNNING)
+    if (request->caller != UNSET && report_load_visible(request->caller, viewer_of(request), &caller, why) &&
+        caller.state == JOB_RUNNING)
         self.parent = caller.id;
     if (!submit_check(request, why))
         return SUBMISSION_FAILED;

@@ -14,7 +14,8 @@ typedef enum {
 } submit_outcome;
 
 typedef struct {
-    job_spec spec; /* only what differs from the defaults */
+    job_spec spec;  /* only what differs from the defaults */
+    job_spec whole; /* from job_spec_with_defaults */
     int64_t uid;
     /* Filled in. */
     submit_outcome outcome;

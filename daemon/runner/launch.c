@@ -1,12 +1,12 @@
 #include "daemon/runner/launch.h"
 
-#include "daemon/crash_point.h"
 #include "proto/clock.h"
 #include "proto/memory.h"
 
 #include <errno.h>
 #include <grp.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,6 +17,22 @@
 #include <unistd.h>
 
 enum { IOPRIO_WHO_PROCESS = 1, IOPRIO_CLASS_SHIFT = 13, IOPRIO_USUAL_LEVEL = 4 };
+
+/* The child runs in the runner's memory until its exec, which spares copying and then freeing the page tables. Unlike
+ * with vfork the runner goes on meanwhile, so time limits hold for a child that blocks. The child must allocate nothing
+ * and write only to its order and its report. The sanitizers cannot follow that. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SHARE_MEMORY 0
+#else
+#define SHARE_MEMORY CLONE_VM
+#endif
+
+typedef struct {
+    const launch_plan *plan;
+    int stdio[3];
+    int journal_fd;
+    journal_record record;
+} child_order;
 
 static launch_report *report;
 
@@ -141,13 +157,15 @@ static launch_step become_job(const launch_plan *plan, const int stdio[3]) {
     return STEP_EXEC;
 }
 
-static _Noreturn void run_child(const launch_plan *plan, const int stdio[3], int journal_fd, journal_record record) {
+static int run_child(void *argument) {
+    child_order *order = argument;
+    const launch_plan *plan = order->plan;
     setsid();
-    record.pid = getpid();
-    record.born_before_us = report->born_before_us = clock_microseconds(CLOCK_BOOTTIME);
-    if (journal_fd >= 0)
-        journal_write(journal_fd, &record, (size_t)plan->request->slot);
-    launch_step step = become_job(plan, stdio);
+    order->record.pid = getpid();
+    order->record.born_before_us = report->born_before_us = clock_microseconds(CLOCK_BOOTTIME);
+    if (order->journal_fd >= 0)
+        journal_write(order->journal_fd, &order->record, (size_t)plan->request->slot);
+    launch_step step = become_job(plan, order->stdio);
     int cause = errno;
     report->failed_errno = cause;
     report->failed_step = step;
@@ -157,7 +175,7 @@ static _Noreturn void run_child(const launch_plan *plan, const int stdio[3], int
                           *subject ? " " : "", subject, strerrordesc_np(cause));
     ssize_t written = cause == EAGAIN ? 0 : write(STDERR_FILENO, message, (size_t)length);
     (void)written; /* the record tells the cause too */
-    _exit(step == STEP_EXEC && (cause == ENOENT || cause == ENOTDIR) ? 127 : 126);
+    return step == STEP_EXEC && (cause == ENOENT || cause == ENOTDIR) ? 127 : 126;
 }
 
 pid_t launch_job(const launch_plan *plan, const int stdio[3], int journal_fd, const journal_record *record) {
@@ -168,10 +186,12 @@ pid_t launch_job(const launch_plan *plan, const int stdio[3], int journal_fd, co
         report = shared;
     }
     *report = (launch_report){0};
-    pid_t pid = fork();
-    if (pid == 0)
-        run_child(plan, stdio, journal_fd, *record);
-    return pid;
+    static child_order order;
+    static _Alignas(16) char stack[64 * 1024];
+    order = (child_order){plan, {stdio[0], stdio[1], stdio[2]}, journal_fd, *record};
+    /* A process of another user's never gets to share root's memory. */
+    int sharing = plan->request->uid == WIRE_INHERIT ? SHARE_MEMORY : 0;
+    return clone(run_child, stack + sizeof stack, sharing | SIGCHLD, &order);
 }
 
 const launch_report *launch_last_report(void) {

@@ -261,8 +261,10 @@ void supervise_attempt(station *home, const launch_plan *plan) {
     }
     /* exec fails with EAGAIN when the job's user is at their limit on processes. */
     if (self.record->pid <= 0 || (self.record->failed_step == STEP_EXEC && self.record->failed_errno == EAGAIN))
-        *self.record = (journal_record){
-            .kind = RECORD_EMPTY, .ending = ENDING_NOT_STARTED, .failed_step = self.record->failed_step, .failed_errno = self.record->failed_errno};
+        *self.record = (journal_record){.kind = RECORD_EMPTY,
+                                        .ending = ENDING_NOT_STARTED,
+                                        .failed_step = self.record->failed_step,
+                                        .failed_errno = self.record->failed_errno};
     station_record(home, slot);
     CRASH_POINT("runner-recorded-finish");
     if (home->control >= 0)

@@ -151,7 +151,7 @@ static void hand_to_store(call *self) {
     self->has_timed_out = self->arguments.timeout == 0;
     if (self->arguments.timeout > 0 && self->arguments.timeout != UNBOUNDED) {
         self->timer = evtimer_new(loop_base(), on_timeout, self);
-        loop_set_timer(self->timer, self->arguments.timeout);
+        loop_set_timer(self->timer, self->arguments.timeout + LOOP_TICK_MS);
     }
     store_wake(&self->store_op);
 }

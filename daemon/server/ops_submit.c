@@ -1,6 +1,7 @@
 /* submit and batch. */
 #include "daemon/accounts.h"
 #include "daemon/server/ops.h"
+#include "proto/frame.h"
 #include "proto/memory.h"
 
 static submission *begin_submission(call *self, size_t count) {
@@ -19,14 +20,19 @@ static bool add_job(call *self, const json_t *fields) {
     fields_init(JOB_FIELDS, &job->spec);
     if (!fields_parse(JOB_FIELDS, &job->spec, fields, "field", &self->why))
         return false;
-    job_spec whole = job_spec_with_defaults(&job->spec, &request->defaults);
-    if (whole.priority > 0 && !self->client->is_owner)
+    job->whole = job_spec_with_defaults(&job->spec, &request->defaults);
+    const job_spec *whole = &job->whole;
+    if (whole->priority > 0 && !self->client->is_owner)
         return FAIL(&self->why, PROBLEM_DENIED, "only the daemon's owner may give a priority above 0");
-    request->text_size += whole.command.size + whole.argv.size + whole.name.size + whole.cwd.size + whole.key.size + whole.unique.size;
-    request->parent_count += whole.after.size / sizeof(int64_t);
+    request->text_size += whole->command.size + whole->argv.size + whole->name.size + whole->cwd.size +
+                          whole->key.size + whole->unique.size;
+    request->parent_count += whole->after.size / sizeof(int64_t);
     if (request->text_size > MOST_TEXT_IN_A_REQUEST || request->parent_count > MOST_PARENTS_IN_A_REQUEST)
-        return FAIL(&self->why, PROBLEM_TOO_LARGE, "with the defaults filled in, one request's jobs may hold 64 MiB of text and %d ids in after; send several", MOST_PARENTS_IN_A_REQUEST);
-    return job_spec_check(&whole, &self->why);
+        return FAIL(
+            &self->why, PROBLEM_TOO_LARGE,
+            "with the defaults filled in, one request's jobs may hold 64 MiB of text and %d ids in after; send several",
+            MOST_PARENTS_IN_A_REQUEST);
+    return job_spec_check(whole, &self->why);
 }
 
 /* Replaces what the request said, or its silence, with the account's name. */
@@ -63,6 +69,7 @@ static void resolve_users(call *self) {
     for (submitted_job *job = request->jobs; resolved && job < request->jobs + request->count; job++) {
         job->uid = default_uid;
         resolved = !job->spec.user.data || resolve_user(self, &job->spec.user, &job->uid);
+        job->whole.user = job->spec.user.data ? job->spec.user : request->defaults.user;
     }
     if (!resolved)
         call_fail(self);
@@ -119,21 +126,29 @@ static call_status reply_for_one(call *self, const submitted_job *job) {
     return call_reply(self, json_pack("{so*ss}", "id", id, "outcome", outcomes[job->outcome]));
 }
 
+/* The ids are written as text, since a tree of them would cost a tenth of what storing the jobs does. */
 static call_status reply_for_batch(call *self, const submission *request) {
-    json_t *ids = json_array();
+    buffer_add_text(&self->line, "{\"ok\":true,\"ids\":[");
     json_t *refused = json_array();
     json_t *discarded = json_array();
     for (size_t i = 0; i < request->count; i++) {
         const submitted_job *job = &request->jobs[i];
-        json_array_append_new(ids, field_number_to_json(FIELD_INTEGER, job->id));
+        buffer_add_text(&self->line, i ? "," : "");
+        frame_add_id(&self->line, job->id);
         if (job->refusal)
             json_array_append_new(refused,
                                   json_pack("{sIso}", "index", (json_int_t)i, "error", problem_to_json(job->refusal)));
         if (job->outcome == OUTCOME_DISCARDED)
             json_array_append_new(discarded, json_integer((json_int_t)i));
     }
-    return call_reply(self, json_pack("{sosososo}", "ids", ids, "refused", refused, "discarded", discarded, "displaced",
-                                      id_set_to_json(&request->displaced)));
+    json_t *rest = json_pack("{sososo}", "refused", refused, "discarded", discarded, "displaced",
+                             id_set_to_json(&request->displaced));
+    buffer_add_text(&self->line, "]");
+    size_t brace = self->line.size;
+    frame_add_line(&self->line, rest);
+    self->line.data[brace] = ',';
+    json_decref(rest);
+    return CALL_REPLIED;
 }
 
 call_status op_submit(call *self) {

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,12 +18,15 @@
 
 enum {
     STATEMENT_SLOTS = 251,
-    CHECKPOINT_PAGES = 500,
+    CHECKPOINT_PAGES = 250,
+    USUAL_LOG_SIZE = 1100 * 1024,
     LARGEST_CHECKED_AT_START = 16 * 1024 * 1024, /* above it the check would delay the start; damage is met on use */
 };
 
 static sqlite3 *database;
 static int log_pages;
+static int last_commit_pages;
+static void (*held_back)(void);
 static struct {
     const char *text;
     sqlite3_stmt *statement;
@@ -47,12 +51,17 @@ static _Noreturn void give_up(void) {
               sqlite3_errmsg(database), cause ? ": " : "", cause ? strerrordesc_np(cause) : "");
 }
 
+static sqlite3_file *file_of(int which_file) {
+    sqlite3_file *file = NULL;
+    sqlite3_file_control(database, "main", which_file, &file);
+    return file && file->pMethods ? file : NULL;
+}
+
 /* sqlite3_system_errno has forgotten the cause by the time that a commit returns. */
 static int last_errno(int which_file) {
-    sqlite3_file *file = NULL;
+    sqlite3_file *file = file_of(which_file);
     int cause = 0;
-    sqlite3_file_control(database, "main", which_file, &file);
-    if (file && file->pMethods)
+    if (file)
         file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &cause);
     return cause;
 }
@@ -88,7 +97,13 @@ void sql_bind_integer(sqlite3_stmt *statement, int index, int64_t value) {
         sqlite3_bind_int64(statement, index, value);
 }
 
+void database_before_next_statement(void (*write)(void)) {
+    held_back = write;
+}
+
 sqlite3_stmt *sql(const char *text, const char *types, ...) {
+    if (held_back)
+        held_back();
     sqlite3_stmt *statement = prepare(text);
     va_list arguments;
     va_start(arguments, types);
@@ -195,8 +210,21 @@ static void check_integrity(void) {
 
 static int note_log_size(void *unused, sqlite3 *connection, const char *name, int pages) {
     (void)unused, (void)connection, (void)name;
+    last_commit_pages = pages - log_pages;
     log_pages = pages;
     return SQLITE_OK;
+}
+
+/* A sync that lengthens a file takes twice as long, so the log gets its usual length at once. SQLite reads it only up
+ * to the first frame that is not valid. On a full disk this stops early. */
+static void lengthen_log(void) {
+    static const char zeros[4096];
+    sqlite3_file *log = file_of(SQLITE_FCNTL_JOURNAL_POINTER);
+    sqlite3_int64 size = 0;
+    if (!log || log->pMethods->xFileSize(log, &size) != SQLITE_OK)
+        return;
+    while (size < USUAL_LOG_SIZE && log->pMethods->xWrite(log, zeros, sizeof zeros, size) == SQLITE_OK)
+        size += (sqlite3_int64)sizeof zeros;
 }
 
 void database_open(void) {
@@ -217,8 +245,9 @@ void database_open(void) {
     if (file.st_size <= LARGEST_CHECKED_AT_START)
         check_integrity();
     execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_spill = OFF;"
-            "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 8388608");
+            "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216");
     migrate(version);
+    lengthen_log();
     /* In place of the automatic checkpoint, which would delay replies and hide its errors. */
     sqlite3_wal_hook(database, note_log_size, NULL);
 }
@@ -250,7 +279,8 @@ bool database_commit(void) {
 }
 
 void database_checkpoint(bool always) {
-    if (!always && log_pages < CHECKPOINT_PAGES)
+    /* Large commits let the log grow further, or each would bring a checkpoint. */
+    if (!always && log_pages < MAX(CHECKPOINT_PAGES, MIN(8 * last_commit_pages, 8 * CHECKPOINT_PAGES)))
         return;
     log_pages = 0;
     if (sqlite3_wal_checkpoint(database, "main") != SQLITE_OK && !failed_for_lack_of_room(SQLITE_FCNTL_FILE_POINTER))

@@ -29,6 +29,9 @@ void database_checkpoint(bool always);
  * b buffer* as blob. The arguments must stay until the statement has been run. */
 sqlite3_stmt *sql(const char *text, const char *types, ...);
 
+/* For writes that are held back to be made together: `write` is called before anything else can miss them. */
+void database_before_next_statement(void (*write)(void));
+
 void sql_bind_integer(sqlite3_stmt *statement, int index, int64_t value);
 
 /* Steps to the next row. After the last one, the statement is reset; to stop earlier, call sqlite3_reset. */

@@ -5,16 +5,15 @@
 
 #include <sys/param.h>
 
+static history_size stored = {.jobs = UNSET}; /* as last read; UNSET once it may have changed */
 static history_size change;
 static int64_t highest_removed_id;
 
 history_size store_history_size(void) {
-    history_size size = change;
-    for (sqlite3_stmt *row = sql("SELECT ended_jobs, bytes FROM history", ""); sql_row(row);) {
-        size.jobs += sql_integer(row, 0);
-        size.bytes += sql_integer(row, 1);
-    }
-    return size;
+    if (stored.jobs == UNSET)
+        for (sqlite3_stmt *row = sql("SELECT ended_jobs, bytes FROM history", ""); sql_row(row);)
+            stored = (history_size){sql_integer(row, 0), sql_integer(row, 1)};
+    return (history_size){stored.jobs + change.jobs, stored.bytes + change.bytes};
 }
 
 void store_history_count(const job_row *job, int direction) {
@@ -27,6 +26,7 @@ void store_history_flush(void) {
         sql_run(sql("UPDATE history SET ended_jobs = ended_jobs + ?, bytes = bytes + ?,"
                     " highest_removed_id = max(highest_removed_id, ?)",
                     "iii", change.jobs, change.bytes, highest_removed_id));
+    stored.jobs = UNSET;
     change = (history_size){0};
     highest_removed_id = 0;
 }

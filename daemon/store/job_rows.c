@@ -32,21 +32,6 @@ int64_t store_job_highest_id(void) {
     return sql_value(sql("SELECT max(highest_removed_id, coalesce((SELECT max(id) FROM jobs), 0)) FROM history", ""));
 }
 
-void store_job_insert(const job_row *job, const job_spec *spec, const buffer *batch, const job_blobs *blobs) {
-    /* OR FAIL spares SQLite a statement journal; a failure ends the daemon anyway. */
-    sql_run(sql(
-        "INSERT OR FAIL INTO jobs(attempt, attempts_before, cancel_requested, bytes, stdout_length,"
-        " stderr_length, output_lost, id, state, waits_for, ready_at, finished_at, pool, uid, priority,"
-        " newest_first, parent, submitted_at, retries, retry_delay, output_limit, has_after, umask, timeout,"
-        " kill_grace, delay, at, leftovers, shared_env, own_env, input, user, batch, name, key, unique_value,"
-        " cwd, command, argv) VALUES(0,0,0,0,0,0,0,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-        "iiiiisiiiiiiiiiiiiiiiiiitttttttb", job->id, job->state, job->waits_for, job->ready_at, job->last.finished_at,
-        job->pool, job->uid, job->priority, job->newest_first, job->parent, job->submitted_at, job->retries,
-        spec->retry_delay, spec->output_limit, job->has_after, spec->umask, spec->timeout, spec->kill_grace,
-        spec->delay, spec->at, spec->leftovers, blobs->shared_env, blobs->own_env, blobs->input, &spec->user, batch,
-        &spec->name, &spec->key, &spec->unique, &spec->cwd, &spec->command, &spec->argv));
-}
-
 bool store_job_load(int64_t id, job_row *job) {
     sqlite3_stmt *row =
         sql("SELECT pool, state, attempt, attempts_before, waits_for, ready_at, cancel_requested, bytes,"
@@ -134,7 +119,8 @@ int64_t store_job_rival(const job_row *job) {
     return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_unique WHERE uid = ?1 AND state < 3"
                          " AND unique_value = (SELECT unique_value FROM jobs WHERE id = ?2)"
                          " UNION ALL SELECT id FROM jobs INDEXED BY jobs_by_key WHERE uid = ?1 AND state <> ?3"
-                         " AND id <> ?2 AND key = (SELECT key FROM jobs WHERE id = ?2)", "iin", job->uid, job->id, JOB_DISCARDED));
+                         " AND id <> ?2 AND key = (SELECT key FROM jobs WHERE id = ?2)",
+                         "iin", job->uid, job->id, JOB_DISCARDED));
 }
 
 void store_attempt_archive(job_row *job) {

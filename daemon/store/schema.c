@@ -40,9 +40,8 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     "CREATE TABLE runners(id INTEGER PRIMARY KEY, pool TEXT NOT NULL, boot TEXT NOT NULL);"
     "CREATE TABLE pools(name TEXT PRIMARY KEY, overrides TEXT, paused INTEGER NOT NULL) WITHOUT ROWID;"
 
-    "CREATE TABLE tokens(id INTEGER PRIMARY KEY, uid INTEGER NOT NULL, token TEXT NOT NULL, used_at INTEGER NOT NULL,"
-    " reply TEXT NOT NULL);"
-    "CREATE UNIQUE INDEX tokens_by_text ON tokens(uid, token);"
+    "CREATE TABLE tokens(uid INTEGER, token TEXT, used_at INTEGER NOT NULL, reply TEXT NOT NULL,"
+    " PRIMARY KEY(uid, token)) WITHOUT ROWID;"
 
     /* Removed jobs whose output files may still be there. */
     "CREATE TABLE trash(job INTEGER PRIMARY KEY, attempts INTEGER NOT NULL);"

@@ -15,7 +15,7 @@
 #define NEVER INT64_MAX
 
 enum {
-    SOON_US = 10000,
+    SOON_US = 15000,
     RETRY_US = 200000,
     LONGEST_GATHERING_US = 20000, /* after which a transaction takes no further request */
 };

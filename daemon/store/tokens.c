@@ -6,6 +6,8 @@
 
 #define TOKEN_LIFETIME_MS (7 * DAY_MS)
 
+enum { SWEEP_EVERY = 32 };
+
 bool store_token_find(int64_t uid, const buffer *token, buffer *reply) {
     for (sqlite3_stmt *row = sql("SELECT reply FROM tokens WHERE uid = ? AND token = ?", "it", uid, token);
          sql_row(row);)
@@ -13,10 +15,30 @@ bool store_token_find(int64_t uid, const buffer *token, buffer *reply) {
     return reply->data != NULL;
 }
 
+/* Goes round the table, faster than tokens are added, so that expiry needs neither a timer nor an index. */
+static void sweep(int64_t expired_before) {
+    static int64_t uid = -1;
+    static buffer token;
+    buffer next_token = {0};
+    int64_t next_uid = INT64_MAX;
+    sqlite3_stmt *row =
+        sql("SELECT uid, token FROM tokens WHERE (uid, token) >= (?, ?) ORDER BY uid, token LIMIT 1 OFFSET ?", "isn",
+            uid, token.data ? token.data : "", 2 * SWEEP_EVERY);
+    while (sql_row(row)) {
+        next_uid = sql_integer(row, 0);
+        sql_bytes(row, 1, &next_token);
+    }
+    sql_run(sql("DELETE FROM tokens WHERE (uid, token) >= (?, ?) AND (uid, token) < (?, ?) AND used_at < ?", "isisi",
+                uid, token.data ? token.data : "", next_uid, next_token.data ? next_token.data : "", expired_before));
+    buffer_free(&token);
+    token = next_token;
+    uid = next_token.data ? next_uid : -1;
+}
+
 void store_token_add(int64_t uid, const buffer *token, const buffer *reply) {
+    static unsigned added;
     int64_t now = clock_wall_ms();
-    /* Each new token takes a few expired ones with it, so they need no timer. */
-    sql_run(sql("DELETE FROM tokens WHERE id < (SELECT min(id) FROM tokens) + 4 AND used_at < ?", "i",
-                now - TOKEN_LIFETIME_MS));
-    sql_run(sql("INSERT INTO tokens(uid, token, used_at, reply) VALUES(?, ?, ?, ?)", "itit", uid, token, now, reply));
+    if (added++ % SWEEP_EVERY == 0)
+        sweep(now - TOKEN_LIFETIME_MS);
+    sql_run(sql("INSERT INTO tokens VALUES(?, ?, ?, ?)", "itit", uid, token, now, reply));
 }

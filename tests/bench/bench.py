@@ -51,7 +51,7 @@ def throughput(rig: Rig) -> None:
     with rig.daemon() as daemon, rig.daemon(**slow_disk) as slowed:
         check_that_jobs_run(rig, daemon, values)
         times = interleave(
-            7,
+            11,
             {
                 "xargs": lambda: rig.time(["/usr/bin/xargs", "-P2", "-n1", "/bin/true"], values),
                 "jobd": lambda: run_batch(rig, daemon, values, "--", "/bin/true"),
@@ -124,7 +124,12 @@ def latency(rig: Rig) -> None:
             ("One submit, time against tsp", False, "<= 1.15"),
             ("From the submit's start to the job's, time against tsp", True, "<= 1.0"),
         ]:
-            ours = partial(submit, rig.ctl(daemon, "submit", "--"), partial(rig.time, rig.ctl(daemon, "wait", "--all")), until_start)
+            ours = partial(
+                submit,
+                rig.ctl(daemon, "submit", "--"),
+                partial(rig.time, rig.ctl(daemon, "wait", "--all")),
+                until_start,
+            )
             theirs = partial(submit, [tsp], partial(rig.time, [tsp, "-w"]), until_start)
             times = interleave(280, {"jobd": ours, "tsp": theirs})
             detail = milliseconds(times["jobd"], times["tsp"])
@@ -160,9 +165,18 @@ def compare_with_empty(rig: Rig, full: Daemon, what: str) -> None:
         empty.call("pool.pause")
         for words in ["submit", "true"], ["stats"], ["list", "--limit=100"]:
             # By the time of `list` the small daemon has a page of jobs too, so both print the same.
-            times = interleave(200, {name: partial(rig.time, rig.ctl(each, *words)) for name, each in [("full", full), ("empty", empty)]})
+            times = interleave(
+                200,
+                {name: partial(rig.time, rig.ctl(each, *words)) for name, each in [("full", full), ("empty", empty)]},
+            )
             values = ratios(in_blocks(times["full"]), in_blocks(times["empty"]))
-            rig.report(f"  {words[0]} with a million {what}, against few", values, "x", "<= 2", milliseconds(times["full"], times["empty"]))
+            rig.report(
+                f"  {words[0]} with a million {what}, against few",
+                values,
+                "x",
+                "<= 2",
+                milliseconds(times["full"], times["empty"]),
+            )
 
 
 def scale(rig: Rig) -> None:
@@ -170,7 +184,9 @@ def scale(rig: Rig) -> None:
     rows: dict[str, list[float]] = {name: [] for name in ["bare", "queue", "first", "last", "memory", "restart"]}
     for is_last in False, False, True:
         with rig.daemon() as daemon:
-            rows["bare"].append(rig.time([str(rig.programs / "bench-inserts"), str(daemon.folder / "bare"), str(MILLION)]))
+            rows["bare"].append(
+                rig.time([str(rig.programs / "bench-inserts"), str(daemon.folder / "bare"), str(MILLION)])
+            )
             daemon.call("pool.pause")
             rows["queue"].append(rig.time(rig.ctl(daemon, "batch"), million))
             assert daemon.stats()["queueSize"] == MILLION
@@ -194,11 +210,19 @@ def scale(rig: Rig) -> None:
 
 def report_scale(rig: Rig, rows: dict[str, list[float]]) -> None:
     queueing = ratios(rows["bare"], rows["queue"])
-    rig.report("Queueing a million, rate against bare inserts", queueing, "x", ">= 0.3", milliseconds(rows["queue"], rows["bare"]))
+    rig.report(
+        "Queueing a million, rate against bare inserts",
+        queueing,
+        "x",
+        ">= 0.3",
+        milliseconds(rows["queue"], rows["bare"]),
+    )
     rig.report("  cost of a job at a million, against at 100,000", ratios(rows["last"], rows["first"]), "x", "<= 1.5")
     rig.report("  resident memory", rows["memory"], " MB", "<= 100")
     restart = ratios(rows["restart"], rows["queue"])
-    rig.report("  restart to first answer, against the time to queue", restart, "x", "<= 0.2", milliseconds(rows["restart"]))
+    rig.report(
+        "  restart to first answer, against the time to queue", restart, "x", "<= 0.2", milliseconds(rows["restart"])
+    )
 
 
 def context_switches(pids: list[int]) -> int:

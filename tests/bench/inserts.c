@@ -17,8 +17,9 @@ int main(int argc, char **argv) {
         char command[32];
         snprintf(command, sizeof command, "true %ld", done);
         sqlite3_bind_text(insert, 1, command, -1, SQLITE_STATIC);
-        if ((done % 1000 == 0 && sqlite3_exec(database, "BEGIN", NULL, NULL, NULL)) || sqlite3_step(insert) != SQLITE_DONE ||
-            sqlite3_reset(insert) || (done % 1000 == 999 && sqlite3_exec(database, "COMMIT", NULL, NULL, NULL)))
+        if ((done % 1000 == 0 && sqlite3_exec(database, "BEGIN", NULL, NULL, NULL)) ||
+            sqlite3_step(insert) != SQLITE_DONE || sqlite3_reset(insert) ||
+            (done % 1000 == 999 && sqlite3_exec(database, "COMMIT", NULL, NULL, NULL)))
             return 1;
     }
     sqlite3_finalize(insert);

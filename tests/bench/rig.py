@@ -20,7 +20,12 @@ class Rig:
         self.folder = folder
         self.missed: list[str] = []
         # The same small environment for every contender, since each exec copies it.
-        self.environment = {"PATH": f"{programs}:{os.environ['PATH']}", "HOME": str(folder), "LANG": "C", "TMPDIR": str(folder)}
+        self.environment = {
+            "PATH": f"{programs}:{os.environ['PATH']}",
+            "HOME": str(folder),
+            "LANG": "C",
+            "TMPDIR": str(folder),
+        }
 
     @contextmanager
     def daemon(self, config: str = TWO_WORKERS, **variables: str) -> Iterator[Daemon]:

@@ -66,7 +66,9 @@ def shim(daemon):
 
 
 def refusal_to_start(daemon, *options):
-    result = subprocess.run([*daemon.command(), *options], capture_output=True, env=daemon.environment, timeout=PATIENCE)
+    result = subprocess.run(
+        [*daemon.command(), *options], capture_output=True, env=daemon.environment, timeout=PATIENCE
+    )
     assert result.returncode == 1, result
     return result.stderr.decode()
 
@@ -77,7 +79,9 @@ class Terminal:
     def __init__(self, daemon, *words, columns=80, env=None):
         self.master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-        self.process = daemon.spawn_ctl(*words, stdout=slave, stderr=slave, env={"TERM": "xterm", "NO_COLOR": "", **(env or {})})
+        self.process = daemon.spawn_ctl(
+            *words, stdout=slave, stderr=slave, env={"TERM": "xterm", "NO_COLOR": "", **(env or {})}
+        )
         os.close(slave)
         self.seen = b""
 

@@ -10,18 +10,34 @@ import pytest
 from harness import until
 from support import Gate, Terminal, lines_of
 
-AWKWARD = [b"a b", b"it's", b'"q"', b"new\nline", b"$(touch pwned)", b"`touch pwned`", b"\xff", b"{}", b"*", b"\\", b"cr\r"]
+AWKWARD = [
+    b"a b",
+    b"it's",
+    b'"q"',
+    b"new\nline",
+    b"$(touch pwned)",
+    b"`touch pwned`",
+    b"\xff",
+    b"{}",
+    b"*",
+    b"\\",
+    b"cr\r",
+]
 
 
 def test_find_print0_into_gzip_handles_any_name(jobd):
     for name in AWKWARD:
         (jobd.folder / os.fsdecode(name + b".c")).write_bytes(name)
     pipeline = "find . -maxdepth 1 -name '*.c' -print0 | jobctl batch -0 --wait -- gzip -k {}"
-    subprocess.run(pipeline, shell=True, check=True, cwd=jobd.folder, env={**jobd.environment, "JOBD_SOCKET": jobd.socket})
+    subprocess.run(
+        pipeline, shell=True, check=True, cwd=jobd.folder, env={**jobd.environment, "JOBD_SOCKET": jobd.socket}
+    )
     assert all(gzip.decompress((jobd.folder / os.fsdecode(name + b".c.gz")).read_bytes()) == name for name in AWKWARD)
 
 
-@pytest.mark.parametrize("form", [["--", "printf", "%s\\0"], ["--shell", "printf '%s\\0' {}"], ["--shell", "printf '%s\\0'"]])
+@pytest.mark.parametrize(
+    "form", [["--", "printf", "%s\\0"], ["--shell", "printf '%s\\0' {}"], ["--shell", "printf '%s\\0'"]]
+)
 def test_values_stay_data(jobd, form):
     values = [*AWKWARD, b"", b"# not a comment", b"-n"]
     result = jobd.ctl("batch", "-0", "--print", *form, input=b"\0".join(values))
@@ -39,7 +55,9 @@ def test_a_placeholder_that_would_become_code_is_refused_with_the_safe_form(jobd
     assert result.returncode == 2 and b"--shell 'gzip <{}" in result.stderr and not jobd.ids()
 
 
-@pytest.mark.parametrize("saved", [b"echo a\necho b\n", b"\xef\xbb\xbf# list\r\necho a\r\n\r\n  # note\r\n \t\r\necho b"])
+@pytest.mark.parametrize(
+    "saved", [b"echo a\necho b\n", b"\xef\xbb\xbf# list\r\necho a\r\n\r\n  # note\r\n \t\r\necho b"]
+)
 def test_a_file_of_commands_may_be_saved_in_any_way(jobd, saved):
     (jobd.folder / "commands").write_bytes(saved)
     result = jobd.ctl("batch", "commands", "--print")
@@ -48,7 +66,11 @@ def test_a_file_of_commands_may_be_saved_in_any_way(jobd, saved):
 
 def test_json_lines_lie_over_the_options(jobd):
     (jobd.folder / "sub").mkdir()
-    jobs = [{"command": "echo $A$B", "env": {"B": "2"}}, {"argv": ["pwd"], "cwd": "sub", "name": "own"}, {"command": "echo $A$B"}]
+    jobs = [
+        {"command": "echo $A$B", "env": {"B": "2"}},
+        {"argv": ["pwd"], "cwd": "sub", "name": "own"},
+        {"command": "echo $A$B"},
+    ]
     lines = "\n".join(map(json.dumps, jobs)).encode()
     result = jobd.ctl("batch", "--jsonl", "--print", "--env", "A=1", "--env", "B=0", "--name", "shared", input=lines)
     assert result.stdout.split() == [b"12", bytes(jobd.folder / "sub"), b"10"]
@@ -79,7 +101,9 @@ def test_a_bad_line_is_named_and_nothing_is_submitted(jobd, options, lines, numb
 
 def test_the_environment_is_stored_once(jobd):
     jobd.call("pool.pause")
-    assert jobd.ctl("batch", input=b"true\n" * 3000, env={"LARGE": "x" * 100000}).stdout.split() == [b"%d" % n for n in range(1, 3001)]
+    assert jobd.ctl("batch", input=b"true\n" * 3000, env={"LARGE": "x" * 100000}).stdout.split() == [
+        b"%d" % n for n in range(1, 3001)
+    ]
     jobd.stop()
     assert (jobd.state / "jobd.db").stat().st_size < 2 << 20
 
@@ -89,7 +113,10 @@ def test_a_batch_larger_than_the_queue_is_fed_in_in_order(jobd, policy):
     gate = Gate(jobd)
     jobd.set_pool(size=1, queueCapacity=2, rejectionPolicy=policy)
     values = [str(n) for n in range(300)]
-    assert jobd.ctl("batch", "--shell", f"{gate.command}; echo {{}} >>order", input="\n".join(values).encode()).returncode == 0
+    assert (
+        jobd.ctl("batch", "--shell", f"{gate.command}; echo {{}} >>order", input="\n".join(values).encode()).returncode
+        == 0
+    )
     assert jobd.stats()["queueSize"] == 2
     gate.open()
     assert jobd.ctl("wait", "--all").returncode == 0 and lines_of(jobd.folder / "order") == values
@@ -109,7 +136,9 @@ def test_print_writes_whole_outputs_in_input_order(jobd):
 
 
 def test_wait_sums_up_the_failures_and_retry_runs_only_those(jobd):
-    result = jobd.ctl("batch", "--wait", "--batch", "b", "--shell", "echo {} >>ran; [ {} != 2 -o -e mended ]", input=b"1\n2\n3\n")
+    result = jobd.ctl(
+        "batch", "--wait", "--batch", "b", "--shell", "echo {} >>ran; [ {} != 2 -o -e mended ]", input=b"1\n2\n3\n"
+    )
     assert result.returncode == 1 and result.stdout == b""
     assert b"2 of 3 jobs succeeded, 1 failed" in result.stderr and b"job 2 failed with exit code 1" in result.stderr
     (jobd.folder / "mended").touch()

@@ -21,10 +21,16 @@ SHORT_JOBS = 40
 # Each job's fields, and what its attempts give if nothing goes wrong. Ids count from 1.
 WORK = [
     ({"command": f"{MARK}; echo out; exit 3"}, [("failed", 3)]),
-    ({"command": f"{MARK}; [ $JOBD_ATTEMPT = 2 ]", "retries": 1, "retryDelay": "5ms"}, [("failed", 1), ("succeeded", 0)]),
+    (
+        {"command": f"{MARK}; [ $JOBD_ATTEMPT = 2 ]", "retries": 1, "retryDelay": "5ms"},
+        [("failed", 1), ("succeeded", 0)],
+    ),
     ({"command": MARK, "after": [2]}, [("succeeded", 0)]),
     ({"command": f"{MARK}; exec sleep 100", "timeout": "300ms"}, [("timedOut", None)]),
-    *[({"command": f"{MARK}; exit {n}"}, [("failed" if n else "succeeded", n)]) for n in [0, 0, 0, 7] * (SHORT_JOBS // 4)],
+    *[
+        ({"command": f"{MARK}; exit {n}"}, [("failed" if n else "succeeded", n)])
+        for n in [0, 0, 0, 7] * (SHORT_JOBS // 4)
+    ],
 ]
 
 
@@ -147,7 +153,11 @@ def test_no_job_starts_before_its_claim_is_synced(idle):
     with jobd.connect() as client:
         client.send({"op": "submit", "command": "true"})
         until(lambda: (disk / "holding").exists() or not (jobd.state / "crash.armed").exists())
-        workers = [task for task in (jobd.folder / f"/proc/{jobd.pid}/task").iterdir() if (task / "comm").read_text() == "default\n"]
+        workers = [
+            task
+            for task in (jobd.folder / f"/proc/{jobd.pid}/task").iterdir()
+            if (task / "comm").read_text() == "default\n"
+        ]
         until(lambda: process_fields(int(workers[0].name))[0] in "ST")
         assert (jobd.state / "crash.armed").exists()
         (jobd.state / "crash.armed").unlink()

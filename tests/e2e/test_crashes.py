@@ -116,7 +116,9 @@ def test_an_idle_runner_that_was_killed_costs_no_job(jobd):
 
 
 def test_killing_daemon_runner_and_job_gives_interrupted_and_only_retries_rerun(jobd):
-    once, again = (jobd.submit("echo $JOBD_JOB_ID >>marks; [ $JOBD_ATTEMPT = 2 ] || sleep 100", retries=n) for n in (0, 1))
+    once, again = (
+        jobd.submit("echo $JOBD_JOB_ID >>marks; [ $JOBD_ATTEMPT = 2 ] || sleep 100", retries=n) for n in (0, 1)
+    )
     await_lines(jobd.folder / "marks", 2)
     jobd.kill()
     jobd.kill_runners_and_jobs()

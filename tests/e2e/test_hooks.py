@@ -11,7 +11,9 @@ def test_hooks_surround_each_attempt_and_get_the_job_as_data(jobd):
     record = f'{{ echo "$JOBD_HOOK $JOBD_JOB_ID $JOBD_ATTEMPT $JOBD_POOL $JOBD_EXIT_CODE"; cat; }} >>{log}'
     jobd.set_pool(beforeExecute=record, afterExecute=record)
     name = f"$(touch {jobd.folder}/pwned)"
-    jobd.submit(f"echo job >>{log}; echo '{{}}' >>{log}; exit $((2 - JOBD_ATTEMPT))", name=name, retries=1, retryDelay=1)
+    jobd.submit(
+        f"echo job >>{log}; echo '{{}}' >>{log}; exit $((2 - JOBD_ATTEMPT))", name=name, retries=1, retryDelay=1
+    )
     lines = await_lines(log, 12)
     assert lines[::2] == [
         *["beforeExecute 1 1 default ", "job", "afterExecute 1 1 default 1"],

@@ -49,7 +49,12 @@ def test_exit_status(jobd, words, status):
 def test_a_job_gets_the_callers_directory_umask_and_environment(jobd):
     script = "pwd; umask; echo ${MINE-none} ${JOBD_MINE-none}"
     variables = {"MINE": "hunter2", "JOBD_MINE": "2"}
-    assert jobd.ctl("run", script, env=variables, umask=0o027).stdout.split() == [bytes(jobd.folder), b"0027", b"hunter2", b"none"]
+    assert jobd.ctl("run", script, env=variables, umask=0o027).stdout.split() == [
+        bytes(jobd.folder),
+        b"0027",
+        b"hunter2",
+        b"none",
+    ]
     assert jobd.ctl("run", "--clean-env", script, env=variables).stdout.split()[2] == b"none"
     assert jobd.ctl("submit", "true").stdout == b"3\n"
     assert b"hunter2" not in jobd.ctl("list", "--json").stdout + jobd.ctl("show", 1, "--json").stdout
@@ -129,7 +134,11 @@ def test_reports_come_as_json(jobd):
     jobd.call("wait", ids=jobd.batch(["true"] * 120))
     assert json.loads(jobd.ctl("stats", "--json").stdout)["completedTaskCount"] == 120
     assert json.loads(jobd.ctl("show", 7, "--json").stdout)["id"] == 7
-    assert [len(json.loads(jobd.ctl("list", "--json", *more).stdout)) for more in ([], ["--all"], ["-n3"])] == [100, 120, 3]
+    assert [len(json.loads(jobd.ctl("list", "--json", *more).stdout)) for more in ([], ["--all"], ["-n3"])] == [
+        100,
+        120,
+        3,
+    ]
     assert json.loads(jobd.ctl("pool", "list", "--json").stdout)[0]["name"] == "default"
     assert json.loads(jobd.ctl("pool", "show", "default", "--json").stdout)["keepAliveTime"] == 60
 

@@ -37,7 +37,9 @@ class Model:
             job.state = "cancelled"
 
     def retry(self, job):
-        allowed = job.state not in UNFINISHED and all(self.jobs[parent].state in ("succeeded", *UNFINISHED) for parent in job.after)
+        allowed = job.state not in UNFINISHED and all(
+            self.jobs[parent].state in ("succeeded", *UNFINISHED) for parent in job.after
+        )
         if allowed:
             job.state = "waiting"
         return allowed
@@ -51,11 +53,19 @@ class Model:
 
 
 def take_step(daemon, model, chance):
-    action = chance.choices(["submit", "cancel", "retry", "run", "restart"], [8, 2, 5, 2, 1])[0] if model.jobs else "submit"
+    action = (
+        chance.choices(["submit", "cancel", "retry", "run", "restart"], [8, 2, 5, 2, 1])[0] if model.jobs else "submit"
+    )
     if action == "submit":
-        job = Job(chance.choice([1, 1, 2, 3, 4]), chance.choice([0, 0, 1, 2]), chance.sample(list(model.jobs)[-6:], min(len(model.jobs), chance.randrange(3))))
+        job = Job(
+            chance.choice([1, 1, 2, 3, 4]),
+            chance.choice([0, 0, 1, 2]),
+            chance.sample(list(model.jobs)[-6:], min(len(model.jobs), chance.randrange(3))),
+        )
         command = f"echo $JOBD_JOB_ID >>marks; [ $JOBD_ATTEMPT -ge {job.passes_from} ]"
-        model.jobs[daemon.submit(command, retries=job.retries, retryDelay=0, after=job.after, priority=chance.randint(-2, 2))] = job
+        model.jobs[
+            daemon.submit(command, retries=job.retries, retryDelay=0, after=job.after, priority=chance.randint(-2, 2))
+        ] = job
     elif action == "cancel":
         job_id = chance.choice(list(model.jobs)[-8:])
         daemon.call("cancel", id=job_id)
@@ -88,4 +98,6 @@ def test_the_daemon_agrees_with_the_model(jobd, seed):
         reported = {job["id"]: (job["state"], job["attempt"]) for job in jobd.call("list", limit=1000)["jobs"]}
         assert reported == {job_id: (job.state, job.attempt) for job_id, job in model.jobs.items()}
         assert jobd.stats()["queueSize"] == sum(job.state == "queued" for job in model.jobs.values())
-        assert Counter(map(int, lines_of(jobd.folder / "marks"))) == Counter({i: job.attempt for i, job in model.jobs.items()})
+        assert Counter(map(int, lines_of(jobd.folder / "marks"))) == Counter(
+            {i: job.attempt for i, job in model.jobs.items()}
+        )

@@ -28,7 +28,9 @@ def test_a_wait_that_can_never_end_gets_deadlock(jobd):
     result = jobd.ctl("run", "jobctl run 'touch ran'")
     assert result.returncode == 125 and b"would wait for ever" in result.stderr
     assert jobd.get(2)["state"] == "cancelled"
-    job = jobd.submit("""printf '{"op":"wait","id":%s,"caller":%s}' $JOBD_JOB_ID $JOBD_JOB_ID | socat -t 60 - UNIX:$JOBD_SOCKET""")
+    job = jobd.submit(
+        """printf '{"op":"wait","id":%s,"caller":%s}' $JOBD_JOB_ID $JOBD_JOB_ID | socat -t 60 - UNIX:$JOBD_SOCKET"""
+    )
     assert b'"deadlock"' in jobd.output(job)
 
 

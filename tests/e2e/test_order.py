@@ -22,7 +22,11 @@ def test_higher_priority_goes_first_then_the_oldest_also_after_a_restart(jobd):
 
 def test_a_delayed_job_holds_no_worker_and_outlasts_a_restart(jobd):
     at = datetime.now(timezone(timedelta(hours=2))) + timedelta(seconds=1)
-    far, delayed, timed = jobd.submit("true", delay="1h"), jobd.submit("true", delay=1), jobd.submit("true", at=at.isoformat())
+    far, delayed, timed = (
+        jobd.submit("true", delay="1h"),
+        jobd.submit("true", delay=1),
+        jobd.submit("true", at=at.isoformat()),
+    )
     jobd.kill()
     jobd.start()
     job = jobd.wait(delayed)
@@ -47,7 +51,9 @@ def test_retries_double_their_delay_free_the_worker_and_keep_each_output(jobd):
     assert jobd.wait(job)["state"] == "succeeded"
     attempts = jobd.get(job)["attempts"]
     assert [attempt["exitCode"] for attempt in attempts] == [1, 1, 0]
-    gaps = [seconds(later["startedAt"]) - seconds(earlier["finishedAt"]) for earlier, later in zip(attempts, attempts[1:])]
+    gaps = [
+        seconds(later["startedAt"]) - seconds(earlier["finishedAt"]) for earlier, later in zip(attempts, attempts[1:])
+    ]
     assert 0.999 <= gaps[0] < 2 and 1.999 <= gaps[1] < 4
     assert seconds(jobd.get(job + 1)["finishedAt"]) <= seconds(attempts[1]["startedAt"])
     assert [jobd.ctl("logs", job, "--attempt", n).stdout for n in (1, 2, 3)] == [b"try 1\n", b"try 2\n", b"try 3\n"]

@@ -90,7 +90,9 @@ def test_a_bad_request_gets_a_named_error_and_harms_nothing(jobd):
 
 def test_list_filters_and_pages(jobd):
     jobd.set_pool("other", size=1)
-    jobs = [jobd.submit(f"exit {n % 2}", pool=("default", "other", "other")[n % 3], name=f"n{n % 4}") for n in range(12)]
+    jobs = [
+        jobd.submit(f"exit {n % 2}", pool=("default", "other", "other")[n % 3], name=f"n{n % 4}") for n in range(12)
+    ]
     jobd.call("wait", ids=jobs)
     page = jobd.call("list", limit=5, before=jobs[-1])
     assert [job["id"] for job in page["jobs"]] == jobs[-2:-7:-1] and page["more"]

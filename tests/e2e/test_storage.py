@@ -61,7 +61,9 @@ def test_clean_frees_a_disk_that_output_has_filled(on_small_disk):
 
 def test_a_commit_that_finds_no_room_undoes_all_that_it_did(idle):
     disk, variables = shim(idle)
-    jobd = idle.start("[pool default]\nsize = 1\nqueueCapacity = 2\nrejectionPolicy = discardOldest\n[pool free]\n", **variables)
+    jobd = idle.start(
+        "[pool default]\nsize = 1\nqueueCapacity = 2\nrejectionPolicy = discardOldest\n[pool free]\n", **variables
+    )
     gate = Gate(jobd)
     jobs = [jobd.submit(f"echo {n} >>marks; {gate.command}") for n in range(3)]
     until(lambda: lines_of(jobd.folder / "marks"))

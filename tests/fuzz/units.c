@@ -7,7 +7,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     int64_t value;
     int64_t again;
     if (units_parse_duration(text.data, &value))
-        require(value >= 0 && value <= LONGEST_DURATION_MS && units_parse_duration(units_format_duration(value).text, &again));
+        require(value >= 0 && value <= LONGEST_DURATION_MS &&
+                units_parse_duration(units_format_duration(value).text, &again));
     if (units_parse_size(text.data, &value))
         require(value >= 0 && value <= LARGEST_SIZE && units_parse_size(units_format_size(value).text, &again));
     if (units_parse_time(text.data, &value))

@@ -101,7 +101,8 @@ static void check_snapshot(executor_stats *previous) {
     executor_stats stats = executor_snapshot(pool);
     /* Each task is in one place, so the three counts cannot add up to more than were submitted. */
     faults += stats.completed_count + stats.active_count + stats.queue_size > submitted + THREADS;
-    faults += stats.active_count < 0 || stats.active_count > stats.pool_size || stats.pool_size > stats.largest_pool_size;
+    faults +=
+        stats.active_count < 0 || stats.active_count > stats.pool_size || stats.pool_size > stats.largest_pool_size;
     faults += stats.completed_count < previous->completed_count || stats.state < previous->state;
     faults += stats.state == EXECUTOR_TERMINATED && (stats.pool_size || stats.queue_size);
     *previous = stats;

@@ -39,7 +39,8 @@ START_TEST(the_queue_agrees_with_a_plain_search) {
             entries[id].is_queued = false;
             size--;
         } else if (chosen->is_queued || draw(&seed, 8) == 0) {
-            ck_assert(task_queue_remove(&queue, task_make(id, chosen->priority, chosen->newest_first)) == chosen->is_queued);
+            ck_assert(task_queue_remove(&queue, task_make(id, chosen->priority, chosen->newest_first)) ==
+                      chosen->is_queued);
             size -= chosen->is_queued;
             chosen->is_queued = false;
         } else {

@@ -33,7 +33,8 @@ static const struct {
 START_TEST(a_placeholder_is_allowed_only_where_quoting_protects_it) {
     buffer template = {0};
     problem why;
-    ck_assert_msg(template_from_shell_text(SHELL_TEXTS[_i].text, &template, &why) == SHELL_TEXTS[_i].is_safe, "%s", SHELL_TEXTS[_i].text);
+    ck_assert_msg(template_from_shell_text(SHELL_TEXTS[_i].text, &template, &why) == SHELL_TEXTS[_i].is_safe, "%s",
+                  SHELL_TEXTS[_i].text);
     buffer_free(&template);
 }
 END_TEST
