@@ -258,6 +258,8 @@ submission_status submit_jobs(submission *request, store_op *op, problem *why) {
         request->jobs[i].refusal = NULL;
         admitted = admit(&self, &request->jobs[i]);
     }
+    if (self.stored && request->batch.data)
+        store_batch_add(&request->batch, last_id - self.stored + 1, last_id);
     store_blob_count_uses(self.shared.shared_env, self.stored);
     store_blob_count_uses(self.shared.input, self.stored_with_shared_input);
     CRASH_POINT("submit-written");

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { USUAL_PIPE_SIZE = 64 * 1024, WIDE_PIPE_SIZE = 1024 * 1024 };
+enum { USUAL_PIPE_SIZE = 64 * 1024, WIDE_PIPE_SIZE = 256 * 1024 };
 
 static char chunk[128 * 1024];
 

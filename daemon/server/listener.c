@@ -4,6 +4,7 @@
 #include "daemon/loop.h"
 #include "daemon/server/connection.h"
 #include "daemon/site.h"
+#include "proto/clock.h"
 #include "proto/paths.h"
 
 #include <errno.h>
@@ -11,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { ACCEPT_PAUSE_MS = 100 };
+enum { ACCEPT_PAUSE_MS = 100, STALE_PATIENCE_MS = 1000 };
 
 static int listening_fd;
 static struct evconnlistener *listener;
@@ -23,9 +24,14 @@ static void remove_if_stale(const char *path) {
         return;
     if (!S_ISSOCK(file.st_mode))
         log_fatal("%s exists and is not a socket; remove it, or name another with --socket", path);
-    int probe = paths_connect(path, SOCK_NONBLOCK);
-    if (probe >= 0 || errno == EAGAIN)
-        log_fatal("another daemon is already running on the socket %s", path);
+    /* A runner that a daemon was starting when it was killed holds that daemon's socket for a moment longer. */
+    int64_t deadline = clock_steady_ms() + STALE_PATIENCE_MS;
+    for (int probe; (probe = paths_connect(path, SOCK_NONBLOCK)) >= 0 || errno == EAGAIN; clock_sleep_ms(20)) {
+        if (probe >= 0)
+            close(probe);
+        if (clock_steady_ms() > deadline)
+            log_fatal("another daemon is already running on the socket %s", path);
+    }
     if (errno != ECONNREFUSED || unlink(path) < 0)
         log_fatal("cannot replace the socket %s: %m", path);
 }

@@ -57,6 +57,9 @@ void store_history_remove(const job_row *job) {
     for (int column = 0; column < 3; column++)
         store_blob_count_uses(blobs[column], -1);
     sql_run(sql("DELETE FROM jobs WHERE id = ?", "i", job->id));
+    sql_run(sql("DELETE FROM batch_spans WHERE first = (SELECT max(first) FROM batch_spans WHERE first <= ?)"
+                " AND NOT EXISTS (SELECT 1 FROM jobs WHERE id BETWEEN first AND last)",
+                "i", job->id));
     if (job->attempt > 1 || job->last.outcome == UNSET)
         sql_run(sql("DELETE FROM earlier_attempts WHERE job = ?", "i", job->id));
     if (job->has_after)

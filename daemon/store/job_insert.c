@@ -83,3 +83,7 @@ void store_job_insert(const job_row *job, const job_spec *spec, const buffer *ba
     else
         database_before_next_statement(write_pending);
 }
+
+void store_batch_add(const buffer *name, int64_t first_job, int64_t last_job) {
+    sql_run(sql("INSERT INTO batch_spans VALUES(?, ?, ?)", "iit", first_job, last_job, name));
+}

@@ -57,6 +57,7 @@ int64_t store_job_highest_id(void);
 
 /* The spec's `user` is the name that is reported. Its bytes and the batch's must stay until the transaction ends. */
 void store_job_insert(const job_row *job, const job_spec *spec, const buffer *batch, const job_blobs *blobs);
+void store_batch_add(const buffer *name, int64_t first_job, int64_t last_job);
 bool store_job_load(int64_t id, job_row *job);
 void store_job_update(const job_row *job);
 

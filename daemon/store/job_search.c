@@ -50,17 +50,18 @@ static int newest_first(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-#define OTHER_CONDITIONS                                                                                               \
-    " AND id < ?3 AND (?4 >> state) & 1 AND coalesce(uid = ?5, 1) AND coalesce(pool = ?6, 1) ORDER BY id DESC LIMIT "  \
-    "?7"
+#define OTHER_CONDITIONS " AND (?4 >> state) & 1 AND coalesce(uid = ?5, 1) AND coalesce(pool = ?6, 1)"
 
 static id_list find(const job_filter *filter, int64_t before, size_t limit) {
+    static const char by_name[] = "SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ?1 AND id < ?3"
+                                  " AND (?2 IS NULL OR batch = ?2)" OTHER_CONDITIONS " ORDER BY id DESC LIMIT ?7";
+    static const char by_batch[] =
+        "SELECT id FROM batch_spans CROSS JOIN jobs NOT INDEXED"
+        " ON id BETWEEN first AND min(last, ?3 - 1) WHERE label = ?2 AND first < ?3" OTHER_CONDITIONS
+        " ORDER BY first DESC, id DESC LIMIT ?7";
     id_list found = {0};
     if (filter->name || filter->batch) {
-        const char *query = filter->name
-                                ? "SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ?1"
-                                  " AND (?2 IS NULL OR batch = ?2)" OTHER_CONDITIONS
-                                : "SELECT id FROM jobs INDEXED BY jobs_by_batch WHERE batch = ?2" OTHER_CONDITIONS;
+        const char *query = filter->name ? by_name : by_batch;
         add_rows(sql(query, "ssinisi", filter->name, filter->batch, before, (int)filter->states, filter->uid,
                      filter->pool, (int64_t)limit),
                  &found);

@@ -14,13 +14,16 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     " user TEXT, batch TEXT, name TEXT, key TEXT, unique_value TEXT, cwd TEXT, command TEXT, argv BLOB);"
     /* It covers the query that fills the queues at a start. */
     "CREATE INDEX jobs_by_state ON jobs(state, pool, uid, id, priority, newest_first);"
-    "CREATE INDEX jobs_by_batch ON jobs(batch) WHERE batch IS NOT NULL;"
     "CREATE INDEX jobs_by_name ON jobs(name) WHERE name IS NOT NULL;"
     "CREATE INDEX jobs_by_key ON jobs(uid, key) WHERE key IS NOT NULL;"
     "CREATE INDEX jobs_by_unique ON jobs(uid, unique_value) WHERE unique_value IS NOT NULL AND state < 3;"
     "CREATE INDEX jobs_by_end ON jobs(finished_at) WHERE state >= 3;"
     "CREATE INDEX jobs_awaiting_time ON jobs(ready_at) WHERE waits_for = 2;"
     "CREATE INDEX jobs_awaiting_room ON jobs(pool, priority DESC) WHERE waits_for = 3;"
+
+    /* The jobs of one request have consecutive ids, so a row for each request does the work of an index. */
+    "CREATE TABLE batch_spans(first INTEGER PRIMARY KEY, last INTEGER NOT NULL, label TEXT NOT NULL);"
+    "CREATE INDEX batch_spans_by_label ON batch_spans(label);"
 
     "CREATE TABLE earlier_attempts(job INTEGER, attempt INTEGER,"
     " outcome INTEGER, started_at INTEGER, finished_at INTEGER, exit_code INTEGER, signal INTEGER, cpu_us INTEGER,"

@@ -155,7 +155,7 @@ def capture(rig: Rig) -> None:
         return took
 
     with rig.daemon() as daemon:
-        times = interleave(5, {"cat": with_cat, "jobd": partial(with_jobd, daemon)})
+        times = interleave(11, {"cat": with_cat, "jobd": partial(with_jobd, daemon)})
     detail = milliseconds(times["jobd"], times["cat"])
     rig.report("Capturing 1 GiB, rate against cat", ratios(times["cat"], times["jobd"]), "x", ">= 0.7", detail)
 

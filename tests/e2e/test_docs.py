@@ -1,0 +1,55 @@
+"""What the docs show must work, and what the programs offer must be in the docs."""
+
+import re
+import subprocess
+import sys
+
+from support import ROOT
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def run_as_reader(daemon, *command):
+    environment = {**daemon.environment, "JOBD_SOCKET": daemon.socket}
+    return subprocess.run(command, env=environment, cwd=daemon.folder, capture_output=True, text=True, timeout=60)
+
+
+def test_the_python_client_works_in_ten_lines(jobd):
+    client = re.search(r"```python\n(.*?)```", page("protocol.md"), re.S)[1]
+    assert len(client.splitlines()) == 10
+    assert run_as_reader(jobd, sys.executable, "-c", client).stdout == "succeeded\nhello\n"
+
+
+def test_every_recipe_works(jobd):
+    (jobd.folder / "notes.txt").write_text("a\nb\n")
+    (jobd.folder / "commands").write_text("echo one\necho two\n")
+    recipes = re.findall(r"[^\\]\| `([^`]*jobctl[^`]*)` \|$", page("recipes.md"), re.M)
+    assert len(recipes) > 30
+    printed = ""
+    for recipe in recipes:
+        result = run_as_reader(jobd, "sh", "-ec", recipe.replace("\\|", "|"))
+        assert result.returncode == 0, result
+        printed += result.stdout
+    assert "2 notes.txt\n" in printed and "1\n2\n3\n" in printed
+    assert (jobd.folder / "notes.count").read_text() == "2\n" and (jobd.folder / "notes.txt.gz").exists()
+
+
+def test_the_sample_config_is_valid_and_its_pools_run_jobs(idle):
+    jobd = idle.start((ROOT / "conf/jobd.conf").read_text())
+    assert subprocess.run([*jobd.command(), "--check"], env=jobd.environment).returncode == 0
+    for pool in jobd.call("stats")["pools"]:
+        assert jobd.wait(jobd.submit("true", pool=pool))["state"] == "succeeded"
+
+
+def test_every_verb_option_setting_and_reported_field_is_documented(jobd):
+    for verb in re.findall(r"^  (\w+(?: \w+)?) +[A-Z]", jobd.ctl("--help").stdout.decode(), re.M):
+        assert f"`{verb}" in page("jobctl.md")
+        own_options = jobd.ctl(*verb.split(), "--help").stdout.decode().split("A job's options")[0]
+        for option in re.findall(r"^  (?:(-\w), )?(--[\w-]+)", own_options, re.M):
+            assert any(form and form in page("jobctl.md") for form in option), (verb, option)
+    for name in jobd.stats():
+        assert name == "ok" or f"`{name}`" in page("configuration.md") + page("protocol.md")
+    for name in jobd.get(jobd.submit("true")):
+        assert f"`{name}`" in page("jobs.md")
