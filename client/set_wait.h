@@ -15,4 +15,4 @@ typedef struct {
 } set_wait;
 
 /* Returns 0 if all succeeded, else 1. */
-int set_wait_run(const set_wait *self, daemon_link *jobd);
+int set_wait_run(const set_wait *plan, daemon_link *jobd);

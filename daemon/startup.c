@@ -52,7 +52,8 @@ static void read_boot_id(void) {
         log_fatal("cannot read the boot id from /proc, which must be mounted: %m");
     const char *boot = id.data;
 #ifdef JOBD_TEST_BUILD
-    boot = getenv("JOBD_TEST_BOOT_ID") ? getenv("JOBD_TEST_BOOT_ID") : boot;
+    const char *pretended = getenv("JOBD_TEST_BOOT_ID");
+    boot = pretended ? pretended : boot;
 #endif
     snprintf(site.boot_id, sizeof site.boot_id, "%.*s", (int)strcspn(boot, "\n"), boot);
     buffer_free(&id);

@@ -14,7 +14,8 @@ typedef struct {
 
 /* Walks a buffer that holds NUL-terminated words back to back. */
 #define BUFFER_EACH_WORD(word, words)                                                                                  \
-    for (const char *word = (words)->data; (word) && (word) < (words)->data + (words)->size; (word) += strlen(word) + 1)
+    for (const char *(word) = (words)->data; (word) && (word) < (words)->data + (words)->size;                         \
+         (word) += strlen(word) + 1)
 
 /* Makes room for `extra` bytes and returns where they go; buffer_advance then counts those that were written. */
 char *buffer_reserve(buffer *self, size_t extra);

@@ -237,8 +237,8 @@ class Daemon:
         environment = {**self.environment, "JOBD_SOCKET": str(self.socket), **options.pop("env", {})}
         pipe = subprocess.PIPE
         options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "cwd": self.folder, **options}
-        arguments = [word if isinstance(word, bytes) else str(word) for word in words]
-        return subprocess.Popen([self.programs / "jobctl", *arguments], env=environment, **options)
+        arguments = [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in words]
+        return subprocess.Popen([str(self.programs / "jobctl"), *arguments], env=environment, text=False, **options)
 
     def ctl(self, *words: Any, input: bytes | None = None, **options: Any) -> "subprocess.CompletedProcess[bytes]":
         if input is not None:

@@ -1,5 +1,5 @@
-"""make soak: many jobs through many kill -9s of the daemon, judged by the marks that the jobs leave; then as many without
-a kill, to see that memory and descriptors stay flat."""
+"""make soak: many jobs through many kill -9s of the daemon, judged by the marks that the jobs leave; then as many
+without a kill, to see that memory and descriptors stay flat."""
 
 import random
 import sys

@@ -29,8 +29,8 @@ void claim_ahead_note_duration(pool *self, int64_t microseconds) {
         lookahead->short_streak = 0;
         return;
     }
-    int64_t weight = MIN(++lookahead->short_streak, 16);
-    lookahead->typical_us += (microseconds - lookahead->typical_us) / weight;
+    int64_t streak = ++lookahead->short_streak;
+    lookahead->typical_us += (microseconds - lookahead->typical_us) / MIN(streak, 16);
 }
 
 bool claim_ahead_runs_low(const pool *self) {

@@ -3,8 +3,6 @@
 #include "daemon/site.h"
 #include "proto/environment.h"
 
-_Static_assert(WIRE_INHERIT == UNSET && WIRE_UNLIMITED == UNBOUNDED, "settings are passed on as they are");
-
 static uint64_t count_words(const buffer *words) {
     uint64_t count = 0;
     BUFFER_EACH_WORD (word, words)

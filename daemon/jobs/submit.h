@@ -43,11 +43,11 @@ typedef struct {
 typedef enum { SUBMISSION_DONE, SUBMISSION_BLOCKED, SUBMISSION_FAILED } submission_status;
 
 /* Whether every pool and job that the request names exists. */
-bool submit_check(submission *self, problem *why);
+bool submit_check(submission *request, problem *why);
 
 /* Only SUBMISSION_DONE changes anything. SUBMISSION_BLOCKED has `op` woken when there may be room; the owner then
  * calls this again, and backlog_unblock when it is done. */
-submission_status submit_jobs(submission *self, store_op *op, problem *why);
+submission_status submit_jobs(submission *request, store_op *op, problem *why);
 
 /* Any thread. */
 void submission_free(submission *self);

@@ -5,7 +5,7 @@
 #include "daemon/store/job_rows.h"
 
 void worker_prepare(void *owner, void **local);
-task_outcome worker_run(void *owner, void *work, void **local);
+task_outcome worker_run(void *owner, void *assigned, void **local);
 void worker_retire(void *owner, void *local);
 
 /* The result of an attempt whose outcome cannot be known. Any thread that may block. */

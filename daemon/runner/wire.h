@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/runner/journal.h"
+#include "proto/units.h"
 
 enum { WIRE_VERSION = 1 };
 
@@ -27,8 +28,9 @@ typedef struct {
     uint32_t size; /* of what follows */
 } message_header;
 
-#define WIRE_INHERIT INT64_MIN
-#define WIRE_UNLIMITED INT64_MAX
+/* So that settings are passed on as they are. */
+#define WIRE_INHERIT UNSET
+#define WIRE_UNLIMITED UNBOUNDED
 
 typedef struct {
     int64_t job;

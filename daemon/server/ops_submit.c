@@ -155,13 +155,13 @@ call_status op_submit(call *self) {
     submission *request = self->state;
     if (self->arguments.check == true)
         return submit_check(request, &self->why) ? call_reply(self, NULL) : call_fail(self);
-    if (self->is_abandoned && request->blocked.pool)
-        return CALL_FAIL(self, PROBLEM_REJECTED, "the client left while the pool was full");
-    submission_status status = submit_jobs(request, &self->store_op, &self->why);
+    bool gives_up = self->is_abandoned && request->blocked.pool;
+    submission_status status = gives_up ? SUBMISSION_BLOCKED : submit_jobs(request, &self->store_op, &self->why);
     if (status == SUBMISSION_FAILED)
         return call_fail(self);
     if (status == SUBMISSION_BLOCKED)
-        return self->is_abandoned ? op_submit(self) : CALL_PARKED;
+        return self->is_abandoned ? CALL_FAIL(self, PROBLEM_REJECTED, "the client left while the pool was full")
+                                  : CALL_PARKED;
     for (size_t i = 0; i < request->count; i++)
         if (request->jobs[i].id != UNSET)
             call_hold(self, request->jobs[i].id, request->jobs[i].id);

@@ -39,7 +39,7 @@ class Rig:
     def ctl(self, daemon: Daemon, *words: str) -> list[str]:
         return [str(self.programs / "jobctl"), "--socket", str(daemon.socket), *words]
 
-    def time(self, command: Sequence[str], input: Path = Path(os.devnull)) -> float:
+    def time(self, command: list[str], input: Path = Path(os.devnull)) -> float:
         """The seconds that a whole command takes. It must succeed."""
         with input.open() as source, open(os.devnull, "w") as sink:
             moves = [(os.POSIX_SPAWN_DUP2, source.fileno(), 0), (os.POSIX_SPAWN_DUP2, sink.fileno(), 1)]

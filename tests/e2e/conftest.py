@@ -15,7 +15,7 @@ from support import PROGRAMS  # noqa: E402
 
 @pytest.fixture
 def idle():
-    """A daemon that has not been started, in a folder of its own. A sanitizer's report from any program fails the test."""
+    """A daemon that has not been started, in a folder of its own. Any sanitizer's report fails the test."""
     folder = Path(tempfile.mkdtemp(prefix="jobd-"))
     reports = folder / "reports"
     reports.mkdir()

@@ -1,4 +1,4 @@
-"""Moves a failure through every step from submit to recorded result, and checks the promise against the jobs' own marks."""
+"""Moves a failure through every step from submit to recorded result, and checks the promise against jobs' marks."""
 
 import re
 import select

@@ -70,15 +70,15 @@ int fsync(int fd) {
     return sync_file(SYS_fsync, fd);
 }
 
-int fdatasync(int fd) {
-    return sync_file(SYS_fdatasync, fd);
+int fdatasync(int fildes) {
+    return sync_file(SYS_fdatasync, fildes);
 }
 
-ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset) {
+ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset) {
     char path[PATH_MAX];
     if (is_set("full") && database_file_name(fd, path)) {
         errno = ENOSPC;
         return -1;
     }
-    return syscall(SYS_pwrite64, fd, data, size, offset);
+    return syscall(SYS_pwrite64, fd, buf, n, offset);
 }
