@@ -9,7 +9,7 @@ PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 600
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev
-TEST_PACKAGES := check python3 python3-pytest python3-pytest-xdist socat util-linux procps
+TEST_PACKAGES := check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy
 BENCH_PACKAGES := python3 task-spooler parallel
 FUZZ_PACKAGES := clang libclang-rt-dev

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -11,6 +12,9 @@ pytest.register_assert_rewrite("harness", "support")
 
 from harness import Daemon  # noqa: E402
 from support import PROGRAMS  # noqa: E402
+
+# A shell ignores SIGINT for what it runs in the background, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
