@@ -8,8 +8,8 @@ FLAVOUR ?= plain
 PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 600
 
-BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev
-TEST_PACKAGES := check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps
+BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev tzdata
+TEST_PACKAGES := check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy
 BENCH_PACKAGES := python3 task-spooler parallel
 FUZZ_PACKAGES := clang libclang-rt-dev
@@ -56,7 +56,7 @@ STATIC ?= $(if $(findstring -fsanitize,$(LINK)),,-static)
 $(OUT)/jobd-runner: $(call objects,$(RUNNER_SOURCES))
 	$(LINK) $(STATIC) $^ -o $@
 
-$(OUT)/jobctl: $(call objects,client/main.c $(CLIENT_SOURCES) $(wildcard proto/*.c))
+$(OUT)/jobctl: $(call objects,client/main.c $(CLIENT_SOURCES) $(filter-out conf/config%,$(COMMON_SOURCES)))
 	$(LINK) $(STATIC) $^ $(shell pkg-config --libs jansson) -o $@
 
 $(OUT)/unit-tests: $(call objects,$(wildcard tests/unit/*.c) $(DAEMON_SOURCES) $(CLIENT_SOURCES) $(COMMON_SOURCES))

@@ -1,6 +1,7 @@
 #include "client/help.h"
 
 #include "client/verbs.h"
+#include "conf/schedule_rule.h"
 #include "proto/job_spec.h"
 #include "proto/pool_settings.h"
 
@@ -43,17 +44,18 @@ static void print_fields(const char *title, const field *table, bool as_options)
             buffer_format(&term, "--%s ", option_name_of(table).text);
         else
             buffer_format(&term, "%s=", table->name);
-        add_value_name(&term, table);
+        if (!as_options || table->kind != FIELD_BOOLEAN)
+            add_value_name(&term, table);
         print_entry(stdout, &term, table->help);
         buffer_free(&term);
     }
 }
 
 void help_print_verbs(FILE *out, const char *prefix) {
-    fprintf(out, "usage: jobctl [--socket PATH | --system] %sVERB ...\n\n", prefix);
+    fprintf(out, "usage: jobctl [--socket PATH | --system] %s%sVERB ...\n\n", prefix, *prefix ? " " : "");
     for (const verb *each = VERBS; each->name; each++)
         if (strncmp(each->name, prefix, strlen(prefix)) == 0)
-            fprintf(out, "  %-14s %s\n", each->name, each->summary);
+            fprintf(out, "  %-16s %s\n", each->name, each->summary);
     fputs("\n`jobctl VERB --help` tells more, and `jobctl --version` the version.\nTo begin: jobctl run 'echo hello'\n",
           out);
 }
@@ -71,6 +73,8 @@ void help_print_verb(const verb *self) {
     puts("\nOptions:");
     print_options(stdout, self->options);
     print_options(stdout, COMMON_OPTIONS);
+    if (self->is_schedule)
+        print_fields("A schedule's options", SCHEDULE_FIELDS, true);
     if (self->creates_work)
         print_fields("A job's options", JOB_FIELDS, true);
     if (self->run == verb_pool_set)

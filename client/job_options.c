@@ -45,7 +45,8 @@ static bool add_variable(json_t *variables, const char *assignment) {
 static json_t *inherited_variables(const invocation *command) {
     json_t *variables = json_object();
     for (char **each = environ; *each && !option_is_on(command, "clean-env"); each++)
-        if (strncmp(*each, "JOBD_", 5) != 0 && !add_variable(variables, *each))
+        if ((command->verb->is_schedule ? strncmp(*each, "PATH=", 5) == 0 : strncmp(*each, "JOBD_", 5) != 0) &&
+            !add_variable(variables, *each))
             say("the job does not get \"%.40s\" from your environment, since its name is not valid", *each);
     return variables;
 }
@@ -82,8 +83,9 @@ static void apply_option(const invocation *command, const given_option *given, j
 
 void job_options_read(const invocation *command, job_spec *spec) {
     fields_init(JOB_FIELDS, spec);
-    spec->umask = umask(0);
-    umask((mode_t)spec->umask);
+    mode_t mask = umask(0);
+    umask(mask);
+    spec->umask = command->verb->is_schedule ? UNSET : mask;
     json_t *variables = inherited_variables(command);
     for (size_t i = 0; i < command->given_count; i++)
         if (command->given[i].job_field)
@@ -100,4 +102,17 @@ void job_options_read(const invocation *command, job_spec *spec) {
         die("%s", why.message);
     free(cwd);
     json_decref(variables);
+}
+
+void job_options_read_with_program(const invocation *command, job_spec *spec) {
+    size_t first = command->verb->is_schedule;
+    require_words(command, first + 1, SIZE_MAX);
+    job_options_read(command, spec);
+    if (command->word_count == first + 1 && !command->has_separator)
+        buffer_add_text(&spec->command, command->words[first]);
+    for (size_t i = first; !spec->command.data && i < command->word_count; i++)
+        buffer_add_word(&spec->argv, command->words[i]);
+    problem why;
+    if (!job_spec_check(spec, &why))
+        usage_error(command, "%s", why.message);
 }

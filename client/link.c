@@ -39,9 +39,12 @@ void link_choose_daemon(const invocation *command) {
         named = option_is_on(command, "system")         ? SYSTEM_SOCKET
                 : from_environment && *from_environment ? from_environment
                                                         : NULL;
+    if (!named && command->is_for_system)
+        named = SYSTEM_SOCKET;
     target.state_folder = named ? NULL : paths_default_state();
     target.socket_path = named ? memory_string(named) : paths_default_socket(target.state_folder);
-    target.creates_work = command->verb->creates_work || command->verb->run == verb_pool_set;
+    target.creates_work =
+        command->verb->creates_work || command->verb->run == verb_pool_set || command->verb->run == verb_crontab;
     target.may_start = !named && command->verb->run != verb_shutdown;
 
     const char *job = getenv("JOBD_JOB_ID");

@@ -1,6 +1,7 @@
 #include "client/options.h"
 
 #include "client/terminal.h"
+#include "conf/schedule_rule.h"
 #include "proto/id_set.h"
 #include "proto/job_spec.h"
 #include "proto/memory.h"
@@ -58,16 +59,22 @@ static given_option look_up(const invocation *command, const char *name, bool is
         return (given_option){found->name, "", NULL};
     if (!is_long)
         usage_error(command, "unknown option -%c", *name);
-    option_name names[32];
+    bool creates_work = command->verb && command->verb->creates_work;
+    const field *tables[] = {creates_work ? JOB_FIELDS : NULL,
+                             creates_work && command->verb->is_schedule ? SCHEDULE_FIELDS : NULL};
+    option_name names[64];
+    option_name *next_name = names;
     text_suggestion suggestion = {.word = name};
-    for (size_t i = 0; command->verb && command->verb->creates_work && JOB_FIELDS[i].name; i++) {
-        names[i] = option_name_of(&JOB_FIELDS[i]);
-        if (JOB_FIELDS[i].help && strcmp(names[i].text, name) == 0)
-            return (given_option){JOB_FIELDS[i].name, "", &JOB_FIELDS[i]};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (const field *entry = tables[i]; entry && entry->name; entry++, next_name++) {
+            *next_name = option_name_of(entry);
+            *takes_value = entry->kind != FIELD_BOOLEAN;
+            if (entry->help && strcmp(next_name->text, name) == 0)
+                return (given_option){entry->name, "", tables[i] == JOB_FIELDS ? entry : NULL};
+            if (entry->help)
+                text_suggest(&suggestion, next_name->text);
+        }
     }
-    for (size_t i = 0; command->verb && command->verb->creates_work && JOB_FIELDS[i].name; i++)
-        if (JOB_FIELDS[i].help)
-            text_suggest(&suggestion, names[i].text);
     find_in(own, name, true, &suggestion);
     find_in(COMMON_OPTIONS, name, true, &suggestion);
     usage_error(command, "unknown option --%s; the nearest is --%s", name, suggestion.nearest);
@@ -83,6 +90,12 @@ static char **take_option(invocation *command, char **arguments) {
     snprintf(name, sizeof name, "%.*s", (int)length, start);
     bool takes_value;
     given_option given = look_up(command, name, is_long, &takes_value);
+    if (!is_long && !takes_value && attached) {
+        /* More switches follow in the same word, as in -ir. */
+        *--arguments += 1;
+        **arguments = '-';
+        attached = NULL;
+    }
     if (takes_value)
         given.value = attached ? attached : *arguments++;
     if (takes_value ? !given.value : attached != NULL)
@@ -95,7 +108,7 @@ static char **take_option(invocation *command, char **arguments) {
 char **options_parse(invocation *command, char **arguments) {
     for (bool takes_options = true; *arguments;) {
         if (takes_options && strcmp(*arguments, "--") == 0) {
-            command->has_separator = !command->word_count;
+            command->has_separator = command->word_count <= (command->verb && command->verb->is_schedule);
             takes_options = false;
             arguments++;
         } else if (takes_options && (*arguments)[0] == '-' && (*arguments)[1]) {
@@ -103,7 +116,8 @@ char **options_parse(invocation *command, char **arguments) {
         } else if (command->verb) {
             command->words = memory_grow(command->words, command->word_count, sizeof *command->words);
             command->words[command->word_count++] = *arguments++;
-            takes_options = takes_options && !command->verb->takes_command;
+            takes_options =
+                takes_options && !(command->verb->takes_command && command->word_count > command->verb->is_schedule);
         } else {
             break;
         }

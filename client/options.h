@@ -13,7 +13,7 @@ typedef struct {
 typedef struct invocation invocation;
 
 typedef struct {
-    const char *name; /* two words for the pool verbs */
+    const char *name; /* two words for those in a group */
     const char *alias;
     int (*run)(const invocation *command);
     const char *usage; /* one form a line */
@@ -21,6 +21,7 @@ typedef struct {
     const option *options;
     bool creates_work;  /* and takes a job's fields as options */
     bool takes_command; /* so options end at the first word */
+    bool is_schedule;   /* a name comes before the command, and a schedule's fields are options too */
 } verb;
 
 typedef struct {
@@ -32,6 +33,7 @@ typedef struct {
 struct invocation {
     const verb *verb;
     const char *typed_name;
+    bool is_for_system; /* unless a socket is named */
     given_option *given;
     size_t given_count;
     char **words;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 int failure_status = 1;
+const char *last_words;
 
 static void say_formatted(const char *format, va_list arguments) {
     char message[4096];
@@ -33,6 +34,7 @@ void die_with(int status, const char *format, ...) {
     va_start(arguments, format);
     say_formatted(format, arguments);
     va_end(arguments);
+    fputs(last_words ? last_words : "", stderr);
     _exit(status);
 }
 

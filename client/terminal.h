@@ -12,6 +12,9 @@ enum { EXIT_USAGE = 2, EXIT_REFUSED = 75, EXIT_TIMED_OUT = 124, EXIT_NO_STATUS =
 /* What `die` exits with: 1, unless the verb's own statuses need that for the job. */
 extern int failure_status;
 
+/* Printed by `die` after its message, if set. */
+extern const char *last_words;
+
 /* One line on stderr. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void die_with(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -27,6 +27,8 @@ static id_set ids_of_words(const invocation *command) {
 
 static id_set select_jobs(const invocation *command, const char *states) {
     json_t *request = json_pack("{ssss*sb}", "op", "select", "state", states, "hold", true);
+    if (option_is_on(command, "all"))
+        json_object_set_new(request, "scheduled", json_false());
     link_add_option(request, command, "pool");
     link_add_option(request, command, "batch");
     json_t *reply = link_call(&jobd, request);

@@ -1,8 +1,7 @@
 /* list and show. */
+#include "client/job_table.h"
 #include "client/link.h"
-#include "client/table.h"
 #include "client/verbs.h"
-#include "proto/clock.h"
 #include "proto/job_state.h"
 #include "proto/memory.h"
 #include "proto/text.h"
@@ -13,75 +12,6 @@
 enum { USUAL_LIMIT = 100, JOBS_A_PAGE = 2000 };
 
 static daemon_link jobd;
-
-static int64_t time_at(const json_t *object, const char *key) {
-    int64_t time;
-    return units_parse_time(text_at(object, key), &time) ? time : UNSET;
-}
-
-static void add_local_time(buffer *out, int64_t time, bool in_full) {
-    if (time == UNSET)
-        return;
-    struct tm then;
-    struct tm today;
-    localtime_r(&(time_t){time / 1000}, &then);
-    localtime_r(&(time_t){clock_wall_ms() / 1000}, &today);
-    bool is_today = then.tm_year == today.tm_year && then.tm_yday == today.tm_yday;
-    char *end = buffer_reserve(out, 64);
-    if (in_full)
-        buffer_advance(out, strftime(end, 64, "%F %T %Z", &then));
-    else
-        buffer_advance(out, is_today ? strftime(end, 64, "%T", &then) : strftime(end, 64, "%b %d %R", &then));
-}
-
-static void add_run_time(buffer *out, const json_t *job) {
-    int64_t started = time_at(job, "startedAt");
-    if (started != UNSET && job_state_from_name(text_at(job, "state")) != JOB_INTERRUPTED)
-        buffer_add_text(
-            out, units_format_duration(MAX(0, value_or(time_at(job, "finishedAt"), clock_wall_ms()) - started)).text);
-}
-
-static void add_row(table *rows, const json_t *job, bool shows_user) {
-    const char *state = text_at(job, "state");
-    describe_value(table_add(rows, PLAIN), json_object_get(job, "id"));
-    buffer_add_text(table_add(rows, colour_of_state(state)), state);
-    buffer *exit = table_add(rows, PLAIN);
-    const char *signal_name = sigabbrev_np((int)integer_at(job, "signal"));
-    if (integer_at(job, "signal") && signal_name)
-        buffer_add_text(exit, signal_name);
-    else
-        describe_value(exit, json_object_get(job, "exitCode"));
-    describe_value(table_add(rows, PLAIN), json_object_get(job, "pool"));
-    describe_value(table_add(rows, PLAIN), shows_user ? json_object_get(job, "user") : NULL);
-    add_local_time(table_add(rows, PLAIN), time_at(job, "startedAt"), false);
-    add_run_time(table_add(rows, PLAIN), job);
-    describe_value(table_add(rows, PLAIN), json_object_get(job, "batch"));
-    describe_value(table_add(rows, PLAIN), json_object_get(job, "name"));
-    describe_program(table_add(rows, PLAIN), job);
-}
-
-static void print_jobs(const json_t *jobs) {
-    static const table_column columns[] = {{"ID", true, 0},
-                                           {"STATE", false, 0},
-                                           {"EXIT", true, 0},
-                                           {"POOL", false, 3},
-                                           {"USER", false, 2},
-                                           {"STARTED", false, 5},
-                                           {"TIME", true, 1},
-                                           {"BATCH", false, 6},
-                                           {"NAME", false, 4},
-                                           {"COMMAND", false, 0},
-                                           {0}};
-    size_t count = json_array_size(jobs);
-    bool shows_user = false;
-    for (size_t i = 1; i < count; i++)
-        shows_user = shows_user ||
-                     strcmp(text_at(json_array_get(jobs, i), "user"), text_at(json_array_get(jobs, 0), "user")) != 0;
-    table rows = {.columns = columns};
-    while (count--) /* the newest end up nearest to the prompt */
-        add_row(&rows, json_array_get(jobs, count), shows_user);
-    table_print(&rows);
-}
 
 int verb_list(const invocation *command) {
     static const char *const filters[] = {"pool", "state", "name", "batch"};
@@ -106,7 +36,7 @@ int verb_list(const invocation *command) {
     if (option_is_on(command, "json"))
         print_json(jobs);
     else if (json_array_size(jobs))
-        print_jobs(jobs);
+        job_table_print(jobs);
     else
         say("no jobs");
     if (has_more && given_limit == UNSET && !option_is_on(command, "json"))
@@ -123,7 +53,8 @@ static void print_line(const char *label, buffer *value) {
 }
 
 static void print_settings(const json_t *job, buffer *value) {
-    static const char *const plain[] = {"name", "batch", "pool", "user", "cwd", "parent", "after", "key", "unique"};
+    static const char *const plain[] = {"name", "batch",  "schedule", "pool", "user",
+                                        "cwd",  "parent", "after",    "key",  "unique"};
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
         describe_value(value, json_object_get(job, plain[i]));
         print_line(plain[i], value);
@@ -144,10 +75,10 @@ static void print_result(const json_t *job, buffer *value) {
     static const char *const times[][2] = {
         {"submitted", "submittedAt"}, {"ready", "readyAt"}, {"started", "startedAt"}, {"finished", "finishedAt"}};
     for (size_t i = 0; i < COUNT_OF(times); i++) {
-        add_local_time(value, time_at(job, times[i][1]), true);
+        describe_local_time(value, time_at(job, times[i][1]), true);
         print_line(times[i][0], value);
     }
-    add_run_time(value, job);
+    describe_run_time(value, job);
     if (json_is_number(json_object_get(job, "cpuSeconds")))
         buffer_format(
             value, ", %s of CPU, at most %s of memory",

@@ -18,18 +18,6 @@ enum { LAST_CHANCE_MS = 1000 };
 
 static volatile sig_atomic_t interruptions;
 
-static void read_job(const invocation *command, job_spec *spec) {
-    require_words(command, 1, SIZE_MAX);
-    job_options_read(command, spec);
-    bool is_shell_text = command->word_count == 1 && !command->has_separator;
-    for (size_t i = 0; i < command->word_count; i++)
-        (is_shell_text ? buffer_add_text : buffer_add_word)(is_shell_text ? &spec->command : &spec->argv,
-                                                            command->words[i]);
-    problem why;
-    if (!job_spec_check(spec, &why))
-        usage_error(command, "%s", why.message);
-}
-
 static json_t *submit_request(const job_spec *spec) {
     json_t *request = fields_to_json(JOB_FIELDS, spec);
     json_object_set_new(request, "op", json_string("submit"));
@@ -45,7 +33,7 @@ static bool has_outcome(const json_t *reply, const char *outcome) {
 int verb_submit(const invocation *command) {
     static daemon_link jobd;
     job_spec spec;
-    read_job(command, &spec);
+    job_options_read_with_program(command, &spec);
     json_t *reply = link_try(&jobd, submit_request(&spec));
     if (strcmp(reply_error_code(reply), "rejected") == 0 || strcmp(reply_error_code(reply), "shutdown") == 0)
         failure_status = EXIT_REFUSED;
@@ -141,7 +129,7 @@ int verb_run(const invocation *command) {
     static daemon_link jobd;
     failure_status = EXIT_NO_STATUS;
     job_spec spec;
-    read_job(command, &spec);
+    job_options_read_with_program(command, &spec);
     spec.output_limit = value_or(spec.output_limit, UNBOUNDED);
     json_t *request = submit_request(&spec);
     json_object_set_new(request, "hold", json_true());

@@ -54,6 +54,24 @@ static const option BY_POOL[] = {OF_POOL, {0}};
 static const option POOL_SHUTDOWN[] = {{"now", NULL, "also stop its running jobs and cancel the queued ones", 0}, {0}};
 static const option SHUTDOWN[] = {{"now", NULL, "stop the running jobs", 0}, {0}};
 
+static const option CRONTAB[] = {
+    {"user", "USER", "this user's table (root only)", 'u'},
+    {"list", NULL, "print the table", 'l'},
+    {"edit", NULL, "edit it with $VISUAL or $EDITOR", 'e'},
+    {"remove", NULL, "remove it", 'r'},
+    {"interactive", NULL, "ask before removing it", 'i'},
+    {"dry-run", NULL, "only check FILE", 'n'},
+    {"test", NULL, "the same", 'T'},
+    {0},
+};
+static const option CRON_NEXT[] = {
+    {"tz", "ZONE", "an IANA zone (default: yours)", 0},
+    {"from", "TIME", "the times after this one (default: now)", 0},
+    {"count", "COUNT", "how many (default: 5)", 'n'},
+    {0},
+};
+static const option CRON_CHECK[] = {{"system", NULL, "the table has a user column, as /etc/crontab does", 0}, {0}};
+
 #define COMMAND_FORMS "[OPTIONS] 'SHELL TEXT'\n[OPTIONS] -- PROGRAM [ARGUMENT...]"
 
 const verb VERBS[] = {
@@ -86,6 +104,22 @@ const verb VERBS[] = {
      .options = POOL_SHUTDOWN},
     {"pool start", NULL, verb_pool_control, "[POOL]", "Open a pool that was shut down", .options = NULL},
     {"pool delete", NULL, verb_pool_control, "POOL", "Remove a pool that has no unfinished jobs", .options = NULL},
+    {"schedule add", NULL, verb_schedule_add,
+     "NAME (--cron EXPR [--tz ZONE] | --fixed-rate D | --fixed-delay D) [OPTIONS] COMMAND", "Run a job again and again",
+     .options = SUBMIT, true, true, true},
+    {"schedule list", NULL, verb_schedule_list, "", "List schedules, with their next run and last result",
+     .options = NULL},
+    {"schedule show", NULL, verb_schedule_control, "NAME", "Show a schedule and its recent runs", .options = NULL},
+    {"schedule pause", NULL, verb_schedule_control, "NAME", "Stop it from firing", .options = NULL},
+    {"schedule resume", NULL, verb_schedule_control, "NAME", "Let it fire again", .options = NULL},
+    {"schedule run", NULL, verb_schedule_control, "NAME", "Fire it now, and print the job's id", .options = NULL},
+    {"schedule remove", NULL, verb_schedule_control, "NAME", "Remove it; its jobs stay", .options = NULL},
+    {"crontab", NULL, verb_crontab, "[-u USER] (FILE | - | -l | -e | -r | -n FILE)",
+     "Replace, print, edit or remove your crontab", .options = CRONTAB},
+    {"cron next", NULL, verb_cron_next, "EXPR [--tz ZONE] [--from TIME] [-n COUNT]", "Print when an expression is due",
+     .options = CRON_NEXT},
+    {"cron check", NULL, verb_cron_check, "[--system] FILE", "Check a crontab and list its jobs",
+     .options = CRON_CHECK},
     {"reload", NULL, verb_reload, "", "Have the daemon read its config file again", .options = NULL},
     {"shutdown", NULL, verb_shutdown, "[--now]", "Stop the daemon once its running jobs have ended",
      .options = SHUTDOWN},
@@ -96,11 +130,13 @@ const verb VERBS[] = {
 const verb *verbs_find(invocation *command, char ***arguments) {
     char name[80];
     command->typed_name = *(*arguments)++;
-    bool is_for_pools = strcmp(command->typed_name, "pool") == 0;
-    if (is_for_pools && !*(*arguments = options_parse(command, *arguments)))
+    size_t length = strlen(command->typed_name);
+    bool is_group = false;
+    for (const verb *each = VERBS; each->name; each++)
+        is_group = is_group || (strncmp(each->name, command->typed_name, length) == 0 && each->name[length] == ' ');
+    if (is_group && !*(*arguments = options_parse(command, *arguments)))
         return NULL;
-    snprintf(name, sizeof name, "%s%s", is_for_pools ? "pool " : "",
-             is_for_pools ? *(*arguments)++ : command->typed_name);
+    snprintf(name, sizeof name, "%s%s%s", command->typed_name, is_group ? " " : "", is_group ? *(*arguments)++ : "");
     for (const verb *each = VERBS; each->name; each++)
         if (strcmp(each->name, name) == 0 || (each->alias && strcmp(each->alias, name) == 0))
             return each;

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "client/options.h"
+#include "conf/crontab.h"
 
 extern const verb VERBS[];
 
-/* Takes one or two words from `*arguments`. NULL for "pool" alone. */
+/* Takes one or two words from `*arguments`. NULL for a group's name alone. */
 const verb *verbs_find(invocation *command, char ***arguments);
 
 int verb_submit(const invocation *command);
@@ -25,6 +26,16 @@ int verb_pool_list(const invocation *command);
 int verb_pool_show(const invocation *command);
 int verb_pool_set(const invocation *command);
 int verb_pool_control(const invocation *command);
+int verb_schedule_add(const invocation *command);
+int verb_schedule_list(const invocation *command);
+int verb_schedule_control(const invocation *command);
+int verb_crontab(const invocation *command);
+int verb_cron_next(const invocation *command);
+int verb_cron_check(const invocation *command);
 int verb_reload(const invocation *command);
 int verb_shutdown(const invocation *command);
 int verb_backup(const invocation *command);
+
+/* For `cron check` and `crontab`. The first ends the program on a failure; the second is true if there are errors. */
+void cron_read_table(const char *path, buffer *text);
+bool cron_report_faults(const crontab *parsed);

@@ -1,5 +1,6 @@
 #include "conf/config.h"
 
+#include "conf/config_schedule.h"
 #include "proto/environment.h"
 #include "proto/memory.h"
 #include "proto/text.h"
@@ -7,6 +8,8 @@
 #include <errno.h>
 #include <grp.h>
 #include <ini.h>
+#include <limits.h>
+#include <pwd.h>
 
 enum { LONGEST_LINE = LONGEST_ARGUMENT + 256 };
 
@@ -34,7 +37,25 @@ static const daemon_settings DAEMON_DEFAULTS = {
 };
 
 typedef struct {
+    buffer paths[6];
+} cron_settings;
+
+#define PATH_AT(index) FIELD_TEXT, sizeof(buffer) * (index), 1, PATH_MAX - 512, .help = NULL
+static const field CRON_SETTINGS[] = {
+    {"crontab", PATH_AT(0)},
+    {"crontabDir", PATH_AT(1)},
+    {"spoolDir", PATH_AT(2)},
+    {"sendmail", PATH_AT(3)},
+    {"allowFile", PATH_AT(4)},
+    {"denyFile", PATH_AT(5)},
+    {0},
+};
+
+typedef struct {
     config *result;
+    cron_settings cron;
+    bool in_cron;
+    config_schedule schedule; /* the section being read, if it has a name */
     const char *rest;
     const char *end;
     int line;
@@ -68,6 +89,25 @@ static bool enter_pool(reading *self, const char *name) {
     return true;
 }
 
+static bool leave_schedule(reading *self) {
+    if (!*self->schedule.name)
+        return true;
+    json_t *section = config_schedule_finish(&self->schedule, self->why);
+    json_object_set_new(json_object_get(self->result->sources, "schedules"), self->schedule.name, section);
+    self->line = section ? self->line : self->schedule.line;
+    config_schedule_free(&self->schedule);
+    return section != NULL;
+}
+
+static bool enter_schedule(reading *self, const char *name) {
+    if (!field_check_name(name, self->why))
+        return FAIL_AT(self->why, "schedule ");
+    if (json_object_get(json_object_get(self->result->sources, "schedules"), name))
+        return FAIL_BAD(self->why, "there is a [schedule %s] already", name);
+    config_schedule_init(&self->schedule, name, self->line);
+    return true;
+}
+
 /* Sections are read here because inih reports none that is empty, and cuts long names. */
 static bool enter_section(reading *self, char *header) {
     char *close = strchr(header, ']');
@@ -79,12 +119,19 @@ static bool enter_section(reading *self, char *header) {
     while (*close == ' ' || *close == '\t');
     char *kind = header + 1 + strspn(header + 1, " \t");
     size_t length = strcspn(kind, " \t");
+    if (!leave_schedule(self))
+        return false;
     self->pool = NULL;
+    self->in_cron = strcasecmp(kind, "cron") == 0;
+    if (length == 8 && strncasecmp(kind, "schedule", 8) == 0)
+        return enter_schedule(self, kind + 8 + strspn(kind + 8, " \t"));
     self->in_daemon = strcasecmp(kind, "daemon") == 0;
     if (length == 4 && strncasecmp(kind, "pool", 4) == 0)
         return enter_pool(self, kind + 4 + strspn(kind + 4, " \t"));
-    return self->in_daemon ||
-           FAIL_BAD(self->why, "unknown section [%.80s]; the sections are [daemon] and [pool NAME]", kind);
+    return self->in_daemon || self->in_cron ||
+           FAIL_BAD(self->why,
+                    "unknown section [%.80s]; the sections are [daemon], [pool NAME], [schedule NAME] and [cron]",
+                    kind);
 }
 
 static bool take_line(reading *self, char *line) {
@@ -120,17 +167,26 @@ static char *next_line(char *line, int size, void *context) {
 }
 
 static bool apply_setting(reading *self, const char *key, const char *value) {
-    if (!self->pool && !self->in_daemon)
+    if (*self->schedule.name)
+        return config_schedule_set(&self->schedule, key, value, self->why);
+    if (!self->pool && !self->in_daemon && !self->in_cron)
         return FAIL_BAD(self->why, "\"%.80s\" stands before any section; put it under [daemon] or [pool NAME]", key);
-    void *record = self->pool ? (void *)&self->pool->settings : (void *)&self->result->daemon;
-    const field *setting = field_find_loosely(self->pool ? POOL_FIELDS : DAEMON_FIELDS, key, "key", self->why);
+    void *record = self->pool      ? (void *)&self->pool->settings
+                   : self->in_cron ? (void *)&self->cron
+                                   : (void *)&self->result->daemon;
+    const field *setting = field_find_loosely(self->pool      ? POOL_FIELDS
+                                              : self->in_cron ? CRON_SETTINGS
+                                                              : DAEMON_FIELDS,
+                                              key, "key", self->why);
     if (!setting)
         return false;
     if (field_is_set(setting, record))
         return FAIL_BAD(self->why, "%s is set twice in this section; remove one", setting->name);
+    if (self->in_cron && (*value != '/' || !text_is_plain(value, strlen(value))))
+        return FAIL_BAD(self->why, "%s: must be an absolute path", setting->name);
     if (self->pool)
         self->pool->line = self->line;
-    else if (setting->offset == AT(socket_group))
+    else if (self->in_daemon && setting->offset == AT(socket_group))
         self->result->socket_group_line = self->line;
     return field_parse_text(setting, record, value, self->why);
 }
@@ -140,6 +196,20 @@ static int on_setting(void *context, const char *section, const char *key, const
     (void)section;
     self->failed = !apply_setting(self, key, value);
     return !self->failed;
+}
+
+/* Crontabs' lines run in a pool without a limit, unless the file says otherwise. */
+static bool finish_cron(reading *self) {
+    json_object_update_new(self->result->sources, fields_to_json(CRON_SETTINGS, &self->cron));
+    const buffer *paths = self->cron.paths;
+    if (!paths[0].data && !paths[1].data && !paths[2].data)
+        return true;
+    if (!enter_pool(self, CRON_POOL))
+        return false;
+    pool_settings *settings = &self->pool->settings;
+    if (settings->type == UNSET && settings->size == UNSET && settings->maximum_size == UNSET)
+        settings->type = POOL_CACHED;
+    return true;
 }
 
 static bool finish_pools(reading *self) {
@@ -159,6 +229,7 @@ config *config_parse(const char *file_name, const char *text, size_t size, probl
     config *result = memory_zeroed(sizeof *result);
     fields_init(DAEMON_FIELDS, &result->daemon);
     result->socket_gid = UNSET;
+    result->sources = json_pack("{s{}}", "schedules");
     reading self = {.result = result, .rest = text + text_bom_length(text, size), .end = text + size, .why = why};
 
     ini_use_stack = ini_allow_realloc = ini_allow_multiline = ini_allow_inline_comments = false;
@@ -168,7 +239,10 @@ config *config_parse(const char *file_name, const char *text, size_t size, probl
         self.line = bad_line;
         self.failed = !FAIL_BAD(why, "expected KEY = VALUE");
     }
-    if (self.failed || !finish_pools(&self)) {
+    bool valid = !self.failed && leave_schedule(&self) && finish_cron(&self) && finish_pools(&self);
+    config_schedule_free(&self.schedule);
+    fields_free(CRON_SETTINGS, &self.cron);
+    if (!valid) {
         problem_prefix(why, "%s:%d: ", file_name, self.line);
         config_free(result);
         return NULL;
@@ -186,6 +260,18 @@ static bool find_socket_group(config *self, const char *path, problem *why) {
            FAIL_BAD(why, "%s:%d: socketGroup: there is no group \"%s\"", path, self->socket_group_line, name->data);
 }
 
+static bool find_schedule_users(const config *self, const char *path, problem *why) {
+    const char *name;
+    const json_t *section;
+    json_object_foreach (json_object_get(self->sources, "schedules"), name, section) {
+        const char *user = json_string_value(json_object_get(json_object_get(section, "job"), "user"));
+        if (user && !getpwnam(user))
+            return FAIL_BAD(why, "%s:%d: schedule %s: there is no user \"%s\"", path,
+                            (int)json_integer_value(json_object_get(section, "line")), name, user);
+    }
+    return true;
+}
+
 config *config_load(const char *path, bool required, problem *why) {
     buffer text = {0};
     config *result = NULL;
@@ -196,7 +282,7 @@ config *config_load(const char *path, bool required, problem *why) {
     else
         problem_set(why, PROBLEM_BAD_REQUEST, "%s: cannot read it: %m", path);
     buffer_free(&text);
-    if (result && !find_socket_group(result, path, why)) {
+    if (result && !(find_socket_group(result, path, why) && find_schedule_users(result, path, why))) {
         config_free(result);
         return NULL;
     }
@@ -214,6 +300,7 @@ void config_free(config *self) {
     for (size_t i = 0; i < self->pool_count; i++)
         fields_free(POOL_FIELDS, &self->pools[i].settings);
     fields_free(DAEMON_FIELDS, &self->daemon);
+    json_decref(self->sources);
     free(self->pools);
     free(self);
 }

@@ -31,3 +31,10 @@ int64_t active_config_socket_gid(void) {
     pthread_mutex_unlock(&lock);
     return gid;
 }
+
+json_t *active_config_sources(void) {
+    pthread_mutex_lock(&lock);
+    json_t *sources = json_deep_copy(current->sources);
+    pthread_mutex_unlock(&lock);
+    return sources;
+}

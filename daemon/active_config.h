@@ -10,3 +10,6 @@ const config *active_config(void);
 /* Any thread. The copy has no `socket_group`; the second function gives its gid, or UNSET. */
 daemon_settings active_config_settings(void);
 int64_t active_config_socket_gid(void);
+
+/* Any thread. A copy of the config's `sources`. */
+json_t *active_config_sources(void);

@@ -20,6 +20,7 @@ static crew crews[CHORE_KINDS] = {
     [CHORES_ACCOUNTS] = {.name = "jobd:accounts", .threads = 4},
     [CHORES_CONFIG] = {.name = "jobd:config", .threads = 1},
     [CHORES_HOOKS] = {.name = "jobd:hooks", .threads = MOST_HOOKS_AT_ONCE},
+    [CHORES_MAIL] = {.name = "jobd:mail", .threads = 4},
 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int64_t last_ticket;

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <sys/queue.h>
 
-typedef enum { CHORES_FILES, CHORES_ACCOUNTS, CHORES_CONFIG, CHORES_HOOKS, CHORE_KINDS } chore_kind;
+typedef enum { CHORES_FILES, CHORES_ACCOUNTS, CHORES_CONFIG, CHORES_HOOKS, CHORES_MAIL, CHORE_KINDS } chore_kind;
 
 enum { MOST_HOOKS_AT_ONCE = 4 };
 

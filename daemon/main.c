@@ -1,4 +1,5 @@
 /* jobd: the daemon. */
+#include "conf/time_zone.h"
 #include "daemon/accounts.h"
 #include "daemon/active_config.h"
 #include "daemon/jobs/children.h"
@@ -6,6 +7,8 @@
 #include "daemon/jobs/pool_control.h"
 #include "daemon/jobs/recovery.h"
 #include "daemon/log.h"
+#include "daemon/schedule/sources.h"
+#include "daemon/schedule/ticker.h"
 #include "daemon/server/call.h"
 #include "daemon/server/listener.h"
 #include "daemon/site.h"
@@ -106,6 +109,7 @@ int main(int argc, char **argv) {
         return 0;
     }
     startup_prepare_process();
+    time_zone_init();
     account_of_owner();
     startup_settle_in(chosen.state, chosen.socket);
     loop_init();
@@ -120,6 +124,8 @@ int main(int argc, char **argv) {
     backlog_init();
     retention_init();
     recovery_run();
+    sources_init();
+    ticker_init();
     store_start();
     listener_start();
     log_message(LOG_NOTICE, "version " JOBD_VERSION " is listening on %s", site.socket_path);

@@ -90,6 +90,20 @@ void environment_add_number(buffer *out, const char *name, long long value) {
     environment_add(out, name, digits);
 }
 
+void environment_set(buffer *environment, const char *assignment) {
+    buffer merged = {0};
+    environment_merge(&merged, environment, &(buffer){(char *)assignment, strlen(assignment) + 1, 0});
+    buffer_free(environment);
+    *environment = merged;
+}
+
+const char *environment_get(const buffer *environment, const char *name) {
+    BUFFER_EACH_WORD (variable, environment)
+        if (compare_names(variable, name) == 0)
+            return variable + strlen(name) + 1;
+    return NULL;
+}
+
 void environment_add_defaults(buffer *out, const char *user, const char *home, const char *shell) {
     environment_add(out, "HOME", home);
     environment_add(out, "LOGNAME", user);

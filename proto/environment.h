@@ -18,5 +18,11 @@ void environment_merge(buffer *out, const buffer *under, const buffer *over);
 void environment_add(buffer *out, const char *name, const char *value);
 void environment_add_number(buffer *out, const char *name, long long value);
 
+/* Adds or replaces one variable, given as NAME=VALUE. */
+void environment_set(buffer *environment, const char *assignment);
+
+/* NULL if it is not set. */
+const char *environment_get(const buffer *environment, const char *name);
+
 /* Appends what every job starts from. */
 void environment_add_defaults(buffer *out, const char *user, const char *home, const char *shell);

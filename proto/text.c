@@ -124,6 +124,13 @@ size_t text_bom_length(const char *data, size_t size) {
     return size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
+uint64_t text_hash(const char *data, size_t size) {
+    uint64_t sum = UINT64_C(0xcbf29ce484222325);
+    for (size_t i = 0; i < size; i++)
+        sum = (sum ^ (unsigned char)data[i]) * UINT64_C(0x100000001b3);
+    return sum;
+}
+
 void text_suggest(text_suggestion *self, const char *name) {
     enum { LONGEST = 48 };
     size_t length = strnlen(self->word, LONGEST);

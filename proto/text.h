@@ -26,6 +26,9 @@ void text_shell_quote(buffer *out, const char *word);
 /* The length of the UTF-8 byte order mark that starts `data`: 3 or 0. */
 size_t text_bom_length(const char *data, size_t size);
 
+/* FNV-1a. */
+uint64_t text_hash(const char *data, size_t size);
+
 /* Finds the nearest of several names: start with the misspelt word, then offer each name. */
 typedef struct {
     const char *word;

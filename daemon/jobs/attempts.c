@@ -72,6 +72,7 @@ static void claim(attempt *self, const job_row *job, attempt_phase phase) {
     /* A job is `running` here only if an attempt that never started has left it so. */
     self->number = job->attempt + (job->state != JOB_RUNNING);
     self->uid = job->uid;
+    self->is_crontab_line = job->origin == ORIGIN_CRONTAB;
     self->settings = settings->worker;
     self->runs_after_hook = settings->after_execute.size > 0;
     fields_free(JOB_FIELDS, &self->spec);

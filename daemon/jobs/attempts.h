@@ -31,6 +31,7 @@ typedef struct attempt {
     worker_settings settings;
     hook *before_hook;
     bool runs_after_hook;
+    bool is_crontab_line;
     bool is_adopted;
 
     /* Set by the worker before the attempt ends; then the store thread may read them. */

@@ -2,24 +2,19 @@
 
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/pools.h"
-#include "daemon/log.h"
-#include "daemon/loop.h"
 #include "daemon/store/job_search.h"
+#include "daemon/wall_alarm.h"
 #include "proto/clock.h"
 #include "proto/memory.h"
 
-#include <sys/timerfd.h>
-#include <unistd.h>
-
 enum { JOBS_A_STEP = 1000 };
 
-static int alarm_fd;
+static wall_alarm *alarm_clock;
 static int64_t alarm_at = INT64_MAX;
 
 static void set_alarm(int64_t at) {
     alarm_at = at;
-    struct itimerspec when = {.it_value = clock_timespec(at == INT64_MAX ? 0 : at * 1000)};
-    timerfd_settime(alarm_fd, TFD_TIMER_ABSTIME, &when, NULL);
+    wall_alarm_set(alarm_clock, at);
 }
 
 static store_verdict release_due_jobs(store_op *op) {
@@ -39,20 +34,8 @@ static store_verdict release_due_jobs(store_op *op) {
 
 static store_op release_op = {.run = release_due_jobs};
 
-static void on_alarm(evutil_socket_t fd, short what, void *unused) {
-    (void)what, (void)unused;
-    uint64_t expirations;
-    if (read(fd, &expirations, sizeof expirations) > 0)
-        store_wake(&release_op);
-}
-
 void backlog_init(void) {
-    static struct event *alarm_event;
-    alarm_fd = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
-    if (alarm_fd < 0)
-        log_fatal("cannot make a timer: %m");
-    alarm_event = event_new(loop_base(), alarm_fd, EV_READ | EV_PERSIST, on_alarm, NULL);
-    event_add(alarm_event, NULL);
+    alarm_clock = wall_alarm_create(&release_op);
     store_wake(&release_op);
 }
 

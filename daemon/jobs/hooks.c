@@ -31,6 +31,9 @@ enum {
 struct hook {
     const char *name;
     job_spec spec;
+    output_query mail_body; /* of no job, unless it is a mail */
+    uid_t mail_uid;
+    account mail_user; /* unless that is the daemon's owner */
     chore chore;
     void (*done)(void *context);
     void *context;
@@ -41,13 +44,9 @@ static atomic_size_t pending_bytes;
 void hook_add_variable(hook *self, const char *name, const char *value) {
     if (!self)
         return;
-    buffer variable = {0};
-    buffer merged = {0};
-    environment_add(&variable, name, value);
-    environment_merge(&merged, &self->spec.env, &variable);
-    buffer_free(&variable);
-    buffer_free(&self->spec.env);
-    self->spec.env = merged;
+    char *assignment = memory_format("%s=%s", name, value);
+    environment_set(&self->spec.env, assignment);
+    free(assignment);
 }
 
 static void add_number(hook *self, const char *name, int64_t value) {
@@ -65,19 +64,33 @@ void hook_describe_job(hook *self, const job_row *job) {
     hook_add_variable(self, "JOBD_STATE", JOB_STATE_NAMES[job->state]);
 }
 
+static hook *create(const char *name, const char *pool) {
+    hook *self = memory_zeroed(sizeof *self);
+    self->name = name;
+    fields_init(JOB_FIELDS, &self->spec);
+    buffer_add_text(&self->spec.pool, pool);
+    self->spec.timeout = active_config_settings().hook_timeout;
+    self->spec.kill_grace = HOOK_KILL_GRACE_MS;
+    self->spec.output_limit = KEPT_OUTPUT;
+    return self;
+}
+
+hook *hook_create_mail(const job_row *job, const buffer *words, const buffer *headers, const output_query *body) {
+    hook *self = create("sendmail", job->pool);
+    buffer_add(&self->spec.argv, words->data, words->size);
+    buffer_add(&self->spec.input, headers->data, headers->size);
+    self->spec.leftovers = LEFTOVERS_KEEP; /* it may deliver in the background */
+    self->mail_body = *body;
+    self->mail_uid = (uid_t)job->uid;
+    return self;
+}
+
 hook *hook_create(const char *name, const buffer *command, const char *pool, json_t *input) {
-    hook *self = command->size ? memory_zeroed(sizeof *self) : NULL;
-    if (self) {
-        self->name = name;
-        fields_init(JOB_FIELDS, &self->spec);
+    hook *self = command->size ? create(name, pool) : NULL;
+    if (self)
         buffer_add(&self->spec.command, command->data, command->size);
-        buffer_add_text(&self->spec.pool, pool);
-        if (input)
-            frame_add_line(&self->spec.input, input);
-        self->spec.timeout = active_config_settings().hook_timeout;
-        self->spec.kill_grace = HOOK_KILL_GRACE_MS;
-        self->spec.output_limit = KEPT_OUTPUT;
-    }
+    if (self && input)
+        frame_add_line(&self->spec.input, input);
     json_decref(input);
     hook_add_variable(self, "JOBD_HOOK", name);
     hook_add_variable(self, "JOBD_POOL", pool);
@@ -129,10 +142,11 @@ hook_status hook_run(const hook *self, void (*route)(void *context, int fd), voi
     char prefix[40];
     snprintf(prefix, sizeof prefix, HOOKS_FOLDER "/%d", runner_link_pid(runner));
     buffer message = {0};
-    start_message_build(
-        &(start_order){
-            .output_prefix = prefix, .spec = &self->spec, .user = account_of_owner(), .variables = &(buffer){0}},
-        &message);
+    start_message_build(&(start_order){.output_prefix = prefix,
+                                       .spec = &self->spec,
+                                       .user = self->mail_user.name ? &self->mail_user : account_of_owner(),
+                                       .variables = &(buffer){0}},
+                        &message);
     wire_send(runner_link_fd(runner), MESSAGE_START, message.data, message.size);
     buffer_free(&message);
 
@@ -169,12 +183,30 @@ static size_t weight_of(const hook *self) {
     return PENDING_OVERHEAD + self->spec.input.size + self->spec.command.size;
 }
 
+static bool prepare_mail(hook *self) {
+    output_piece piece = {0};
+    for (output_query *body = &self->mail_body; !piece.at_end && body->offset < LONGEST_MAILED_OUTPUT;
+         body->offset = piece.next) {
+        bool was_read = output_read(body, &piece);
+        buffer_add(&self->spec.input, piece.data.data, piece.data.size);
+        buffer_free(&piece.data);
+        if (!was_read)
+            return false;
+    }
+    return self->mail_uid == account_of_owner()->uid || account_find(self->mail_uid, &self->mail_user) == ACCOUNT_FOUND;
+}
+
 static void run_in_background(chore *started) {
     hook *self = CONTAINER_OF(started, hook, chore);
-    hook_run_and_log(self);
+    size_t weight = weight_of(self);
+    if (!self->mail_body.job || prepare_mail(self))
+        hook_run_and_log(self);
+    else
+        log_message(LOG_WARNING, "the output of job %" PRId64 " could not be mailed", self->mail_body.job);
+    account_free(&self->mail_user);
     if (self->done)
         self->done(self->context);
-    pending_bytes -= weight_of(self);
+    pending_bytes -= weight;
     hook_free(self);
     drain_look_again();
 }
@@ -192,7 +224,7 @@ void hook_start(hook *self, void (*done)(void *context), void *context) {
         self->chore.run = run_in_background;
         self->done = done;
         self->context = context;
-        chores_add(CHORES_HOOKS, &self->chore);
+        chores_add(self->mail_body.job ? CHORES_MAIL : CHORES_HOOKS, &self->chore);
     }
 }
 

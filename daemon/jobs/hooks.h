@@ -3,12 +3,18 @@
  * A NULL hook is one that is not configured, and every function accepts it. */
 #pragma once
 
+#include "daemon/jobs/output.h"
 #include "daemon/store/job_rows.h"
 
 typedef struct hook hook;
 
 /* Any thread. `input` may be NULL, and is taken over. NULL for an empty command. */
 hook *hook_create(const char *name, const buffer *command, const char *pool, json_t *input);
+
+/* A mail is sent the same way, but as the job's user. Its body is read only when its turn has come. */
+enum { LONGEST_MAILED_OUTPUT = 8 * 1024 * 1024 };
+hook *hook_create_mail(const job_row *job, const buffer *words, const buffer *headers, const output_query *body);
+
 void hook_add_variable(hook *self, const char *name, const char *value);
 void hook_describe_job(hook *self, const job_row *job);
 void hook_free(hook *self);

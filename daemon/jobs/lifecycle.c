@@ -7,6 +7,7 @@
 #include "daemon/jobs/retention.h"
 #include "daemon/jobs/waits.h"
 #include "daemon/jobs/watches.h"
+#include "daemon/schedule/firing.h"
 #include "daemon/store/claims.h"
 #include "daemon/store/edges.h"
 #include "daemon/store/history.h"
@@ -56,6 +57,8 @@ static void move_to(job_row *job, job_state state, int64_t waits_for) {
         job->last.finished_at = value_or(job->last.finished_at, clock_wall_ms());
     store_job_update(job);
     announce(job, was_unfinished);
+    if (job->origin && was_unfinished == job_state_has_ended(state))
+        firing_note_change(job);
     watches_wake(job->id);
     waits_note_change(job, was_running);
 }

@@ -3,6 +3,7 @@
 #include "daemon/jobs/output.h"
 #include "daemon/site.h"
 #include "daemon/store/edges.h"
+#include "daemon/store/schedule_rows.h"
 #include "proto/text.h"
 
 #include <inttypes.h>
@@ -67,6 +68,10 @@ json_t *report_job(const job_row *job, unsigned details) {
     if (!spec.name.data)
         put(object, "name", json_null());
     put(object, "batch", batch.data ? text_to_json(batch.data, batch.size) : json_null());
+    firing_row firing = {.due_at = UNSET};
+    put(object, "schedule",
+        job->origin && store_firing_load(job->id, &firing) ? json_string(firing.name) : json_null());
+    put_number(object, "dueAt", FIELD_TIME, firing.due_at);
     put_number(object, "parent", FIELD_INTEGER, job->parent);
     put_number(object, "submittedAt", FIELD_TIME, job->submitted_at);
     put(object, "waitingFor", job->waits_for ? json_string_nocheck(reasons[job->waits_for]) : json_null());

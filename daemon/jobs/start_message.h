@@ -15,6 +15,7 @@ typedef struct {
     const worker_settings *settings; /* NULL to inherit everything */
     const account *user;
     const buffer *variables; /* an environment to lay over the spec's */
+    bool is_crontab_line;    /* so its streams are one, and it runs even if its directory is gone */
 } start_order;
 
 void start_message_build(const start_order *order, buffer *out);

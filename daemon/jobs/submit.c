@@ -1,5 +1,6 @@
 #include "daemon/jobs/submit.h"
 
+#include "conf/schedule_rule.h"
 #include "daemon/accounts.h"
 #include "daemon/crash_point.h"
 #include "daemon/jobs/hooks.h"
@@ -41,8 +42,11 @@ static int64_t viewer_of(const submission *request) {
 static bool check_job(const submission *request, size_t index, problem *why) {
     const job_spec *own = &request->jobs[index].spec;
     const job_spec *defaults = &request->defaults;
-    if (!pools_require(job_spec_pool(own->pool.data ? own : defaults), why))
+    const char *name = job_spec_pool(own->pool.data ? own : defaults);
+    if (!pools_require(name, why))
         return false;
+    if (viewer_of(request) != UNSET && strcmp(name, CRON_POOL) == 0)
+        return FAIL(why, PROBLEM_DENIED, "pool " CRON_POOL " is only for crontabs and the daemon's owner");
     size_t count;
     const int64_t *after = job_spec_after(own->after.data ? own : defaults, &count);
     job_row parent;
@@ -102,7 +106,8 @@ static job_row new_row(const intake *self, const job_spec *spec, int64_t uid, co
                    .parent = self->parent,
                    .submitted_at = self->now,
                    .retries = value_or(spec->retries, 0),
-                   .has_after = spec->after.size > 0};
+                   .has_after = spec->after.size > 0,
+                   .origin = self->request->origin};
     memcpy(job.pool, home->name, sizeof job.pool);
     if (parents == EDGE_BROKEN)
         job.state = JOB_SKIPPED;
@@ -203,8 +208,8 @@ static bool admit(intake *self, submitted_job *entry) {
     job_row job = new_row(self, spec, entry->uid, home, parents);
     submit_result result =
         job.state == JOB_QUEUED || home->closed ? ask_executor(request, home, &job) : SUBMIT_ACCEPTED;
-    if (result == SUBMIT_CALLER_RUNS && !request->is_batch && !spec->key.data && !spec->unique.data &&
-        entry->uid == request->submitter) {
+    if (result == SUBMIT_CALLER_RUNS && !request->is_batch && !request->origin && !spec->key.data &&
+        !spec->unique.data && entry->uid == request->submitter) {
         entry->outcome = OUTCOME_CALLER_RUNS;
         return true;
     }

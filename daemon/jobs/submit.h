@@ -33,6 +33,7 @@ typedef struct {
     buffer batch;
     bool is_batch;
     bool feeds; /* jobs that find the pool full wait for room, unless the policy is to discard */
+    int64_t origin;
     int64_t submitter;
     int64_t caller; /* the job that submits them, or UNSET */
     /* Filled in. */

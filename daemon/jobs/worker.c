@@ -104,6 +104,8 @@ static bool see_through(worker *self, attempt *work) {
     bool started = answered ? record.ending != ENDING_NOT_STARTED : judge_lost_runner(work, self->runner);
     if (answered && started)
         work->result = verdict_result(&record);
+    if (answered && work->is_crontab_line && (record.flags & RECORD_RAN_ELSEWHERE))
+        log_message(LOG_WARNING, "job %lld could not enter its HOME, and ran in /", (long long)work->job);
     if (started)
         work->runner = self->runner;
     else
@@ -125,7 +127,7 @@ static void send_request(worker *self, attempt *work, const account *user) {
     output_path prefix = output_prefix(work->job, work->number);
     buffer message = {0};
     start_message_build(&(start_order){work->job, work->number, work->slot, prefix.text, &work->spec, &work->settings,
-                                       user, &variables},
+                                       user, &variables, work->is_crontab_line},
                         &message);
     /* If this fails the runner is gone, which waiting for it shows. */
     wire_send(runner_link_fd(self->runner), MESSAGE_START, message.data, message.size);

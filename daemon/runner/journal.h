@@ -29,7 +29,7 @@ typedef enum {
     STEP_EXEC,
 } launch_step;
 
-enum { RECORD_OUTPUT_LOST = 1, RECORD_RUNNER_LINGERS = 2 };
+enum { RECORD_OUTPUT_LOST = 1, RECORD_RUNNER_LINGERS = 2, RECORD_RAN_ELSEWHERE = 4 };
 enum { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 
 typedef struct {

@@ -151,7 +151,8 @@ static launch_step become_job(const launch_plan *plan, const int stdio[3]) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    if (chdir(plan->cwd) < 0 && !(request->cwd_is_optional && chdir("/") == 0))
+    report->missed_directory = chdir(plan->cwd) < 0;
+    if (report->missed_directory && !(request->cwd_is_optional && chdir("/") == 0))
         return STEP_DIRECTORY;
     execute(plan);
     return STEP_EXEC;

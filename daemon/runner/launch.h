@@ -22,6 +22,7 @@ typedef struct {
     int64_t born_before_us;
     launch_step failed_step;
     int failed_errno;
+    bool missed_directory;
 } launch_report;
 
 bool launch_plan_parse(launch_plan *plan, char *bytes, size_t size);

@@ -198,7 +198,7 @@ static bool start(watch *self, const launch_plan *plan) {
     bool ready = true;
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         ready = capture_open(&self->streams[stream], stream, plan->output_prefix, request->output_limit) && ready;
-    int stdio[] = {open_input(plan), self->streams[0].write_end, self->streams[1].write_end};
+    int stdio[] = {open_input(plan), self->streams[0].write_end, self->streams[!request->merges_streams].write_end};
     *self->record = (journal_record){.job = request->job,
                                      .attempt = request->attempt,
                                      .kind = RECORD_STARTED,
@@ -224,6 +224,7 @@ static void describe_end(watch *self) {
     record->born_before_us = report->born_before_us;
     record->failed_step = report->failed_step;
     record->failed_errno = report->failed_errno;
+    record->flags |= report->missed_directory ? RECORD_RAN_ELSEWHERE : 0;
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         record->length[stream] = self->streams[stream].length;
         record->flags |= self->streams[stream].lost ? RECORD_OUTPUT_LOST : 0;

@@ -41,6 +41,7 @@ typedef struct {
     int64_t output_limit;
     int64_t keep_leftovers;
     int64_t cwd_is_optional;
+    int64_t merges_streams;
     int64_t uid; /* with gid and groups; WIRE_INHERIT to stay the runner's user */
     int64_t gid;
     int64_t umask;

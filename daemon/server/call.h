@@ -31,6 +31,7 @@ typedef struct {
     int64_t now;
     int64_t feed;
     int64_t check;
+    int64_t scheduled;
     int64_t caller;
     int64_t hold;
     int64_t cancel_on_failure;
@@ -44,6 +45,8 @@ typedef struct {
     buffer batch;
     buffer token;
     buffer path;
+    buffer user;
+    buffer table;
     json_t *ids;
     json_t *settings;
     json_t *defaults;
@@ -64,6 +67,7 @@ typedef struct {
     call_status (*run)(call *self);
     /* The rest is optional. */
     bool is_for_owner;
+    bool is_for_anyone; /* and decides by itself */
     bool takes_job_fields;
     bool ends_transaction;
     bool goes_alone;   /* it may take long or answer at length, so the connection's next request waits for it */

@@ -1,5 +1,6 @@
 #include "daemon/server/ops.h"
 
+#include "conf/crontab.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
 #include "proto/text.h"
@@ -36,6 +37,9 @@ const field ARGUMENT_FIELDS[] = {
     {"signal", FIELD_INTEGER, AT(signal), 1, NSIG - 1, .help = NULL},
     {"olderThan", FIELD_DURATION, AT(older_than), .help = NULL},
     {"path", FIELD_TEXT, AT(path), 1, PATH_MAX - 8, .help = NULL},
+    {"user", FIELD_TEXT, AT(user), 1, 255, .help = NULL},
+    {"table", FIELD_DATA, AT(table), 0, LARGEST_CRONTAB, .help = NULL},
+    {"scheduled", FIELD_BOOLEAN, AT(scheduled), .help = NULL},
     {"settings", FIELD_OBJECT, AT(settings), .help = NULL},
     {"defaults", FIELD_OBJECT, AT(defaults), .help = NULL},
     {"jobs", FIELD_ARRAY, AT(jobs), .help = NULL},
@@ -44,6 +48,7 @@ const field ARGUMENT_FIELDS[] = {
 
 #define JOB_SIZE (128 * KIB)
 #define SUBMITS .leave = op_submit_leave, .release = op_submit_release
+#define USES_SPOOL .is_for_anyone = true, .goes_alone = true, .parse = op_crontab_parse, .release = op_crontab_release
 #define CHANGES_POOL .is_for_owner = true, .ends_transaction = true
 
 static const op_entry OPS[] = {
@@ -52,7 +57,7 @@ static const op_entry OPS[] = {
     {"get", "!id env stdin hold", op_get, .reply_size = JOB_SIZE},
     {"show", "!id env stdin hold", op_get, .reply_size = JOB_SIZE},
     {"list", "pool state name batch limit before", op_list, .goes_alone = true},
-    {"select", "pool state name batch hold", op_select, .goes_alone = true},
+    {"select", "pool state name batch scheduled hold", op_select, .goes_alone = true},
     {"tally", "!ids", op_tally, .goes_alone = true},
     {"wait", "id ids timeout caller hold cancelOnFailure", op_wait, .goes_alone = true, .leave = op_wait_leave,
      .release = op_free_state},
@@ -74,6 +79,17 @@ static const op_entry OPS[] = {
     {"pool.shutdown", "pool now", op_pool_shutdown, CHANGES_POOL},
     {"pool.start", "pool", op_pool_start, CHANGES_POOL},
     {"pool.delete", "!pool", op_pool_delete, CHANGES_POOL},
+    {"schedule.add", "!name token", op_schedule_add, .parse = op_schedule_add_parse, .takes_job_fields = true,
+     .goes_alone = true, SUBMITS},
+    {"schedule.list", "", op_schedule_list, .goes_alone = true},
+    {"schedule.show", "!name", op_schedule_show, .goes_alone = true},
+    {"schedule.pause", "!name token", op_schedule_pause, .goes_alone = true},
+    {"schedule.resume", "!name token", op_schedule_resume, .goes_alone = true},
+    {"schedule.run", "!name token", op_schedule_run, .goes_alone = true},
+    {"schedule.remove", "!name token", op_schedule_remove, .goes_alone = true},
+    {"crontab.get", "user", op_crontab, USES_SPOOL},
+    {"crontab.set", "user !table", op_crontab, USES_SPOOL},
+    {"crontab.remove", "user", op_crontab, USES_SPOOL},
     {"reload", "", op_reload, CHANGES_POOL, .parse = op_reload_parse, .release = op_reload_release},
     {"shutdown", "now", op_shutdown, CHANGES_POOL},
     {"backup", "!path", op_backup, .is_for_owner = true, .parse = op_backup_parse, .goes_alone = true},
@@ -95,7 +111,7 @@ static bool find_op(call *self, const json_t *request) {
 }
 
 static bool check_permission(call *self) {
-    if (!self->client->is_allowed)
+    if (!self->client->is_allowed && !self->op->is_for_anyone)
         return FAIL(&self->why, PROBLEM_DENIED,
                     "this daemon serves only its owner and, if that is root, the members "
                     "of its socketGroup; ask to be added, or use a daemon of your own");

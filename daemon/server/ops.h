@@ -39,6 +39,19 @@ call_status op_pool_shutdown(call *self);
 call_status op_pool_start(call *self);
 call_status op_pool_delete(call *self);
 
+bool op_schedule_add_parse(call *self, const json_t *job);
+call_status op_schedule_add(call *self);
+call_status op_schedule_list(call *self);
+call_status op_schedule_show(call *self);
+call_status op_schedule_pause(call *self);
+call_status op_schedule_resume(call *self);
+call_status op_schedule_run(call *self);
+call_status op_schedule_remove(call *self);
+
+bool op_crontab_parse(call *self, const json_t *job);
+call_status op_crontab(call *self);
+void op_crontab_release(call *self);
+
 call_status op_events(call *self);
 bool op_reload_parse(call *self, const json_t *job);
 call_status op_reload(call *self);

@@ -3,9 +3,11 @@
 #include "daemon/jobs/drain.h"
 #include "daemon/jobs/pool_control.h"
 #include "daemon/log.h"
+#include "daemon/schedule/sources.h"
 #include "daemon/server/ops.h"
 #include "daemon/site.h"
 #include "daemon/store/backup.h"
+#include "proto/memory.h"
 
 call_status op_events(call *self) {
     if (self->arguments.pool.data && !pools_require(self->arguments.pool.data, &self->why))
@@ -19,9 +21,17 @@ static call_status fail_reload(call *self) {
     return call_fail(self);
 }
 
+typedef struct {
+    config *file;
+    schedule_scan *scan;
+} reload;
+
 static void load_config(call *self) {
-    self->state = config_load(site.config_path, site.config_required, &self->why);
-    if (!self->state)
+    reload *loaded = self->state = memory_zeroed(sizeof *loaded);
+    loaded->file = config_load(site.config_path, site.config_required, &self->why);
+    if (loaded->file)
+        loaded->scan = scan_sources(loaded->file->sources);
+    else
         fail_reload(self);
 }
 
@@ -34,8 +44,9 @@ bool op_reload_parse(call *self, const json_t *job) {
 static void apply_config(void *subject, int64_t unused) {
     (void)unused;
     call *self = subject;
-    active_config_replace(self->state);
-    self->state = NULL;
+    reload *loaded = self->state;
+    active_config_replace(loaded->file);
+    loaded->file = NULL;
     pool_control_apply_config();
     retention_look_again();
     log_message(LOG_NOTICE, "reloaded the config");
@@ -48,14 +59,19 @@ static void apply_config(void *subject, int64_t unused) {
 call_status op_reload(call *self) {
     json_t *masked = json_array();
     call_reply(self, json_pack("{so}", "masked", masked));
-    if (!pool_control_check_config(self->state, masked, &self->why))
+    const reload *loaded = self->state;
+    if (!pool_control_check_config(loaded->file, masked, &self->why))
         return fail_reload(self);
+    sources_apply(loaded->scan);
     store_defer(apply_config, NULL, self, 0);
     return CALL_REPLIED;
 }
 
 void op_reload_release(call *self) {
-    config_free(self->state);
+    reload *loaded = self->state;
+    config_free(loaded->file);
+    scan_free(loaded->scan);
+    free(loaded);
 }
 
 static void create_backup(call *self) {

@@ -3,6 +3,7 @@
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/report.h"
 #include "daemon/server/ops.h"
+#include "daemon/store/schedule_rows.h"
 #include "proto/clock.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
@@ -88,12 +89,26 @@ call_status op_list(call *self) {
     return CALL_REPLIED;
 }
 
+static void leave_out_firings(id_set *ids) {
+    id_set firings = {0};
+    id_set others = {0};
+    store_firings_unfinished(UNSET, &firings);
+    ID_SET_EACH (id, ids)
+        if (!id_set_contains(&firings, id))
+            id_set_add(&others, id);
+    id_set_free(&firings);
+    id_set_free(ids);
+    *ids = others;
+}
+
 call_status op_select(call *self) {
     job_filter filter;
     if (!read_filter(self, self->client->uid, &filter))
         return call_fail(self);
     id_set found = {0};
     store_jobs_select(&filter, &found);
+    if (self->arguments.scheduled == false)
+        leave_out_firings(&found);
     hold_ids(self, &found);
     call_reply(self, json_pack("{so}", "ids", id_set_to_json(&found)));
     id_set_free(&found);

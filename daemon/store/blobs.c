@@ -1,15 +1,13 @@
 #include "daemon/store/blobs.h"
 
 #include "daemon/store/database.h"
+#include "proto/text.h"
 #include "proto/units.h"
 
 int64_t store_blob_intern(const buffer *data) {
     if (!data->size)
         return UNSET;
-    uint64_t sum = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < data->size; i++)
-        sum = (sum ^ (unsigned char)data->data[i]) * UINT64_C(0x100000001b3);
-    int64_t hash = (int64_t)(sum >> 1);
+    int64_t hash = (int64_t)(text_hash(data->data, data->size) >> 1);
     int64_t id = sql_value(
         sql("SELECT blob FROM blob_uses JOIN blobs ON id = blob WHERE hash = ? AND data = ?", "ib", hash, data));
     if (id != UNSET)

@@ -151,6 +151,11 @@ int64_t sql_integer(sqlite3_stmt *statement, int column) {
     return sqlite3_column_type(statement, column) == SQLITE_NULL ? UNSET : sqlite3_column_int64(statement, column);
 }
 
+void sql_integers(sqlite3_stmt *statement, int *column, int64_t *const *members) {
+    for (; *members; members++)
+        **members = sql_integer(statement, (*column)++);
+}
+
 void sql_string(sqlite3_stmt *statement, int column, char *out, size_t size) {
     const char *text = (const char *)sqlite3_column_text(statement, column);
     size_t length = text ? strnlen(text, size - 1) : 0;

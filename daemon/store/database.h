@@ -42,6 +42,9 @@ void sql_run(sqlite3_stmt *statement);
 int64_t sql_value(sqlite3_stmt *statement);
 
 int64_t sql_integer(sqlite3_stmt *statement, int column);
+
+/* Reads one column after the other into the members, up to a NULL. */
+void sql_integers(sqlite3_stmt *statement, int *column, int64_t *const *members);
 void sql_string(sqlite3_stmt *statement, int column, char *out, size_t size);
 
 /* Appends the column; NULL leaves the buffer without a value. */

@@ -62,6 +62,8 @@ void store_history_remove(const job_row *job) {
                 "i", job->id));
     if (job->attempt > 1 || job->last.outcome == UNSET)
         sql_run(sql("DELETE FROM earlier_attempts WHERE job = ?", "i", job->id));
+    if (job->origin)
+        sql_run(sql("DELETE FROM firings WHERE job = ?", "i", job->id));
     if (job->has_after)
         sql_run(sql("DELETE FROM edges WHERE child = ?", "i", job->id));
     if (job->bytes || job->attempt > 1 || job->last.output_lost)

@@ -4,14 +4,15 @@
 
 #define COLUMNS                                                                                                        \
     "attempt, attempts_before, cancel_requested, bytes, stdout_length, stderr_length, output_lost, id, state,"         \
-    " waits_for, ready_at, finished_at, uid, priority, newest_first, parent, submitted_at, retries, has_after,"        \
+    " waits_for, ready_at, finished_at, uid, priority, newest_first, parent, submitted_at, retries, has_after, "       \
+    "origin,"                                                                                                          \
     " retry_delay, output_limit, umask, timeout, kill_grace, delay, at, leftovers, shared_env, own_env, input, pool,"  \
     " user, batch, name, key, unique_value, cwd, command, argv"
-#define ROW "(0,0,0,0,0,0,0,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"
+#define ROW "(0,0,0,0,0,0,0,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"
 #define ROWS_4 ROW "," ROW "," ROW "," ROW
 #define ROWS_32 ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4
 
-enum { NUMBERS = 23, TEXTS = 8, ROWS_AT_ONCE = 32 };
+enum { NUMBERS = 24, TEXTS = 8, ROWS_AT_ONCE = 32 };
 
 typedef struct {
     int64_t numbers[NUMBERS];
@@ -70,11 +71,11 @@ static void write_pending(void) {
 
 void store_job_insert(const job_row *job, const job_spec *spec, const buffer *batch, const job_blobs *blobs) {
     new_row *row = &pending[pending_count++];
-    *row = (new_row){{job->id,           job->state,       job->waits_for,    job->ready_at,      job->last.finished_at,
-                      job->uid,          job->priority,    job->newest_first, job->parent,        job->submitted_at,
-                      job->retries,      job->has_after,   spec->retry_delay, spec->output_limit, spec->umask,
-                      spec->timeout,     spec->kill_grace, spec->delay,       spec->at,           spec->leftovers,
-                      blobs->shared_env, blobs->own_env,   blobs->input},
+    *row = (new_row){{job->id,         job->state,        job->waits_for,    job->ready_at,     job->last.finished_at,
+                      job->uid,        job->priority,     job->newest_first, job->parent,       job->submitted_at,
+                      job->retries,    job->has_after,    job->origin,       spec->retry_delay, spec->output_limit,
+                      spec->umask,     spec->timeout,     spec->kill_grace,  spec->delay,       spec->at,
+                      spec->leftovers, blobs->shared_env, blobs->own_env,    blobs->input},
                      "",
                      {spec->user, *batch, spec->name, spec->key, spec->unique, spec->cwd, spec->command, spec->argv}};
     memcpy(row->pool, job->pool, sizeof row->pool);

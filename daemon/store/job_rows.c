@@ -15,16 +15,10 @@
 
 const attempt_result NO_RESULT = {UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {0, 0}, false, ""};
 
-static void read_integers(sqlite3_stmt *row, int *column, int64_t *const *members) {
-    for (; *members; members++)
-        **members = sql_integer(row, (*column)++);
-}
-
 static void read_result(sqlite3_stmt *row, int column, attempt_result *out) {
-    read_integers(row, &column,
-                  (int64_t *[]){&out->outcome, &out->started_at, &out->finished_at, &out->exit_code, &out->signal,
-                                &out->cpu_us, &out->max_rss, &out->length[0], &out->length[1], &out->output_lost,
-                                NULL});
+    sql_integers(row, &column,
+                 (int64_t *[]){&out->outcome, &out->started_at, &out->finished_at, &out->exit_code, &out->signal,
+                               &out->cpu_us, &out->max_rss, &out->length[0], &out->length[1], &out->output_lost, NULL});
     sql_string(row, column, out->error, sizeof out->error);
 }
 
@@ -36,18 +30,18 @@ bool store_job_load(int64_t id, job_row *job) {
     sqlite3_stmt *row =
         sql("SELECT pool, state, attempt, attempts_before, waits_for, ready_at, cancel_requested, bytes,"
             " uid, priority, newest_first, parent, submitted_at, retries, retry_delay, output_limit,"
-            " has_after, " RESULT_COLUMNS " FROM jobs WHERE id = ?",
+            " has_after, origin, " RESULT_COLUMNS " FROM jobs WHERE id = ?",
             "i", id);
     if (!sql_row(row))
         return false;
     job->id = id;
     int column = 0;
     sql_string(row, column++, job->pool, sizeof job->pool);
-    read_integers(row, &column,
-                  (int64_t *[]){&job->state, &job->attempt, &job->attempts_before, &job->waits_for, &job->ready_at,
-                                &job->cancel_requested, &job->bytes, &job->uid, &job->priority, &job->newest_first,
-                                &job->parent, &job->submitted_at, &job->retries, &job->retry_delay, &job->output_limit,
-                                &job->has_after, NULL});
+    sql_integers(row, &column,
+                 (int64_t *[]){&job->state, &job->attempt, &job->attempts_before, &job->waits_for, &job->ready_at,
+                               &job->cancel_requested, &job->bytes, &job->uid, &job->priority, &job->newest_first,
+                               &job->parent, &job->submitted_at, &job->retries, &job->retry_delay, &job->output_limit,
+                               &job->has_after, &job->origin, NULL});
     read_result(row, column, &job->last);
     sqlite3_reset(row);
     job->retry_delay = value_or(job->retry_delay, DEFAULT_RETRY_DELAY_MS);
@@ -82,9 +76,9 @@ void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *
         return;
     job_blobs blobs;
     int column = 0;
-    read_integers(row, &column,
-                  (int64_t *[]){&spec->umask, &spec->timeout, &spec->kill_grace, &spec->delay, &spec->at,
-                                &spec->leftovers, &blobs.shared_env, &blobs.own_env, &blobs.input, NULL});
+    sql_integers(row, &column,
+                 (int64_t *[]){&spec->umask, &spec->timeout, &spec->kill_grace, &spec->delay, &spec->at,
+                               &spec->leftovers, &blobs.shared_env, &blobs.own_env, &blobs.input, NULL});
     buffer *texts[] = {&spec->user,   batch,      &spec->name,    &spec->key,
                        &spec->unique, &spec->cwd, &spec->command, &spec->argv};
     for (size_t i = 0; i < sizeof texts / sizeof(buffer *); i++, column++)

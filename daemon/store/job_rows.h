@@ -7,6 +7,9 @@
 /* Why a job is `waiting`. The numbers are stored. */
 enum { WAITS_FOR_NOTHING, WAITS_FOR_JOBS, WAITS_FOR_TIME, WAITS_FOR_ROOM };
 
+/* Whether a schedule fired the job, and where that came from. The numbers are stored. */
+enum { ORIGIN_SUBMITTED, ORIGIN_ADDED, ORIGIN_CONFIG, ORIGIN_CRONTAB };
+
 typedef struct {
     int64_t outcome; /* a job_state, once the attempt has ended */
     int64_t started_at;
@@ -44,6 +47,7 @@ typedef struct {
     int64_t retry_delay;
     int64_t output_limit;
     int64_t has_after;
+    int64_t origin;
 } job_row;
 
 /* The ids of the blobs that a job uses. */

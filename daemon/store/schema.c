@@ -8,7 +8,8 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     " outcome INTEGER, started_at INTEGER, finished_at INTEGER, exit_code INTEGER, signal INTEGER, cpu_us INTEGER,"
     " max_rss INTEGER, stdout_length INTEGER, stderr_length INTEGER, output_lost INTEGER, error TEXT,"
     " pool TEXT NOT NULL, uid INTEGER NOT NULL, priority INTEGER, newest_first INTEGER, parent INTEGER,"
-    " submitted_at INTEGER, retries INTEGER, retry_delay INTEGER, output_limit INTEGER, has_after INTEGER,"
+    " submitted_at INTEGER, retries INTEGER, retry_delay INTEGER, output_limit INTEGER, has_after INTEGER, origin "
+    "INTEGER,"
     " umask INTEGER, timeout INTEGER, kill_grace INTEGER, delay INTEGER, at INTEGER, leftovers INTEGER,"
     " shared_env INTEGER, own_env INTEGER, input INTEGER,"
     " user TEXT, batch TEXT, name TEXT, key TEXT, unique_value TEXT, cwd TEXT, command TEXT, argv BLOB);"
@@ -45,6 +46,21 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
 
     "CREATE TABLE tokens(uid INTEGER, token TEXT, used_at INTEGER NOT NULL, reply TEXT NOT NULL,"
     " PRIMARY KEY(uid, token)) WITHOUT ROWID;"
+
+    /* An id is never used again, since firings outlast their schedule. */
+    "CREATE TABLE schedules(id INTEGER PRIMARY KEY AUTOINCREMENT, uid INTEGER NOT NULL, origin INTEGER NOT NULL,"
+    " line INTEGER, paused INTEGER, due_at INTEGER, fire_at INTEGER, last_due INTEGER, missed INTEGER, last_job "
+    "INTEGER,"
+    " last_state INTEGER, last_exit_code INTEGER, last_finished_at INTEGER, name TEXT NOT NULL, file TEXT,"
+    " definition TEXT NOT NULL, UNIQUE(name, uid));"
+    "CREATE INDEX schedules_by_time ON schedules(fire_at) WHERE fire_at IS NOT NULL;"
+    "CREATE TABLE firings(job INTEGER PRIMARY KEY, schedule INTEGER NOT NULL, name TEXT NOT NULL, due_at INTEGER NOT "
+    "NULL,"
+    " ended INTEGER NOT NULL);"
+    "CREATE INDEX firings_by_schedule ON firings(schedule);"
+    "CREATE INDEX unfinished_firings ON firings(schedule) WHERE ended = 0;"
+    "CREATE TABLE last_boot(id TEXT NOT NULL);"
+    "INSERT INTO last_boot VALUES('');"
 
     /* Removed jobs whose output files may still be there. */
     "CREATE TABLE trash(job INTEGER PRIMARY KEY, attempts INTEGER NOT NULL);"

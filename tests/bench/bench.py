@@ -251,7 +251,37 @@ def memory(rig: Rig) -> None:
         assert daemon.call("wait", ids=jobs)["counts"]["succeeded"] == 1000
 
 
-GROUPS = [throughput, peers, latency, capture, scale, memory]
+def schedules(rig: Rig) -> None:
+    def cpu_for_firings(daemon: Daemon) -> float:
+        def spent() -> float:
+            tasks = Path(f"/proc/{daemon.pid}/task").glob("*/schedstat")
+            return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+        before, completed = spent(), daemon.stats()["completedTaskCount"]
+        daemon.call("schedule.resume", name="often")
+        time.sleep(0.7)
+        daemon.call("schedule.pause", name="often")
+        return float((spent() - before) / (daemon.stats()["completedTaskCount"] - completed))
+
+    def config(count: int) -> str:
+        rare = "".join(f"[schedule s{n}]\ncron = {n % 60} 0 29 2 *\ncommand = true\n" for n in range(count - 1))
+        return rare + "[schedule often]\nfixedRate = 10ms\ncommand = true\n"
+
+    with rig.daemon(config(10)) as few, rig.daemon(config(10000)) as many:
+        for daemon in few, many:
+            daemon.call("schedule.pause", name="often")
+        times = interleave(5, {"few": partial(cpu_for_firings, few), "many": partial(cpu_for_firings, many)})
+    detail = milliseconds(times["many"], times["few"])
+    rig.report(
+        "CPU time of a firing with 10,000 schedules, against 10",
+        ratios(times["many"], times["few"]),
+        "x",
+        "<= 1.2",
+        detail,
+    )
+
+
+GROUPS = [throughput, peers, latency, capture, scale, memory, schedules]
 
 if __name__ == "__main__":
     # Not under /tmp, which may be in memory, where a sync costs nothing.

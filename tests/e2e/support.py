@@ -7,6 +7,7 @@ import select
 import struct
 import subprocess
 import termios
+import time
 from datetime import datetime
 from pathlib import Path
 
@@ -97,3 +98,13 @@ class Terminal:
                 self.process.wait()
                 break
         return self.seen.decode(errors="replace")
+
+
+def fake_clock(start, speed=1):
+    """Variables that start a program's clock at this UTC time, and run it so many times as fast."""
+    (library,) = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
+    offset = round(seconds(start + "Z") - time.time())
+    return {"LD_PRELOAD": str(library), "FAKETIME": f"{offset:+d} x{speed}"}
+
+
+fakes_time = pytest.mark.skipif(SANITIZED, reason="libfaketime and the sanitizers both take over the clock's functions")

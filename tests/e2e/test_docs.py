@@ -46,7 +46,7 @@ def test_the_sample_config_is_valid_and_its_pools_run_jobs(idle):
 def test_every_verb_option_setting_and_reported_field_is_documented(jobd):
     for verb in re.findall(r"^  (\w+(?: \w+)?) +[A-Z]", jobd.ctl("--help").stdout.decode(), re.M):
         assert f"`{verb}" in page("jobctl.md")
-        own_options = jobd.ctl(*verb.split(), "--help").stdout.decode().split("A job's options")[0]
+        own_options = jobd.ctl(*verb.split(), "--help").stdout.decode().split("'s options:")[0]
         for option in re.findall(r"^  (?:(-\w), )?(--[\w-]+)", own_options, re.M):
             assert any(form and form in page("jobctl.md") for form in option), (verb, option)
     for name in jobd.stats():

@@ -1,0 +1,159 @@
+/* crontab, with the messages and exit codes of Debian's crontab(1). */
+#include "client/link.h"
+#include "client/terminal.h"
+#include "client/verbs.h"
+#include "proto/memory.h"
+#include "proto/text.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+static daemon_link jobd;
+
+static json_t *ask(const invocation *command, const char *op, const buffer *table) {
+    json_t *request = json_pack("{ssso*}", "op", op, "table", table ? text_to_json(table->data, table->size) : NULL);
+    link_add_option(request, command, "user");
+    json_t *reply = link_try(&jobd, request);
+    link_close(&jobd); /* an editor may take hours */
+    return reply;
+}
+
+static bool lacks_table(const json_t *reply) {
+    return strncmp(reply_error_message(reply), "no crontab for ", 15) == 0;
+}
+
+/* Scripts look for these messages as they are, so they get no prefix. */
+static int conclude(json_t *reply) {
+    int status = *reply_error_code(reply) != '\0';
+    if (status)
+        fprintf(stderr, "%s\n", reply_error_message(reply));
+    json_decref(reply);
+    return status;
+}
+
+static bool is_valid(const char *path, const buffer *table) {
+    crontab parsed = crontab_parse(path, table->data, table->size, false);
+    bool has_errors = cron_report_faults(&parsed);
+    crontab_free(&parsed);
+    if (has_errors)
+        fputs("errors in crontab file, can't install.\n", stderr);
+    return !has_errors;
+}
+
+static bool confirm(const char *question) {
+    char answer[64];
+    fprintf(stderr, "%s (y/n) ", question);
+    return fgets(answer, sizeof answer, stdin) && (*answer == 'y' || *answer == 'Y');
+}
+
+static bool run_editor(const char *path) {
+    pid_t pid = fork();
+    if (pid == 0) {
+        execl("/bin/sh", "sh", "-c", "eval \"${VISUAL:-${EDITOR:-$(command -v sensible-editor || echo vi)}}\" '\"$0\"'",
+              path, NULL);
+        _exit(127);
+    }
+    signal(SIGINT, SIG_IGN); /* Ctrl-C is the editor's meanwhile */
+    int status = 1;
+    waitpid(pid, &status, 0);
+    signal(SIGINT, SIG_DFL);
+    return status == 0;
+}
+
+static bool are_equal(const buffer *a, const buffer *b) {
+    return a->size == b->size && (!a->size || memcmp(a->data, b->data, a->size) == 0);
+}
+
+/* Empty if there is none. */
+static bool fetch(const invocation *command, buffer *table) {
+    json_t *reply = ask(command, "crontab.get", NULL);
+    text_from_json(json_object_get(reply, "table"), table);
+    if (!lacks_table(reply))
+        return conclude(reply) == 0;
+    json_decref(reply);
+    return true;
+}
+
+static bool edit_and_install(const invocation *command, const char *path, const buffer *original) {
+    buffer edited = {0};
+    buffer current = {0};
+    bool is_ready;
+    do {
+        buffer_free(&edited);
+        is_ready = run_editor(path);
+        if (!is_ready) {
+            say("the editor failed, so nothing was installed");
+            break;
+        }
+        cron_read_table(path, &edited);
+        is_ready = are_equal(&edited, original) || is_valid(path, &edited);
+    } while (!is_ready && confirm("Do you want to retry the same edit?"));
+    bool is_done = is_ready && are_equal(&edited, original);
+    if (is_done) {
+        fputs("No modification made\n", stderr);
+    } else if (is_ready && fetch(command, &current) && are_equal(&current, original)) {
+        fputs("crontab: installing new crontab\n", stderr);
+        is_done = conclude(ask(command, "crontab.set", &edited)) == 0;
+    } else if (is_ready) {
+        say("the table was changed by someone else meanwhile, so nothing was installed");
+    }
+    buffer_free(&edited);
+    buffer_free(&current);
+    return is_done;
+}
+
+static int edit(const invocation *command) {
+    buffer original = {0};
+    if (!fetch(command, &original))
+        return 1;
+    const char *folder = getenv("TMPDIR");
+    char *path = memory_format("%s/crontab.XXXXXX", folder && *folder ? folder : "/tmp");
+    int fd = mkstemp(path);
+    if (fd < 0 || write(fd, original.size ? original.data : "", original.size) != (ssize_t)original.size ||
+        close(fd) < 0)
+        die("cannot write %s: %m", path);
+    last_words = memory_format("crontab: edits left in %s\n", path);
+    bool is_done = edit_and_install(command, path, &original);
+    if (is_done)
+        unlink(path);
+    else
+        fputs(last_words, stderr);
+    buffer_free(&original);
+    free(path);
+    return !is_done;
+}
+
+static int install(const invocation *command, bool only_checks) {
+    const char *path = command->word_count ? command->words[0] : "-";
+    buffer table = {0};
+    cron_read_table(path, &table);
+    int status = !is_valid(path, &table);
+    if (!status && only_checks)
+        fputs("The syntax of the crontab file was successfully checked.\n", stderr);
+    else if (!status)
+        status = conclude(ask(command, "crontab.set", &table));
+    buffer_free(&table);
+    return status;
+}
+
+int verb_crontab(const invocation *command) {
+    bool only_checks = option_is_on(command, "dry-run") || option_is_on(command, "test");
+    int actions = option_is_on(command, "list") + option_is_on(command, "edit") + option_is_on(command, "remove");
+    if (actions + only_checks > 1)
+        usage_error(command, "give only one of -l, -e, -r and -n");
+    require_words(command, 0, !actions);
+    if (!actions)
+        return install(command, only_checks);
+    if (option_is_on(command, "edit"))
+        return edit(command);
+    if (option_is_on(command, "remove"))
+        return option_is_on(command, "interactive") && !confirm("crontab: really delete the crontab?")
+                   ? 0
+                   : conclude(ask(command, "crontab.remove", NULL));
+    json_t *reply = ask(command, "crontab.get", NULL);
+    buffer table = {0};
+    if (text_from_json(json_object_get(reply, "table"), &table))
+        fwrite(table.data, 1, table.size, stdout);
+    buffer_free(&table);
+    return conclude(reply);
+}

@@ -1,0 +1,59 @@
+#include "conf/config_schedule.h"
+
+#include "proto/environment.h"
+#include "proto/text.h"
+
+void config_schedule_init(config_schedule *self, const char *name, int line) {
+    snprintf(self->name, sizeof self->name, "%s", name);
+    self->line = line;
+    fields_init(SCHEDULE_FIELDS, &self->rule);
+    fields_init(JOB_FIELDS, &self->job);
+}
+
+static bool add_variable(job_spec *job, const char *assignment, problem *why) {
+    const char *equals = strchr(assignment, '=');
+    if (!equals || equals == assignment || !text_is_plain(assignment, (size_t)(equals - assignment)))
+        return FAIL_BAD(why, "env: must be NAME=VALUE");
+    environment_set(&job->env, assignment);
+    return true;
+}
+
+static const field *find_key(const field *table, const char *key, text_suggestion *suggestion) {
+    for (; table->name; table++) {
+        if (table->kind != FIELD_WORDS && strcasecmp(table->name, key) == 0)
+            return table;
+        if (table->kind != FIELD_WORDS)
+            text_suggest(suggestion, table->name);
+    }
+    return NULL;
+}
+
+bool config_schedule_set(config_schedule *self, const char *key, const char *value, problem *why) {
+    text_suggestion suggestion = {.word = key};
+    const field *setting = find_key(SCHEDULE_FIELDS, key, &suggestion);
+    void *record = setting ? (void *)&self->rule : (void *)&self->job;
+    setting = setting ? setting : find_key(JOB_FIELDS, key, &suggestion);
+    if (!setting)
+        return FAIL_BAD(why, "unknown key \"%.80s\"; the nearest is \"%s\"", key, suggestion.nearest);
+    if (setting->kind == FIELD_ENVIRONMENT)
+        return add_variable(&self->job, value, why);
+    if (field_is_set(setting, record))
+        return FAIL_BAD(why, "%s is set twice in this section; remove one", setting->name);
+    return field_parse_text(setting, record, value, why);
+}
+
+json_t *config_schedule_finish(const config_schedule *self, problem *why) {
+    const char *warning;
+    if (!schedule_rule_check(&self->rule, &warning, why) || !job_spec_check(&self->job, why)) {
+        problem_prefix(why, "schedule %s: ", self->name);
+        return NULL;
+    }
+    return json_pack("{sisososs*}", "line", self->line, "rule", fields_to_json(SCHEDULE_FIELDS, &self->rule), "job",
+                     fields_to_json(JOB_FIELDS, &self->job), "warning", warning);
+}
+
+void config_schedule_free(config_schedule *self) {
+    fields_free(SCHEDULE_FIELDS, &self->rule);
+    fields_free(JOB_FIELDS, &self->job);
+    *self->name = '\0';
+}

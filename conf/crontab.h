@@ -1,0 +1,23 @@
+/* The reader of crontabs. Any thread; the caller frees the result with crontab_free. */
+#pragma once
+
+#include "proto/buffer.h"
+
+#include <jansson.h>
+
+enum { LARGEST_CRONTAB = 4 * 1024 * 1024 };
+
+typedef struct {
+    /* Each job: line, cron, user, command, stdin and env; and mailsOnlyFailures and isQuiet where they are true. */
+    json_t *entries;
+    /* Strings of the form "FILE:LINE: cause". A line with an error is left out, and costs no other. */
+    json_t *errors;
+    json_t *warnings;
+} crontab;
+
+/* A system table has a user before each command. */
+crontab crontab_parse(const char *file_name, const char *text, size_t size, bool is_system);
+void crontab_free(crontab *self);
+
+/* Adds the settings of a file such as /etc/environment to the object. Other lines are passed over. */
+void crontab_read_environment(const char *path, json_t *variables);

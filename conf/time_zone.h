@@ -1,0 +1,18 @@
+/* Time zones, through glibc's. It changes the process's own zone, so one thread only: in the daemon, the store's.
+ * A zone is an IANA name, or NULL for the one that the process was started in. */
+#pragma once
+
+#include "proto/problem.h"
+#include "proto/units.h"
+
+/* Before any thread starts. */
+void time_zone_init(void);
+
+/* Any thread. glibc would take an unknown name for UTC. */
+bool time_zone_check(const char *zone, problem *why);
+
+/* Seconds east of UTC at this moment. */
+int64_t time_zone_offset(const char *zone, int64_t seconds);
+
+/* RFC 3339, with the zone's offset. */
+units_text time_zone_format(const char *zone, int64_t seconds);

@@ -1,0 +1,102 @@
+#include "daemon/schedule/mail.h"
+
+#include "daemon/active_config.h"
+#include "daemon/jobs/hooks.h"
+#include "daemon/jobs/output.h"
+#include "daemon/log.h"
+#include "daemon/store/store.h"
+#include "proto/environment.h"
+#include "proto/text.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define ADDRESS_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789@!:%-._+="
+
+enum { LONGEST_SUBJECT = 200, LONGEST_ADDRESSES = 900 };
+
+/* Nothing that could be an option, a file, a program or another header. */
+static bool add_addresses(buffer *words, const char *list) {
+    if (strlen(list) > LONGEST_ADDRESSES)
+        return false;
+    for (const char *at = list;; at++) {
+        size_t length = strspn(at, ADDRESS_LETTERS);
+        if (!length || *at == '-' || (at[length] && at[length] != ','))
+            return false;
+        buffer_add(words, at, length);
+        buffer_add_word(words, "");
+        if (!*(at += length))
+            return true;
+    }
+}
+
+static bool describe_command(const char *from, const char *to, buffer *words) {
+    const char *sendmail = json_string_value(json_object_get(active_config()->sources, "sendmail"));
+    buffer_add_word(words, sendmail ? sendmail : "/usr/sbin/sendmail");
+    buffer_add(words, "-FCronDaemon\0-i\0-B8BITMIME\0-oem", sizeof "-FCronDaemon\0-i\0-B8BITMIME\0-oem");
+    if (from)
+        buffer_add_word(words, "-f");
+    return (!from || (!strchr(from, ',') && add_addresses(words, from))) && add_addresses(words, to);
+}
+
+static void add_subject(buffer *out, const job_spec *spec) {
+    const char *command = spec->command.data;
+    BUFFER_EACH_WORD (word, &spec->argv)
+        command = word;
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    buffer subject = {0};
+    buffer_format(&subject, "Cron <%s@%s> %s", spec->user.data, host, command);
+    buffer_add_text(out, "Subject: ");
+    text_escape(out, subject.data, MIN(subject.size, LONGEST_SUBJECT));
+    buffer_free(&subject);
+}
+
+static void add_headers(buffer *out, const job_row *job, const job_spec *spec, const char *from, const char *to,
+                        const char *schedule) {
+    buffer_format(out, "From: %s (Cron Daemon)\nTo: %s\n", from ? from : "root", to);
+    add_subject(out, spec);
+    buffer_format(out,
+                  "\nMIME-Version: 1.0\nContent-Type: text/plain; charset=UTF-8\nContent-Transfer-Encoding: 8bit\n"
+                  "Auto-Submitted: auto-generated\nX-Jobd-Schedule: %s\nX-Jobd-Job-Id: %" PRId64 "\nX-Jobd-State: %s\n",
+                  schedule, job->id, JOB_STATE_NAMES[job->state]);
+    if (job->last.exit_code != UNSET)
+        buffer_format(out, "X-Jobd-Exit-Code: %" PRId64 "\n", job->last.exit_code);
+    if (job->last.length[0] > LONGEST_MAILED_OUTPUT)
+        buffer_add_text(out, "X-Jobd-Output-Truncated: yes\n");
+    buffer_add_text(out, "\n");
+}
+
+static bool mails_only_failures(int64_t schedule) {
+    schedule_row row;
+    store_schedule_load(schedule, &row);
+    bool only_failures = json_is_true(json_object_get(row.definition, "mailsOnlyFailures"));
+    store_schedule_free(&row);
+    return only_failures;
+}
+
+void mail_send_after_commit(const job_row *job, const firing_row *firing) {
+    if (job->origin != ORIGIN_CRONTAB || !job->last.length[0] ||
+        (job->state == JOB_SUCCEEDED && mails_only_failures(firing->schedule)))
+        return;
+    job_spec spec;
+    store_job_load_spec(job, true, &spec, NULL);
+    const char *to = environment_get(&spec.env, "MAILTO");
+    const char *from = environment_get(&spec.env, "MAILFROM");
+    to = to ? to : spec.user.data;
+    from = from && *from ? from : NULL;
+    buffer words = {0};
+    buffer headers = {0};
+    if (*to && describe_command(from, to, &words)) {
+        add_headers(&headers, job, &spec, from, to, firing->name);
+        output_query body = {job->id, job->attempt, 0, job->output_limit, job->last.length[0], 0};
+        hook_start_after_commit(hook_create_mail(job, &words, &headers, &body));
+    } else if (*to) {
+        log_message(LOG_WARNING,
+                    "the output of job %" PRId64 " is not mailed: MAILTO or MAILFROM is not a plain address", job->id);
+    }
+    buffer_free(&words);
+    buffer_free(&headers);
+    fields_free(JOB_FIELDS, &spec);
+}

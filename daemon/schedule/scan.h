@@ -1,0 +1,15 @@
+/* Reads the schedules that come from files: the config's sections and the crontabs. It blocks, and is for the config
+ * chore's one thread, or the main thread at the start. What is wrong with a file is logged once. */
+#pragma once
+
+#include "daemon/store/schedule_rows.h"
+
+typedef struct {
+    int64_t serial; /* later scans have higher ones */
+    schedule_row *rows;
+    size_t count;
+} schedule_scan;
+
+/* `sources` is the config's. NULL if the files cannot be read just now. */
+schedule_scan *scan_sources(const json_t *sources);
+void scan_free(schedule_scan *self);

@@ -1,0 +1,85 @@
+#include "daemon/schedule/schedules.h"
+
+#include "daemon/schedule/ticker.h"
+#include "proto/clock.h"
+#include "proto/frame.h"
+#include "proto/text.h"
+
+#include <unistd.h>
+
+json_t *schedules_define(int64_t owner, const char *name, json_t *rule, json_t *job, int64_t job_uid) {
+    /* With the host's name, so that machines which share a config do not all fire at once. */
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    buffer identity = {0};
+    buffer_format(&identity, "%s %lld %s", name, (long long)owner, host);
+    json_int_t seed = (json_int_t)(text_hash(identity.data, identity.size) >> 11);
+    buffer_free(&identity);
+    return json_pack("{sososIsI}", "rule", rule, "job", job, "uid", (json_int_t)job_uid, "seed", seed);
+}
+
+static bool is_same_file(const schedule_row *a, const schedule_row *b) {
+    return a->line == b->line && strcmp(a->file.data ? a->file.data : "", b->file.data ? b->file.data : "") == 0;
+}
+
+int64_t schedules_put(const schedule_row *wanted) {
+    schedule_row old;
+    bool is_known = store_schedule_load(store_schedule_named(wanted->uid, wanted->name), &old);
+    schedule_row row = old;
+    if (!is_known) {
+        row = *wanted;
+        row.id = row.last_due = row.last_job = row.last_state = row.last_exit_code = row.last_finished_at = UNSET;
+    }
+    row.origin = wanted->origin;
+    row.file = wanted->file;
+    row.line = wanted->line;
+    row.definition = wanted->definition;
+    if (!json_equal(json_object_get(old.definition, "rule"), json_object_get(row.definition, "rule"))) {
+        timetable times = timetable_of(&row);
+        ticker_plan(&row, &times, timetable_first(&times, clock_wall_ms()));
+        timetable_free(&times);
+    }
+    if (!json_equal(old.definition, row.definition) || !is_same_file(&old, &row))
+        store_schedule_save(&row);
+    store_schedule_free(&old);
+    return row.id;
+}
+
+void schedules_pause(schedule_row *row, bool paused) {
+    if (row->paused == paused)
+        return;
+    timetable times = timetable_of(row);
+    int64_t now = clock_wall_ms() - times.jitter;
+    row->paused = paused;
+    /* What was due during the pause is not made up for. */
+    ticker_plan(row, &times,
+                paused || row->due_at == UNSET || row->due_at > now ? row->due_at
+                                                                    : timetable_next(&times, row->due_at, now));
+    store_schedule_save_progress(row);
+    timetable_free(&times);
+}
+
+static void put_number(json_t *object, const char *name, field_kind kind, int64_t value) {
+    json_object_set_new(object, name, field_number_to_json(kind, value));
+}
+
+json_t *schedules_report(const schedule_row *row) {
+    static const char *const origins[] = {
+        [ORIGIN_ADDED] = "added", [ORIGIN_CONFIG] = "config", [ORIGIN_CRONTAB] = "crontab"};
+    json_t *object =
+        json_pack("{sssbssso}", "name", row->name, "paused", (int)row->paused, "source", origins[row->origin], "file",
+                  row->file.data ? text_to_json(row->file.data, row->file.size) : json_null());
+    put_number(object, "line", FIELD_INTEGER, row->line);
+    put_number(object, "nextAt", FIELD_TIME, row->fire_at);
+    put_number(object, "missed", FIELD_INTEGER, row->missed);
+    put_number(object, "lastJob", FIELD_INTEGER, row->last_job);
+    json_object_set_new(object, "lastState",
+                        row->last_state == UNSET ? json_null() : json_string(JOB_STATE_NAMES[row->last_state]));
+    put_number(object, "lastExitCode", FIELD_INTEGER, row->last_exit_code);
+    put_number(object, "lastFinishedAt", FIELD_TIME, row->last_finished_at);
+    json_object_update(object, json_object_get(row->definition, "rule"));
+    json_object_update_missing(object, json_object_get(row->definition, "job"));
+    json_object_del(object, "env");
+    json_object_del(object, "stdin");
+    return object;
+}

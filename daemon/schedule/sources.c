@@ -1,0 +1,115 @@
+#include "daemon/schedule/sources.h"
+
+#include "daemon/active_config.h"
+#include "daemon/chores.h"
+#include "daemon/log.h"
+#include "daemon/loop.h"
+#include "daemon/schedule/file_watch.h"
+#include "daemon/schedule/schedules.h"
+#include "daemon/store/store.h"
+#include "proto/memory.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define CRONS_REBOOT_MARKER "/run/crond.reboot"
+
+enum { SETTLE_MS = 50, RETRY_MS = 1000 };
+
+typedef struct {
+    chore chore;
+    store_op op;
+    schedule_scan *scan;
+} rescan;
+
+static struct event *rescan_timer;
+static int64_t applied_serial;
+
+static void note_applied(void *unused, int64_t serial) {
+    (void)unused;
+    applied_serial = serial;
+}
+
+static int64_t origin_of(int64_t id) {
+    schedule_row row;
+    int64_t origin = store_schedule_load(id, &row) ? row.origin : UNSET;
+    store_schedule_free(&row);
+    return origin;
+}
+
+void sources_apply(const schedule_scan *scan) {
+    if (!scan)
+        loop_set_timer(rescan_timer, RETRY_MS);
+    if (!scan || scan->serial < applied_serial)
+        return;
+    store_defer(NULL, note_applied, NULL, applied_serial);
+    applied_serial = scan->serial;
+    id_set kept = {0};
+    for (const schedule_row *row = scan->rows; row < scan->rows + scan->count; row++) {
+        if (origin_of(store_schedule_named(row->uid, row->name)) == ORIGIN_ADDED)
+            log_message(LOG_WARNING, "%s:%lld takes the place of the schedule %s that was added by hand",
+                        row->file.data, (long long)row->line, row->name);
+        id_set_add(&kept, schedules_put(row));
+    }
+    id_set all = {0};
+    store_schedules_select(UNSET, &all);
+    ID_SET_EACH (id, &all)
+        if (!id_set_contains(&kept, id) && origin_of(id) != ORIGIN_ADDED)
+            store_schedule_remove(id);
+    id_set_free(&all);
+    id_set_free(&kept);
+}
+
+bool sources_are_applied(void) {
+    return applied_serial > 0;
+}
+
+bool sources_claim_reboot(void) {
+    const char *folder = json_string_value(json_object_get(active_config()->sources, "crontabDir"));
+    if (geteuid() || !folder || strcmp(folder, "/etc/cron.d") != 0)
+        return true; /* it is not in cron's place */
+    bool is_first = access(CRONS_REBOOT_MARKER, F_OK) < 0;
+    close(open(CRONS_REBOOT_MARKER, O_WRONLY | O_CREAT | O_CLOEXEC, 0));
+    return is_first;
+}
+
+static store_verdict apply_rescan(store_op *op) {
+    sources_apply(CONTAINER_OF(op, rescan, op)->scan);
+    return STORE_FINISHED;
+}
+
+static void free_rescan(store_op *op) {
+    rescan *self = CONTAINER_OF(op, rescan, op);
+    scan_free(self->scan);
+    free(self);
+}
+
+static void run_rescan(chore *started) {
+    rescan *self = CONTAINER_OF(started, rescan, chore);
+    json_t *sources = active_config_sources();
+    self->scan = scan_sources(sources);
+    json_decref(sources);
+    store_wake(&self->op);
+}
+
+static rescan *new_rescan(void) {
+    rescan *self = memory_zeroed(sizeof *self);
+    *self = (rescan){.chore.run = run_rescan, .op = {.run = apply_rescan, .finished = free_rescan}};
+    return self;
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *unused) {
+    (void)fd, (void)what, (void)unused;
+    chores_add(CHORES_CONFIG, &new_rescan()->chore);
+}
+
+static void on_change(void) {
+    if (!evtimer_pending(rescan_timer, NULL))
+        loop_set_timer(rescan_timer, SETTLE_MS);
+}
+
+void sources_init(void) {
+    rescan_timer = evtimer_new(loop_base(), on_timer, NULL);
+    file_watch_init(on_change);
+    run_rescan(&new_rescan()->chore);
+}

@@ -1,0 +1,16 @@
+/* Keeps the stored schedules in line with the files that they come from. Store thread, unless said otherwise. */
+#pragma once
+
+#include "daemon/schedule/scan.h"
+
+/* Main thread, at the start: scans the files, and again whenever they change. */
+void sources_init(void);
+
+/* Inside a transaction. A scan that is older than the last one applied changes nothing; NULL asks for a new one. */
+void sources_apply(const schedule_scan *scan);
+
+/* Whether the first scan has been stored. Until then a schedule may be one that its file no longer has. */
+bool sources_are_applied(void);
+
+/* False if cron itself has run this boot's @reboot lines; else it tells cron that they have been run. */
+bool sources_claim_reboot(void);

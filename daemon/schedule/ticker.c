@@ -1,0 +1,158 @@
+#include "daemon/schedule/ticker.h"
+
+#include "conf/cron_clock.h"
+#include "daemon/jobs/lifecycle.h"
+#include "daemon/log.h"
+#include "daemon/schedule/firing.h"
+#include "daemon/schedule/sources.h"
+#include "daemon/site.h"
+#include "daemon/wall_alarm.h"
+#include "proto/clock.h"
+
+#include <sys/param.h>
+
+enum { SCHEDULES_A_STEP = 200, LEAST_CLOCK_STEP_MS = 2000 };
+
+static wall_alarm *alarm_clock;
+static int64_t wall_minus_steady;
+static bool has_started;
+
+static store_verdict tick(store_op *op);
+static store_op tick_op = {.run = tick};
+
+static void wake_ticker(void *unused, int64_t unused_too) {
+    (void)unused, (void)unused_too;
+    store_wake(&tick_op);
+}
+
+/* After the commit, since a reload makes its pools only then. */
+static void look_at(schedule_row *row, int64_t time) {
+    row->fire_at = row->paused ? UNSET : time;
+    store_defer(wake_ticker, NULL, NULL, 0);
+}
+
+void ticker_plan(schedule_row *row, const timetable *times, int64_t due_at) {
+    row->due_at = due_at;
+    look_at(row, due_at == UNSET ? UNSET : due_at + times->jitter);
+}
+
+void ticker_plan_held(schedule_row *row) {
+    look_at(row, clock_wall_ms());
+}
+
+/* Returns true if the due time must wait for the runs to end. */
+static bool deal_with_overlap(const timetable *times, const id_set *unfinished) {
+    if (times->rule.overlap == OVERLAP_REPLACE)
+        lifecycle_cancel_set(unfinished, NULL);
+    return value_or(times->rule.overlap, times->rule.cron.data ? OVERLAP_SKIP : OVERLAP_QUEUE) != OVERLAP_SKIP;
+}
+
+static void fire(schedule_row *row, const timetable *times, int64_t now) {
+    int64_t due = row->due_at;
+    bool was_down = row->fire_at < site.started_at_ms;
+    bool is_in_time = timetable_runs_late(times, now - row->fire_at, was_down);
+    id_set unfinished = {0};
+    if (times->rule.overlap != OVERLAP_ALLOW)
+        store_firings_unfinished(row->id, &unfinished);
+    int64_t job = UNSET;
+    problem why = {.message = "its last run has not ended"};
+    if (is_in_time && unfinished.count) {
+        /* Saved first, since cancelling a run that has not started ends it at once, which plans the row again. */
+        row->fire_at = UNSET;
+        store_schedule_save_progress(row);
+        bool waits = deal_with_overlap(times, &unfinished);
+        id_set_free(&unfinished);
+        if (waits)
+            return;
+    } else if (is_in_time) {
+        job = firing_submit(row, due, &why);
+    }
+    id_set_free(&unfinished);
+    if (job == UNSET && is_in_time)
+        log_message(LOG_WARNING, "schedule %s did not run at %s: %s", row->name, units_format_time(due).text,
+                    why.message);
+    row->missed += job == UNSET;
+    row->last_due = due;
+    int64_t next = timetable_follow(times, due, now);
+    if (times->rule.fixed_delay != UNSET)
+        next = job == UNSET ? now + times->rule.fixed_delay : UNSET;
+    else if (was_down && is_in_time)
+        next = timetable_next(times, due, now - times->jitter);
+    else if (!is_in_time) /* on to the first that may still be in time */
+        next = timetable_next(times, due, MAX(due, now - times->jitter - (times->rule.cron.data ? 60 * SECOND_MS : 0)));
+    ticker_plan(row, times, next);
+    store_schedule_save_progress(row);
+    firing_note_new(job);
+}
+
+/* `step` is how far the wall clock has jumped, or 0 at the start, when the last daemon's clock may have been ahead. */
+static void adjust(schedule_row *row, const timetable *times, int64_t step, bool is_new_boot) {
+    int64_t now = clock_wall_ms();
+    bool is_correction =
+        row->last_due > now + CRON_LARGE_JUMP_SECONDS * SECOND_MS || step < -CRON_LARGE_JUMP_SECONDS * SECOND_MS;
+    if (times->expression.is_reboot && is_new_boot)
+        ticker_plan(row, times, timetable_first(&(timetable){.rule.initial_delay = times->rule.initial_delay}, now));
+    else if (row->fire_at == UNSET || times->expression.is_reboot)
+        return;
+    else if (!times->rule.cron.data && (step || is_correction))
+        ticker_plan(row, times, step ? row->due_at + step : now);
+    else if (times->rule.cron.data && (is_correction || (step < 0 && times->expression.is_wildcard)))
+        ticker_plan(row, times, timetable_next(times, now, now));
+    else
+        return;
+    store_schedule_save_progress(row);
+}
+
+static void adjust_all(int64_t step, bool is_new_boot) {
+    id_set all = {0};
+    store_schedules_select(UNSET, &all);
+    ID_SET_EACH (id, &all) {
+        schedule_row row;
+        store_schedule_load(id, &row);
+        timetable times = timetable_of(&row);
+        adjust(&row, &times, step, is_new_boot);
+        timetable_free(&times);
+        store_schedule_free(&row);
+    }
+    id_set_free(&all);
+}
+
+static void note_adjusted(void *unused, int64_t difference) {
+    (void)unused;
+    wall_minus_steady = difference;
+    has_started = true;
+}
+
+static store_verdict tick(store_op *op) {
+    int64_t now = clock_wall_ms();
+    int64_t difference = now - clock_steady_ms();
+    if (!sources_are_applied())
+        return STORE_LATER;
+    if (!has_started)
+        adjust_all(0, store_note_boot() && sources_claim_reboot());
+    else if (llabs(difference - wall_minus_steady) >= LEAST_CLOCK_STEP_MS)
+        adjust_all(difference - wall_minus_steady, false);
+    store_defer(note_adjusted, NULL, NULL, difference);
+    int64_t fire_at = UNBOUNDED;
+    for (int count = 0; count < SCHEDULES_A_STEP; count++) {
+        int64_t id = store_schedule_first(&fire_at);
+        if (fire_at > now)
+            break;
+        if (!store_has_room())
+            return STORE_LATER;
+        schedule_row row;
+        store_schedule_load(id, &row);
+        timetable times = timetable_of(&row);
+        fire(&row, &times, now);
+        timetable_free(&times);
+        store_schedule_free(&row);
+    }
+    (void)op;
+    wall_alarm_set(alarm_clock, fire_at);
+    return STORE_PARKED;
+}
+
+void ticker_init(void) {
+    alarm_clock = wall_alarm_create(&tick_op);
+    store_wake(&tick_op);
+}

@@ -1,0 +1,56 @@
+#include "daemon/schedule/timetable.h"
+
+#include "conf/cron_clock.h"
+#include "proto/text.h"
+
+#include <sys/param.h>
+
+timetable timetable_of(const schedule_row *row) {
+    timetable self = {0};
+    problem checked_before;
+    fields_init(SCHEDULE_FIELDS, &self.rule);
+    fields_parse(SCHEDULE_FIELDS, &self.rule, json_object_get(row->definition, "rule"), "field", &checked_before);
+    uint64_t seed = (uint64_t)json_integer_value(json_object_get(row->definition, "seed"));
+    if (self.rule.cron.data)
+        cron_expression_parse(self.rule.cron.data, seed, &self.expression, &checked_before);
+    self.jitter = (int64_t)(seed % (uint64_t)(value_or(self.rule.jitter, 0) + 1));
+    return self;
+}
+
+void timetable_free(timetable *self) {
+    fields_free(SCHEDULE_FIELDS, &self->rule);
+}
+
+int64_t timetable_next(const timetable *self, int64_t earlier_due, int64_t now) {
+    if (self->rule.cron.data) {
+        int64_t seconds = cron_clock_next(&self->expression, self->rule.zone.data, now / 1000);
+        return seconds == UNSET ? UNSET : seconds * 1000;
+    }
+    int64_t period = value_or(self->rule.fixed_rate, self->rule.fixed_delay);
+    return earlier_due > now ? earlier_due : earlier_due + ((now - earlier_due) / period + 1) * period;
+}
+
+int64_t timetable_first(const timetable *self, int64_t now) {
+    int64_t start = now + value_or(self->rule.initial_delay, 0);
+    return self->rule.cron.data ? timetable_next(self, start, start) : start;
+}
+
+int64_t timetable_follow(const timetable *self, int64_t due, int64_t now) {
+    if (self->rule.fixed_delay != UNSET)
+        return UNSET; /* the run's end tells */
+    int64_t lateness = now - self->jitter - due;
+    bool replays = self->rule.overlap == OVERLAP_QUEUE ||
+                   (self->rule.overlap == OVERLAP_ALLOW && lateness < CRON_SMALL_JUMP_SECONDS * SECOND_MS);
+    return timetable_next(self, due, replays ? due : MAX(due, now - self->jitter));
+}
+
+bool timetable_runs_late(const timetable *self, int64_t lateness, bool was_down) {
+    /* A fixed delay has no grid to miss, and @reboot is due whenever the daemon first starts. */
+    if (self->rule.catches_up == true || self->rule.fixed_delay != UNSET || self->expression.is_reboot)
+        return true;
+    if (!self->rule.cron.data)
+        return !was_down;
+    if (was_down)
+        return lateness < 60 * SECOND_MS; /* its minute still lasts */
+    return lateness < (self->expression.is_wildcard ? CRON_SMALL_JUMP_SECONDS : CRON_LARGE_JUMP_SECONDS) * SECOND_MS;
+}

@@ -1,0 +1,162 @@
+/* The schedule ops. */
+#include "daemon/jobs/pools.h"
+#include "daemon/jobs/report.h"
+#include "daemon/schedule/firing.h"
+#include "daemon/schedule/schedules.h"
+#include "daemon/server/ops.h"
+#include "proto/clock.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+
+enum { RECENT_RUNS = 10, MOST_SCHEDULES_PER_USER = 10000 };
+
+bool op_schedule_add_parse(call *self, const json_t *job) {
+    json_t *rest = json_copy((json_t *)job);
+    json_t *given = self->arguments.settings = json_object();
+    for (const field *entry = SCHEDULE_FIELDS; entry->name; entry++) {
+        json_object_set(given, entry->name, json_object_get(rest, entry->name));
+        json_object_del(rest, entry->name);
+    }
+    schedule_rule rule;
+    fields_init(SCHEDULE_FIELDS, &rule);
+    const char *warning;
+    bool valid = field_check_name(self->arguments.name.data, &self->why) &&
+                 fields_parse(SCHEDULE_FIELDS, &rule, given, "field", &self->why) &&
+                 schedule_rule_check(&rule, &warning, &self->why) && op_submit_parse(self, rest);
+    json_decref(given);
+    self->arguments.settings = fields_to_json(SCHEDULE_FIELDS, &rule);
+    fields_free(SCHEDULE_FIELDS, &rule);
+    json_decref(rest);
+    return valid;
+}
+
+static call_status reply_with_schedule(call *self, int64_t id) {
+    schedule_row row;
+    store_schedule_load(id, &row);
+    json_t *schedule = schedules_report(&row);
+    store_schedule_free(&row);
+    int64_t ids[RECENT_RUNS];
+    json_t *runs = json_array();
+    job_row job;
+    for (size_t i = 0, count = store_firings_recent(id, ids, RECENT_RUNS); i < count; i++)
+        if (store_job_load(ids[i], &job))
+            json_array_append_new(runs, report_job(&job, 0));
+    json_object_set_new(schedule, "runs", runs);
+    return call_reply(self, json_pack("{so}", "schedule", schedule));
+}
+
+call_status op_schedule_add(call *self) {
+    submission *request = self->state;
+    const char *name = self->arguments.name.data;
+    if (!submit_check(request, &self->why))
+        return call_fail(self);
+    if (store_schedule_named(self->client->uid, name) != UNSET)
+        return CALL_FAIL(self, PROBLEM_CONFLICT,
+                         "you have a schedule %s already; `jobctl schedule remove %s` removes it", name, name);
+    id_set own = {0};
+    if (!self->client->is_owner)
+        store_schedules_select(self->client->uid, &own);
+    int64_t count = id_set_size(&own);
+    id_set_free(&own);
+    if (count >= MOST_SCHEDULES_PER_USER)
+        return CALL_FAIL(self, PROBLEM_REJECTED, "a user may have at most %d schedules", MOST_SCHEDULES_PER_USER);
+    schedule_row row = {.uid = self->client->uid, .origin = ORIGIN_ADDED, .line = UNSET};
+    snprintf(row.name, sizeof row.name, "%s", name);
+    row.definition = schedules_define(row.uid, name, json_incref(self->arguments.settings),
+                                      fields_to_json(JOB_FIELDS, &request->jobs->whole), request->jobs->uid);
+    int64_t id = schedules_put(&row);
+    store_schedule_free(&row);
+    return reply_with_schedule(self, id);
+}
+
+call_status op_schedule_list(call *self) {
+    id_set ids = {0};
+    store_schedules_select(call_viewer(self), &ids);
+    json_t *schedules = json_array();
+    ID_SET_EACH (id, &ids) {
+        schedule_row row;
+        store_schedule_load(id, &row);
+        json_array_append_new(schedules, schedules_report(&row));
+        store_schedule_free(&row);
+    }
+    id_set_free(&ids);
+    return call_reply(self, json_pack("{so}", "schedules", schedules));
+}
+
+/* The client's own; for the daemon's owner, else another user's, if only one has that name. */
+static call_status with_schedule(call *self, call_status (*act)(call *self, schedule_row *row)) {
+    const char *name = self->arguments.name.data;
+    schedule_row row;
+    if (!store_schedule_load(
+            value_or(store_schedule_named(self->client->uid, name), store_schedule_named(call_viewer(self), name)),
+            &row))
+        return CALL_FAIL(self, PROBLEM_NOT_FOUND, "you have no schedule %.80s; `jobctl schedule list` shows them",
+                         name);
+    call_status status = act(self, &row);
+    store_schedule_free(&row);
+    return status;
+}
+
+static call_status show(call *self, schedule_row *row) {
+    return reply_with_schedule(self, row->id);
+}
+
+/* A line that root has written for a user is not that user's to switch off or set going. */
+static bool may_control(call *self, const schedule_row *row) {
+    return self->client->is_owner || row->origin == ORIGIN_ADDED ||
+           FAIL(&self->why, PROBLEM_DENIED, "%s comes from %s, and only the daemon's owner may control it", row->name,
+                row->file.data);
+}
+
+static call_status pause_or_resume(call *self, schedule_row *row) {
+    if (!may_control(self, row))
+        return call_fail(self);
+    schedules_pause(row, strcmp(self->op->name, "schedule.pause") == 0);
+    return show(self, row);
+}
+
+static call_status run_now(call *self, schedule_row *row) {
+    if (!may_control(self, row))
+        return call_fail(self);
+    timetable times = timetable_of(row);
+    id_set unfinished = {0};
+    if (times.rule.overlap != OVERLAP_ALLOW)
+        store_firings_unfinished(row->id, &unfinished);
+    int64_t rival = unfinished.count ? unfinished.ranges->first : 0;
+    id_set_free(&unfinished);
+    timetable_free(&times);
+    if (rival)
+        return CALL_FAIL(self, PROBLEM_CONFLICT, "job %lld of %s has not ended; wait for it or cancel it",
+                         (long long)rival, row->name);
+    int64_t job = firing_submit(row, clock_wall_ms(), &self->why);
+    firing_note_new(job);
+    return job == UNSET ? call_fail(self) : call_reply(self, json_pack("{sI}", "id", (json_int_t)job));
+}
+
+static call_status remove_schedule(call *self, schedule_row *row) {
+    if (row->origin != ORIGIN_ADDED)
+        return CALL_FAIL(self, PROBLEM_CONFLICT, "%s comes from %s:%lld; remove it there, or pause it", row->name,
+                         row->file.data, (long long)row->line);
+    store_schedule_remove(row->id);
+    return call_reply(self, NULL);
+}
+
+call_status op_schedule_show(call *self) {
+    return with_schedule(self, show);
+}
+
+call_status op_schedule_pause(call *self) {
+    return with_schedule(self, pause_or_resume);
+}
+
+call_status op_schedule_resume(call *self) {
+    return with_schedule(self, pause_or_resume);
+}
+
+call_status op_schedule_run(call *self) {
+    return with_schedule(self, run_now);
+}
+
+call_status op_schedule_remove(call *self) {
+    return with_schedule(self, remove_schedule);
+}

@@ -1,0 +1,117 @@
+#include "daemon/store/schedule_rows.h"
+
+#include "daemon/site.h"
+#include "daemon/store/database.h"
+#include "proto/frame.h"
+
+#define PROGRESS_COLUMNS                                                                                               \
+    "paused, due_at, fire_at, last_due, missed, last_job, last_state, last_exit_code, last_finished_at"
+
+bool store_schedule_load(int64_t id, schedule_row *row) {
+    *row = (schedule_row){.id = id};
+    sqlite3_stmt *found = sql(
+        "SELECT uid, origin, line, " PROGRESS_COLUMNS ", name, file, definition FROM schedules WHERE id = ?", "i", id);
+    if (!sql_row(found))
+        return false;
+    int column = 0;
+    sql_integers(found, &column,
+                 (int64_t *[]){&row->uid, &row->origin, &row->line, &row->paused, &row->due_at, &row->fire_at,
+                               &row->last_due, &row->missed, &row->last_job, &row->last_state, &row->last_exit_code,
+                               &row->last_finished_at, NULL});
+    sql_string(found, column++, row->name, sizeof row->name);
+    sql_bytes(found, column++, &row->file);
+    row->definition = json_loads((const char *)sqlite3_column_text(found, column), 0, NULL);
+    sqlite3_reset(found);
+    return true;
+}
+
+void store_schedule_free(schedule_row *row) {
+    buffer_free(&row->file);
+    json_decref(row->definition);
+}
+
+void store_schedule_save_progress(const schedule_row *row) {
+    sql_run(sql("UPDATE schedules SET (" PROGRESS_COLUMNS ") = (?,?,?,?,?,?,?,?,?) WHERE id = ?", "iiiiiiiiii",
+                row->paused, row->due_at, row->fire_at, row->last_due, row->missed, row->last_job, row->last_state,
+                row->last_exit_code, row->last_finished_at, row->id));
+}
+
+void store_schedule_save(schedule_row *row) {
+    buffer text = {0};
+    frame_add_value(&text, row->definition);
+    row->id = sql_value(sql("INSERT OR REPLACE INTO schedules(id, uid, origin, line, name, file, definition)"
+                            " VALUES(?,?,?,?,?,?,?) RETURNING id",
+                            "iiiistt", row->id, row->uid, row->origin, row->line, row->name, &row->file, &text));
+    buffer_free(&text);
+    store_schedule_save_progress(row);
+}
+
+void store_schedule_remove(int64_t id) {
+    sql_run(sql("DELETE FROM schedules WHERE id = ?", "i", id));
+}
+
+int64_t store_schedule_named(int64_t uid, const char *name) {
+    return sql_value(sql("SELECT min(id) FROM schedules WHERE name = ? AND coalesce(uid = ?, 1) HAVING count(*) = 1",
+                         "si", name, uid));
+}
+
+static void add_ids(sqlite3_stmt *row, id_set *out) {
+    while (sql_row(row))
+        id_set_add(out, sql_integer(row, 0));
+}
+
+void store_schedules_select(int64_t uid, id_set *out) {
+    add_ids(sql("SELECT id FROM schedules WHERE coalesce(uid = ?, 1) ORDER BY id", "i", uid), out);
+}
+
+int64_t store_schedule_first(int64_t *fire_at) {
+    int64_t id = UNSET;
+    *fire_at = UNBOUNDED;
+    for (sqlite3_stmt *row =
+             sql("SELECT id, fire_at FROM schedules WHERE fire_at IS NOT NULL ORDER BY fire_at, id LIMIT 1", "");
+         sql_row(row);) {
+        id = sql_integer(row, 0);
+        *fire_at = sql_integer(row, 1);
+    }
+    return id;
+}
+
+bool store_note_boot(void) {
+    sql_run(sql("UPDATE last_boot SET id = ?1 WHERE id <> ?1", "s", site.boot_id));
+    return sqlite3_changes(database_handle()) > 0;
+}
+
+void store_firing_add(int64_t job, const schedule_row *schedule, int64_t due_at) {
+    sql_run(sql("INSERT INTO firings VALUES(?, ?, ?, ?, 0)", "iisi", job, schedule->id, schedule->name, due_at));
+}
+
+bool store_firing_load(int64_t job, firing_row *firing) {
+    sqlite3_stmt *row = sql("SELECT schedule, due_at, name FROM firings WHERE job = ?", "i", job);
+    if (!sql_row(row))
+        return false;
+    *firing = (firing_row){sql_integer(row, 0), sql_integer(row, 1), ""};
+    sql_string(row, 2, firing->name, sizeof firing->name);
+    sqlite3_reset(row);
+    return true;
+}
+
+void store_firing_set_ended(int64_t job, bool has_ended) {
+    sql_run(sql("UPDATE firings SET ended = ? WHERE job = ?", "ni", has_ended, job));
+}
+
+void store_firings_unfinished(int64_t schedule, id_set *out) {
+    add_ids(schedule == UNSET
+                ? sql("SELECT job FROM firings INDEXED BY unfinished_firings WHERE ended = 0", "")
+                : sql("SELECT job FROM firings INDEXED BY unfinished_firings WHERE ended = 0 AND schedule = ?", "i",
+                      schedule),
+            out);
+}
+
+size_t store_firings_recent(int64_t schedule, int64_t *jobs, size_t limit) {
+    size_t count = 0;
+    for (sqlite3_stmt *row = sql("SELECT job FROM firings WHERE schedule = ? ORDER BY job DESC LIMIT ?", "ii", schedule,
+                                 (int64_t)limit);
+         sql_row(row);)
+        jobs[count++] = sql_integer(row, 0);
+    return count;
+}

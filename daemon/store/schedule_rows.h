@@ -1,0 +1,60 @@
+/* Schedules, and which jobs they have fired. Store thread only. A value that is absent is UNSET. */
+#pragma once
+
+#include "daemon/store/job_rows.h"
+#include "proto/id_set.h"
+
+typedef struct {
+    int64_t id;
+    int64_t uid;
+    int64_t origin; /* ORIGIN_* */
+    int64_t line;
+    int64_t paused;
+    int64_t due_at;  /* the next due time, without jitter */
+    int64_t fire_at; /* when to look at it next; UNSET while it is paused or waits for a run to end */
+    int64_t last_due;
+    int64_t missed;
+    /* Of the run that ended last. */
+    int64_t last_job;
+    int64_t last_state;
+    int64_t last_exit_code;
+    int64_t last_finished_at;
+    char name[LONGEST_NAME + 1];
+    buffer file;
+    json_t *definition; /* rule, job, and the uid that the job runs as; for a crontab's line also mail */
+} schedule_row;
+
+/* A row that was loaded is freed with store_schedule_free. */
+bool store_schedule_load(int64_t id, schedule_row *row);
+void store_schedule_free(schedule_row *row);
+
+/* Inserts it if its id is UNSET. The second writes only what firing changes. */
+void store_schedule_save(schedule_row *row);
+void store_schedule_save_progress(const schedule_row *row);
+void store_schedule_remove(int64_t id);
+
+/* With `uid` UNSET, the one of that name whoever owns it, if there is just one. */
+int64_t store_schedule_named(int64_t uid, const char *name);
+void store_schedules_select(int64_t uid, id_set *out);
+
+/* The schedule to look at first, and when. */
+int64_t store_schedule_first(int64_t *fire_at);
+
+/* True the first time that it is asked in this boot of the machine. */
+bool store_note_boot(void);
+
+typedef struct {
+    int64_t schedule;
+    int64_t due_at;
+    char name[LONGEST_NAME + 1];
+} firing_row;
+
+void store_firing_add(int64_t job, const schedule_row *schedule, int64_t due_at);
+bool store_firing_load(int64_t job, firing_row *firing);
+void store_firing_set_ended(int64_t job, bool has_ended);
+
+/* With `schedule` UNSET, of all schedules. */
+void store_firings_unfinished(int64_t schedule, id_set *out);
+
+/* The newest first. */
+size_t store_firings_recent(int64_t schedule, int64_t *jobs, size_t limit);

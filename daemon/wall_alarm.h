@@ -1,0 +1,12 @@
+/* Wakes a store operation at a time on the wall clock, and whenever that clock is set. It is never freed. */
+#pragma once
+
+#include "daemon/store/store.h"
+
+typedef struct wall_alarm wall_alarm;
+
+/* Main thread. */
+wall_alarm *wall_alarm_create(store_op *op);
+
+/* Any thread. In milliseconds, in place of any earlier time; INT64_MAX for never. */
+void wall_alarm_set(const wall_alarm *self, int64_t at);

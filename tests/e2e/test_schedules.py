@@ -1,0 +1,228 @@
+"""Schedules that are added by hand or in the config."""
+
+import json
+import signal
+
+import pytest
+from harness import is_alive, until
+from support import Gate, await_lines, fake_clock, fakes_time, lines_of, refusal_to_start, seconds
+
+
+def add(daemon, name, command, **fields):
+    return daemon.call("schedule.add", name=name, command=command, cwd=str(daemon.folder), **fields)["schedule"]
+
+
+def show(daemon, name):
+    return daemon.call("schedule.show", name=name)["schedule"]
+
+
+def runs(daemon, name, count=0):
+    """Oldest first, once there are so many."""
+    until(lambda: len(daemon.ids(name=name)) >= count)
+    return [daemon.get(job) for job in daemon.ids(name=name)]
+
+
+def milliseconds(job, key="dueAt"):
+    return round(seconds(job[key]) * 1000)
+
+
+def test_a_firing_is_an_ordinary_job_with_only_the_directory_and_path(jobd):
+    script = "echo $JOBD_SCHEDULE $JOBD_DUE_AT $PWD ${MINE-none} $GIVEN; command -v jobctl"
+    options = ["--fixed-rate", "1h", "--env", "GIVEN=1", "--timeout", "1m"]
+    assert jobd.ctl("schedule", "add", "s", *options, script, env={"MINE": "1"}).returncode == 0
+    (job,) = runs(jobd, "s", 1)
+    assert jobd.output(job["id"]).decode().split() == [
+        "s",
+        job["dueAt"],
+        str(jobd.folder),
+        "none",
+        "1",
+        str(jobd.programs / "jobctl"),
+    ]
+    (listed,) = json.loads(jobd.ctl("schedule", "list", "--json").stdout)
+    assert (listed["lastState"], listed["timeout"], job["schedule"]) == ("succeeded", 60, "s")
+    assert milliseconds(listed, "nextAt") == milliseconds(job) + 3600000
+    assert (
+        b"every 1h" in jobd.ctl("schedule", "list").stdout and b"succeeded" in jobd.ctl("schedule", "show", "s").stdout
+    )
+    assert jobd.wait(int(jobd.ctl("schedule", "run", "s").stdout))["schedule"] == "s"
+    assert jobd.ctl("schedule", "add", "s", *options, "--", "true").returncode == 1
+    assert jobd.ctl("schedule", "remove", "s").returncode == 0 and jobd.error("schedule.show", name="s") == "notFound"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"cron": "* * * * *", "fixedRate": 1},
+        {"cron": "61 * * * *"},
+        {"cron": "@daily", "tz": "Nowhere"},
+        {"fixedRate": 0},
+        {"fixedRate": 1, "overlap": "allow"},
+        {"fixedRate": 1, "colour": 1},
+    ],
+)
+def test_a_bad_schedule_is_refused(jobd, fields):
+    assert jobd.error("schedule.add", name="s", command="true", **fields) == "badRequest"
+
+
+def test_a_fixed_rate_keeps_its_grid_and_makes_no_burst_after_an_overrun(jobd):
+    add(jobd, "s", "[ $JOBD_JOB_ID != 1 ] || sleep 1", fixedRate="200ms")
+    jobs = runs(jobd, "s", 5)[:4]
+    dues = [milliseconds(job) - milliseconds(jobs[0]) for job in jobs]
+    assert dues[1] == 200 and dues[2] >= 1200 and all(due % 200 == 0 for due in dues)
+    assert all(earlier["finishedAt"] <= later["startedAt"] for earlier, later in zip(jobs, jobs[1:]))
+
+
+def test_a_fixed_delay_counts_from_the_end_also_of_an_adopted_run(jobd):
+    gate = Gate(jobd)
+    added = add(jobd, "s", gate.command, fixedDelay="300ms", initialDelay="100ms")
+    runs(jobd, "s", 1)
+    jobd.kill()
+    jobd.start()
+    gate.open()
+    first, second = runs(jobd, "s", 2)[:2]
+    assert first["dueAt"] == added["nextAt"] and milliseconds(second) == milliseconds(first, "finishedAt") + 300
+
+
+def test_replace_keeps_exactly_one_alive(jobd):
+    add(
+        jobd,
+        "s",
+        "for pid in $(cat pids); do kill -0 $pid && echo >>beside; done; echo $$ >>pids; exec sleep 60",
+        fixedRate="300ms",
+        overlap="replace",
+    )
+    pids = await_lines(jobd.folder / "pids", 4)
+    assert not any(is_alive(int(pid)) for pid in pids[:-1]) and not (jobd.folder / "beside").exists()
+
+
+def test_skip_starts_no_second_copy_beside_an_adopted_one(jobd):
+    gate = Gate(jobd)
+    add(jobd, "s", f"echo >>marks; {gate.command}", fixedRate="50ms", overlap="skip")
+    await_lines(jobd.folder / "marks", 1)
+    jobd.kill()
+    missed = show(jobd.start(), "s")["missed"]
+    until(lambda: show(jobd, "s")["missed"] >= missed + 3)
+    assert len(jobd.ids()) == 1
+    assert jobd.ctl("wait", "--all").returncode == 0, "scheduled jobs are not waited for"
+    gate.open()
+    await_lines(jobd.folder / "marks", 2)
+
+
+def test_no_crash_fires_a_due_time_twice(jobd):
+    add(jobd, "s", "echo $JOBD_DUE_AT >>marks", fixedRate="10ms", catchUp=True)
+    for turn in range(1, 16):
+        await_lines(jobd.folder / "marks", 2 * turn)
+        jobd.kill()
+        jobd.start()
+    marks = lines_of(jobd.folder / "marks")
+    assert marks == sorted(set(marks))
+
+
+def test_stop_on_failure_pauses_and_a_pause_outlasts_a_restart(jobd):
+    add(jobd, "s", "[ -e mended ]", fixedRate="20ms", stopOnFailure=True)
+    until(lambda: show(jobd, "s")["paused"])
+    jobd.kill()
+    stopped = show(jobd.start(), "s")
+    assert (stopped["nextAt"], stopped["lastExitCode"], len(stopped["runs"])) == (None, 1, 1)
+    (jobd.folder / "mended").touch()
+    assert jobd.ctl("schedule", "resume", "s").returncode == 0
+    runs(jobd, "s", 3)
+    assert jobd.call("schedule.pause", name="s")["schedule"]["nextAt"] is None
+
+
+def test_jitter_is_one_draw_for_each_schedule_and_the_same_after_a_restart(jobd):
+    before = [add(jobd, f"s{n}", "true", cron="0 0 1 1 *", tz="UTC", jitter="1h")["nextAt"] for n in range(5)]
+    assert len(set(before)) > 1 and all("-01-01T00:" in time for time in before)
+    jobd.kill()
+    assert [each["nextAt"] for each in jobd.start().call("schedule.list")["schedules"]] == before
+
+
+def test_a_firing_that_the_pool_refuses_is_counted_and_the_schedule_goes_on(jobd):
+    jobd.set_pool(queueCapacity=0, rejectionPolicy="callerRuns")
+    jobd.call("pool.pause")
+    add(jobd, "s", "true", fixedDelay="10ms")
+    until(lambda: show(jobd, "s")["missed"] >= 2)
+    jobd.call("pool.resume")
+    runs(jobd, "s", 2)
+
+
+def test_a_reload_starts_new_schedules_and_leaves_a_running_job_alone(jobd):
+    gate = Gate(jobd)
+    job = jobd.submit(gate.command)
+    section = "[pool new]\n\n[Schedule tick]\nfixedRate = 1h\npool = new\nenv = A=1\nenv = B=2\ncommand = echo $A$B\n"
+    jobd.config.write_text(section)
+    jobd.process.send_signal(signal.SIGHUP)
+    assert jobd.output(runs(jobd, "tick", 1)[0]["id"]) == b"12\n" and jobd.get(job)["state"] == "running"
+    jobd.call("reload")
+    schedule = show(jobd, "tick")
+    assert (schedule["file"], schedule["line"], len(schedule["runs"])) == (str(jobd.config), 3, 1)
+    assert jobd.error("schedule.remove", name="tick") == "conflict"
+    jobd.config.write_text(section.replace("fixedRate = 1h", "cron = 0 25 * * *"))
+    assert "jobd.conf:3: schedule tick: cron: hour" in refusal_to_start(jobd, "--check")
+    jobd.config.write_text("")
+    jobd.call("reload")
+    assert jobd.call("schedule.list")["schedules"] == []
+
+
+def test_a_failing_firing_calls_the_hook_once_with_id_exit_code_and_output(jobd):
+    jobd.set_pool(afterExecute=f"echo $JOBD_JOB_ID $JOBD_EXIT_CODE $(jobctl logs $JOBD_JOB_ID) >>{jobd.folder}/told")
+    add(jobd, "s", "echo oops; exit 3", fixedRate="1h")
+    await_lines(jobd.folder / "told", 1)
+    until(lambda: jobd.stats()["activeCount"] == 0)
+    assert lines_of(jobd.folder / "told") == ["1 3 oops"]
+
+
+@fakes_time
+def test_real_firings_match_the_preview_and_share_a_pool_of_one_in_turn(idle):
+    jobd = idle.start("[pool default]\nsize = 1\n", **fake_clock("2027-06-01T11:58:00", 120))
+    first = [
+        add(jobd, name, "echo + >>marks; echo - >>marks", cron="* 12 * * *", tz="UTC", overlap="queue") for name in "ab"
+    ]
+    start = min(schedule["nextAt"] for schedule in first)
+    preview = json.loads(jobd.ctl("cron", "next", "* 12 * * *", "--tz=UTC", "--from", start, "--json").stdout)
+    assert [seconds(job["dueAt"]) for job in runs(jobd, "a", 6)[1:6]] == list(map(seconds, preview))
+    runs(jobd, "b", 5)
+    assert lines_of(jobd.folder / "marks")[:18] == ["+", "-"] * 9
+
+
+@fakes_time
+def test_a_utc_job_runs_once_in_the_night_when_londons_clocks_go_back(idle):
+    jobd = idle.start(TZ="Europe/London", **fake_clock("2027-10-31T00:00:00", 2000))
+    add(jobd, "utc", "true", cron="30 1 * * *", tz="UTC")
+    add(jobd, "later", "true", cron="0 3 * * *", tz="UTC")
+    runs(jobd, "later", 1)
+    assert [job["dueAt"] for job in runs(jobd, "utc")] == ["2027-10-31T01:30:00.000Z"]
+
+
+@fakes_time
+def test_only_catch_up_runs_what_was_missed_while_down_and_only_once(idle):
+    jobd = idle.start(**fake_clock("2027-06-01T11:30:00"))
+    for name, catches_up in ("plain", False), ("catcher", True):
+        add(jobd, name, "true", cron="0 * * * *", tz="UTC", catchUp=catches_up)
+    jobd.stop()
+    jobd.start(**fake_clock("2027-06-01T17:30:00"))
+    until(lambda: {show(jobd, name)["nextAt"] for name in ("plain", "catcher")} == {"2027-06-01T18:00:00.000Z"})
+    assert (len(runs(jobd, "plain")), len(runs(jobd, "catcher"))) == (0, 1)
+
+
+@fakes_time
+@pytest.mark.parametrize(
+    "step, fixed_runs, wildcard_runs, wildcard_next",
+    [(200, 1, 3, "12:04"), (3600, 1, 1, "13:01"), (5 * 3600, 0, 1, "17:01"), (-1800, 0, 0, "11:31")],
+)
+def test_steps_of_the_clock_follow_crons_rules(idle, step, fixed_runs, wildcard_runs, wildcard_next):
+    variables = fake_clock("2027-06-01T12:00:05")
+    offset, steering = int(variables.pop("FAKETIME").split()[0]), idle.folder / "faketime"
+    steering.write_text(f"{offset:+d}")
+    jobd = idle.start(
+        **variables, FAKETIME_TIMESTAMP_FILE=str(steering), FAKETIME_NO_CACHE="1", DONT_FAKE_MONOTONIC="1"
+    )
+    add(jobd, "fixed", "true", cron="2 12 * * *", tz="UTC")
+    add(jobd, "wildcard", "true", cron="* * * * *", tz="UTC", overlap="allow")
+    steering.with_suffix(".new").write_text(f"{offset + step:+d}")
+    steering.with_suffix(".new").replace(steering)
+    add(jobd, "nudge", "true", cron="@yearly")  # in place of the kernel, which tells of a real step
+    until(lambda: show(jobd, "wildcard")["nextAt"] == f"2027-06-01T{wildcard_next}:00.000Z")
+    assert (len(runs(jobd, "fixed")), len(runs(jobd, "wildcard"))) == (fixed_runs, wildcard_runs)
