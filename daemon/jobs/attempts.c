@@ -156,7 +156,7 @@ static hook *record_result(job_row *job, int64_t number, const attempt_result *r
     return job_hook("afterExecute", &pools_find(job->pool)->settings.after_execute, &ended);
 }
 
-void attempts_record_recovered(job_row *job, int64_t number, const attempt_result *result) {
+void attempts_record_result(job_row *job, int64_t number, const attempt_result *result) {
     hook_start_after_commit(record_result(job, number, result));
 }
 
@@ -169,7 +169,7 @@ static void store_end_of(attempt *self) {
     if (self->runs_after_hook)
         self->after_hook = record_result(&job, self->number, &self->result);
     else
-        attempts_record_recovered(&job, self->number, &self->result);
+        attempts_record_result(&job, self->number, &self->result);
     backlog_refill(self->pool);
     claim_ahead_top_up(self->pool);
 }

@@ -106,5 +106,5 @@ void attempts_stop_claiming(void);
 /* Gives a worker to an attempt that an earlier daemon started. It takes over one reference to the runner. */
 void attempts_adopt(const job_row *job, const journal_record *record, runner_link *runner);
 
-/* Stores the result of an attempt that no worker of this daemon saw. */
-void attempts_record_recovered(job_row *job, int64_t number, const attempt_result *result);
+/* Stores an attempt's result. Its afterExecute hook runs in the background. */
+void attempts_record_result(job_row *job, int64_t number, const attempt_result *result);

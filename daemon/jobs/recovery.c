@@ -44,7 +44,7 @@ static store_verdict store_plan(store_op *op) {
         if (each->result.outcome == UNSET)
             queue_again(&job);
         else
-            attempts_record_recovered(&job, each->attempt, &each->result);
+            attempts_record_result(&job, each->attempt, &each->result);
     }
     for (size_t i = 0; i < plan.overflow_count; i++)
         if (store_job_load(plan.overflow[i], &job) && job.state == JOB_QUEUED)
