@@ -226,10 +226,11 @@ static bool finish_pools(reading *self) {
 }
 
 config *config_parse(const char *file_name, const char *text, size_t size, problem *why) {
+    static json_int_t generation;
     config *result = memory_zeroed(sizeof *result);
     fields_init(DAEMON_FIELDS, &result->daemon);
     result->socket_gid = UNSET;
-    result->sources = json_pack("{s{}}", "schedules");
+    result->sources = json_pack("{s{}sI}", "schedules", "generation", ++generation);
     reading self = {.result = result, .rest = text + text_bom_length(text, size), .end = text + size, .why = why};
 
     ini_use_stack = ini_allow_realloc = ini_allow_multiline = ini_allow_inline_comments = false;

@@ -33,7 +33,8 @@ typedef struct {
     int64_t socket_gid; /* UNSET if there is no such group; only config_load looks it up */
     config_pool *pools;
     size_t pool_count;
-    json_t *sources; /* of schedules: the settings of [cron], and `schedules`, the sections by name */
+    json_t *sources; /* of schedules: the settings of [cron], `schedules`, the sections by name, and a rising
+                        `generation` */
 } config;
 
 /* NULL on an error, whose message starts with FILE:LINE. */

@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+enum { LONGEST_CRON_EXPRESSION = 4096 };
 enum { CRON_MINUTE, CRON_HOUR, CRON_DAY, CRON_MONTH, CRON_WEEKDAY, CRON_FIELDS };
 
 typedef struct {

@@ -8,7 +8,7 @@
 
 #define BLANKS " \t"
 
-enum { MOST_JOBS = 10000, MOST_SETTINGS = 1000, MOST_NOTES = 100, MOST_TEXT = 64 * MIB };
+enum { MOST_JOBS = 10000, MOST_SETTINGS = 1000, MOST_NOTES = 100, MOST_TEXT = 16 * MIB, SETTING_OVERHEAD = 100 };
 
 typedef struct {
     crontab result;
@@ -87,7 +87,7 @@ static bool add_setting(reading *self, const char *name, const char *value, prob
         json_decref(self->variables);
         self->variables = json_copy(self->variables);
     }
-    self->settings_size += strlen(name) + strlen(value);
+    self->settings_size += SETTING_OVERHEAD + strlen(name) + strlen(value);
     return set_variable(self->variables, name, value, why) && check_special(self, name, why);
 }
 
@@ -115,6 +115,8 @@ static const char *take_word(const char *at, buffer *out) {
 
 static bool check_job(reading *self, const buffer *cron, const buffer *command, problem *why) {
     cron_expression expression;
+    if (cron->size > LONGEST_CRON_EXPRESSION)
+        return FAIL_BAD(why, "the time is longer than %d bytes", LONGEST_CRON_EXPRESSION);
     if (!cron_expression_parse(cron->data, 0, &expression, why))
         return false;
     if (!command->data[strspn(command->data, BLANKS)])
@@ -125,7 +127,7 @@ static bool check_job(reading *self, const buffer *cron, const buffer *command, 
         return FAIL_BAD(why, "the CRON_TZ above this job is unknown");
     self->text_size += self->settings_size;
     if (json_array_size(self->result.entries) == MOST_JOBS || self->text_size > MOST_TEXT)
-        return FAIL_BAD(why, "a table may have at most %d jobs, with 64 MiB of settings among them", MOST_JOBS);
+        return FAIL_BAD(why, "a table may have at most %d jobs, with 16 MiB of settings among them", MOST_JOBS);
     if (expression.warning)
         note(self, self->result.warnings, expression.warning);
     return true;

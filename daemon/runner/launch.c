@@ -69,7 +69,7 @@ bool launch_plan_parse(launch_plan *plan, char *bytes, size_t size) {
     return true;
 }
 
-static bool set_limit(int resource, int64_t soft, int64_t hard) {
+static bool set_limit(unsigned resource, int64_t soft, int64_t hard) {
     if (soft == WIRE_INHERIT)
         return true;
     struct rlimit limit = {soft == WIRE_UNLIMITED ? RLIM_INFINITY : (rlim_t)soft,

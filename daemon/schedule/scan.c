@@ -200,7 +200,7 @@ schedule_scan *scan_sources(const json_t *sources) {
     static int64_t serial;
     scanning self = {memory_zeroed(sizeof *self.result), json_object(), json_object(), json_object(),
                      .is_incomplete = false};
-    self.result->serial = ++serial;
+    self.result->serial = (json_integer_value(json_object_get(sources, "generation")) << 32) + ++serial;
     add_sections(&self, json_object_get(sources, "schedules"));
     const char *system_table = json_string_value(json_object_get(sources, "crontab"));
     const char *system_folder = json_string_value(json_object_get(sources, "crontabDir"));

@@ -5,7 +5,7 @@
 #include "daemon/store/schedule_rows.h"
 
 typedef struct {
-    int64_t serial; /* later scans have higher ones */
+    int64_t serial; /* higher for a later config, and within one for a later scan */
     schedule_row *rows;
     size_t count;
 } schedule_scan;

@@ -30,23 +30,16 @@ static void note_applied(void *unused, int64_t serial) {
     applied_serial = serial;
 }
 
-static int64_t origin_of(int64_t id) {
-    schedule_row row;
-    int64_t origin = store_schedule_load(id, &row) ? row.origin : UNSET;
-    store_schedule_free(&row);
-    return origin;
-}
-
 void sources_apply(const schedule_scan *scan) {
-    if (!scan)
-        loop_set_timer(rescan_timer, RETRY_MS);
-    if (!scan || scan->serial < applied_serial)
+    if (!scan || scan->serial < applied_serial) {
+        loop_set_timer(rescan_timer, scan ? SETTLE_MS : RETRY_MS);
         return;
+    }
     store_defer(NULL, note_applied, NULL, applied_serial);
     applied_serial = scan->serial;
     id_set kept = {0};
     for (const schedule_row *row = scan->rows; row < scan->rows + scan->count; row++) {
-        if (origin_of(store_schedule_named(row->uid, row->name)) == ORIGIN_ADDED)
+        if (store_schedule_origin(store_schedule_named(row->uid, row->name)) == ORIGIN_ADDED)
             log_message(LOG_WARNING, "%s:%lld takes the place of the schedule %s that was added by hand",
                         row->file.data, (long long)row->line, row->name);
         id_set_add(&kept, schedules_put(row));
@@ -54,7 +47,7 @@ void sources_apply(const schedule_scan *scan) {
     id_set all = {0};
     store_schedules_select(UNSET, &all);
     ID_SET_EACH (id, &all)
-        if (!id_set_contains(&kept, id) && origin_of(id) != ORIGIN_ADDED)
+        if (!id_set_contains(&kept, id) && store_schedule_origin(id) != ORIGIN_ADDED)
             store_schedule_remove(id);
     id_set_free(&all);
     id_set_free(&kept);

@@ -6,7 +6,7 @@
 /* Main thread, at the start: scans the files, and again whenever they change. */
 void sources_init(void);
 
-/* Inside a transaction. A scan that is older than the last one applied changes nothing; NULL asks for a new one. */
+/* Inside a transaction. NULL, or a scan that a later one has overtaken, only asks for a new one. */
 void sources_apply(const schedule_scan *scan);
 
 /* Whether the first scan has been stored. Until then a schedule may be one that its file no longer has. */

@@ -5,7 +5,6 @@
 #include "daemon/log.h"
 #include "daemon/schedule/firing.h"
 #include "daemon/schedule/sources.h"
-#include "daemon/site.h"
 #include "daemon/wall_alarm.h"
 #include "proto/clock.h"
 
@@ -16,6 +15,8 @@ enum { SCHEDULES_A_STEP = 200, LEAST_CLOCK_STEP_MS = 2000 };
 static wall_alarm *alarm_clock;
 static int64_t wall_minus_steady;
 static bool has_started;
+static int64_t started_at_steady;
+static int64_t up_since; /* on the wall clock, and moved back with it */
 
 static store_verdict tick(store_op *op);
 static store_op tick_op = {.run = tick};
@@ -49,13 +50,17 @@ static bool deal_with_overlap(const timetable *times, const id_set *unfinished) 
 
 static void fire(schedule_row *row, const timetable *times, int64_t now) {
     int64_t due = row->due_at;
-    bool was_down = row->fire_at < site.started_at_ms;
+    bool was_down = row->fire_at < up_since;
     bool is_in_time = timetable_runs_late(times, now - row->fire_at, was_down);
     id_set unfinished = {0};
     if (times->rule.overlap != OVERLAP_ALLOW)
         store_firings_unfinished(row->id, &unfinished);
     int64_t job = UNSET;
-    problem why = {.message = "its last run has not ended"};
+    problem why;
+    problem_set(&why, PROBLEM_CONFLICT,
+                is_in_time ? "its last run has not ended"
+                : was_down ? "the daemon was down"
+                           : "the clock has jumped, or the daemon was held up");
     if (is_in_time && unfinished.count) {
         /* Saved first, since cancelling a run that has not started ends it at once, which plans the row again. */
         row->fire_at = UNSET;
@@ -68,7 +73,7 @@ static void fire(schedule_row *row, const timetable *times, int64_t now) {
         job = firing_submit(row, due, &why);
     }
     id_set_free(&unfinished);
-    if (job == UNSET && is_in_time)
+    if (job == UNSET)
         log_message(LOG_WARNING, "schedule %s did not run at %s: %s", row->name, units_format_time(due).text,
                     why.message);
     row->missed += job == UNSET;
@@ -81,25 +86,44 @@ static void fire(schedule_row *row, const timetable *times, int64_t now) {
     else if (!is_in_time) /* on to the first that may still be in time */
         next = timetable_next(times, due, MAX(due, now - times->jitter - (times->rule.cron.data ? 60 * SECOND_MS : 0)));
     ticker_plan(row, times, next);
+    if (times->rule.overlap == OVERLAP_QUEUE && row->fire_at != UNSET)
+        row->fire_at = MAX(row->fire_at, now); /* the time that it has spent in line does not make it late */
     store_schedule_save_progress(row);
     firing_note_new(job);
 }
 
-/* `step` is how far the wall clock has jumped, or 0 at the start, when the last daemon's clock may have been ahead. */
+/* The last daemon may have had another clock, another zone, or other rules for the zone. */
+static int64_t due_after_start(const schedule_row *row, const timetable *times, int64_t now) {
+    const schedule_rule *rule = &times->rule;
+    if (row->due_at <= now)
+        return row->due_at;
+    if (!rule->cron.data)
+        return MIN(row->due_at, now + MAX(value_or(rule->fixed_rate, rule->fixed_delay), rule->initial_delay));
+    if (row->last_due == UNSET && rule->initial_delay != UNSET)
+        return MIN(row->due_at, timetable_first(times, now));
+    bool has_gone_back = row->last_due > now && row->last_due <= now + CRON_LARGE_JUMP_SECONDS * SECOND_MS;
+    return timetable_next(times, now, has_gone_back ? row->last_due : now);
+}
+
+static int64_t due_after_step(const schedule_row *row, const timetable *times, int64_t now, int64_t step) {
+    if (!times->rule.cron.data)
+        return row->due_at + step;
+    bool repeats = step < (times->expression.is_wildcard ? 0 : -CRON_LARGE_JUMP_SECONDS * SECOND_MS);
+    return repeats ? MIN(row->due_at, value_or(timetable_next(times, now, now), UNBOUNDED)) : row->due_at;
+}
+
+/* `step` is how far the wall clock has jumped, or 0 at the start. */
 static void adjust(schedule_row *row, const timetable *times, int64_t step, bool is_new_boot) {
     int64_t now = clock_wall_ms();
-    bool is_correction =
-        row->last_due > now + CRON_LARGE_JUMP_SECONDS * SECOND_MS || step < -CRON_LARGE_JUMP_SECONDS * SECOND_MS;
-    if (times->expression.is_reboot && is_new_boot)
-        ticker_plan(row, times, timetable_first(&(timetable){.rule.initial_delay = times->rule.initial_delay}, now));
-    else if (row->fire_at == UNSET || times->expression.is_reboot)
+    bool waits_for_run = row->fire_at == UNSET && !row->paused;
+    int64_t due = row->due_at;
+    if (times->expression.is_reboot)
+        due = is_new_boot && !row->paused ? now + value_or(times->rule.initial_delay, 0) : due;
+    else if (due != UNSET && !waits_for_run)
+        due = step ? due_after_step(row, times, now, step) : due_after_start(row, times, now);
+    if (due == row->due_at)
         return;
-    else if (!times->rule.cron.data && (step || is_correction))
-        ticker_plan(row, times, step ? row->due_at + step : now);
-    else if (times->rule.cron.data && (is_correction || (step < 0 && times->expression.is_wildcard)))
-        ticker_plan(row, times, timetable_next(times, now, now));
-    else
-        return;
+    ticker_plan(row, times, due);
     store_schedule_save_progress(row);
 }
 
@@ -132,6 +156,7 @@ static store_verdict tick(store_op *op) {
         adjust_all(0, store_note_boot() && sources_claim_reboot());
     else if (llabs(difference - wall_minus_steady) >= LEAST_CLOCK_STEP_MS)
         adjust_all(difference - wall_minus_steady, false);
+    up_since = MIN(up_since, started_at_steady + difference);
     store_defer(note_adjusted, NULL, NULL, difference);
     int64_t fire_at = UNBOUNDED;
     for (int count = 0; count < SCHEDULES_A_STEP; count++) {
@@ -153,6 +178,8 @@ static store_verdict tick(store_op *op) {
 }
 
 void ticker_init(void) {
+    up_since = clock_wall_ms();
+    started_at_steady = clock_steady_ms();
     alarm_clock = wall_alarm_create(&tick_op);
     store_wake(&tick_op);
 }

@@ -55,6 +55,10 @@ int64_t store_schedule_named(int64_t uid, const char *name) {
                          "si", name, uid));
 }
 
+int64_t store_schedule_origin(int64_t id) {
+    return sql_value(sql("SELECT origin FROM schedules WHERE id = ?", "i", id));
+}
+
 static void add_ids(sqlite3_stmt *row, id_set *out) {
     while (sql_row(row))
         id_set_add(out, sql_integer(row, 0));

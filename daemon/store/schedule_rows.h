@@ -35,6 +35,7 @@ void store_schedule_remove(int64_t id);
 
 /* With `uid` UNSET, the one of that name whoever owns it, if there is just one. */
 int64_t store_schedule_named(int64_t uid, const char *name);
+int64_t store_schedule_origin(int64_t id);
 void store_schedules_select(int64_t uid, id_set *out);
 
 /* The schedule to look at first, and when. */

@@ -165,3 +165,16 @@ def test_next_agrees_with_a_walk_from_minute_to_minute(idle, seed):
         times = next_times(idle, expression, zone, start.isoformat(), len(expected) + 1)
         in_window = [time for time in times if datetime.fromisoformat(time) < start + timedelta(minutes=3000)]
         assert in_window == expected, (expression, zone, start)
+
+
+@pytest.mark.parametrize(
+    "table, cause",
+    [
+        ("".join(f"a{n}=\n" for n in range(1000)) + "@daily x\n" * 1000, "at most"),
+        ("1," * 3000 + "1 * * * * x\n", "longer than"),
+    ],
+    ids=["settings times jobs", "time"],
+)
+def test_a_table_past_the_limits_is_refused(idle, table, cause):
+    result = idle.ctl("cron", "check", "-", input=table.encode())
+    assert result.returncode == 1 and cause in result.stderr.decode()

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import until
-from support import IS_ROOT, NOBODY, Gate, await_lines, fake_clock, fakes_time, lines_of, needs_root
+from support import IS_ROOT, NOBODY, Gate, await_lines, fake_clock, fakes_time, lines_of, needs_root, shim
 
 ME = pwd.getpwuid(os.geteuid()).pw_name
 OTHER = "daemon" if IS_ROOT else ME
@@ -252,3 +252,21 @@ def test_a_folder_runs_through_berlins_clock_changes_at_30_times_the_speed(cron,
     (mail,) = cron.await_mails(1)
     assert (mail["To"], mail["Sent-By"].strip(), mail.get_payload()) == ("ops", OTHER, f"{OTHER}\nin\nput\n")
     assert [jobd.get(job)["dueAt"][11:16] for job in jobd.ids(name=mail["X-Jobd-Schedule"])] == fixed
+
+
+def test_a_scan_that_a_reload_overtakes_does_not_bring_the_old_config_back(cron):
+    """crontab.remove scans with the config of the moment, which is the old one while the reload waits for its sync."""
+    disk, variables = shim(cron.daemon)
+    jobd = cron.daemon.start(**variables)
+    jobd.call("crontab.set", table="@daily old\n")
+    jobd.config.write_text(jobd.config.read_text() + "[schedule new]\ncron = @daily\ncommand = new\n")
+    (disk / "hold").touch()
+    with jobd.connect() as first, jobd.connect() as second:
+        first.send({"op": "reload"})
+        until((disk / "holding").exists)
+        second.send({"op": "crontab.remove"})
+        until(lambda: not (cron.spool / ME).exists())
+        (disk / "hold").unlink()
+        assert first.receive()["ok"] and second.receive()["ok"]
+        assert "new" in cron.commands()
+    until(lambda: cron.commands() == ["new"])

@@ -26,6 +26,23 @@ def milliseconds(job, key="dueAt"):
     return round(seconds(job[key]) * 1000)
 
 
+def start_with_movable_clock(daemon, start):
+    """Returns the daemon, and a function that steps its wall clock."""
+    variables = fake_clock(start)
+    steps, steering = [int(variables.pop("FAKETIME").split()[0])], daemon.folder / "faketime"
+
+    def step_clock(step):
+        steps.append(step)
+        steering.with_suffix(".new").write_text(f"{sum(steps):+d}")
+        steering.with_suffix(".new").replace(steering)
+        add(daemon, f"nudge{len(steps)}", "true", cron="@yearly")  # in place of the kernel, which tells of a real step
+        daemon.call("schedule.list")
+
+    steering.write_text(f"{steps[0]:+d}")
+    variables |= {"FAKETIME_TIMESTAMP_FILE": str(steering), "FAKETIME_NO_CACHE": "1", "DONT_FAKE_MONOTONIC": "1"}
+    return daemon.start(**variables), step_clock
+
+
 def test_a_firing_is_an_ordinary_job_with_only_the_directory_and_path(jobd):
     script = "echo $JOBD_SCHEDULE $JOBD_DUE_AT $PWD ${MINE-none} $GIVEN; command -v jobctl"
     options = ["--fixed-rate", "1h", "--env", "GIVEN=1", "--timeout", "1m"]
@@ -213,16 +230,50 @@ def test_only_catch_up_runs_what_was_missed_while_down_and_only_once(idle):
     [(200, 1, 3, "12:04"), (3600, 1, 1, "13:01"), (5 * 3600, 0, 1, "17:01"), (-1800, 0, 0, "11:31")],
 )
 def test_steps_of_the_clock_follow_crons_rules(idle, step, fixed_runs, wildcard_runs, wildcard_next):
-    variables = fake_clock("2027-06-01T12:00:05")
-    offset, steering = int(variables.pop("FAKETIME").split()[0]), idle.folder / "faketime"
-    steering.write_text(f"{offset:+d}")
-    jobd = idle.start(
-        **variables, FAKETIME_TIMESTAMP_FILE=str(steering), FAKETIME_NO_CACHE="1", DONT_FAKE_MONOTONIC="1"
-    )
+    jobd, step_clock = start_with_movable_clock(idle, "2027-06-01T12:00:05")
     add(jobd, "fixed", "true", cron="2 12 * * *", tz="UTC")
     add(jobd, "wildcard", "true", cron="* * * * *", tz="UTC", overlap="allow")
-    steering.with_suffix(".new").write_text(f"{offset + step:+d}")
-    steering.with_suffix(".new").replace(steering)
-    add(jobd, "nudge", "true", cron="@yearly")  # in place of the kernel, which tells of a real step
+    step_clock(step)
     until(lambda: show(jobd, "wildcard")["nextAt"] == f"2027-06-01T{wildcard_next}:00.000Z")
     assert (len(runs(jobd, "fixed")), len(runs(jobd, "wildcard"))) == (fixed_runs, wildcard_runs)
+
+
+@fakes_time
+def test_a_fixed_rate_goes_on_after_a_step_back_to_before_the_daemons_start(idle):
+    jobd, step_clock = start_with_movable_clock(idle, "2027-06-01T12:00:00")
+    add(jobd, "s", "true", fixedRate="50ms")
+    step_clock(-3600)
+    runs(jobd, "s", len(jobd.ids()) + 3)
+
+
+@fakes_time
+def test_a_small_step_back_keeps_a_run_that_jitter_has_delayed(idle):
+    jobd, step_clock = start_with_movable_clock(idle, "2027-06-01T09:59:00")
+    planned = max(
+        (add(jobd, f"s{n}", "true", cron="0 * * * *", tz="UTC", jitter="50m") for n in range(9)),
+        key=lambda each: each["nextAt"],
+    )
+    step_clock(70)
+    step_clock(-3)
+    assert show(jobd, planned["name"])["nextAt"] == planned["nextAt"]
+
+
+@fakes_time
+def test_queue_runs_every_firing_in_turn_however_long_they_waited(idle):
+    jobd, step_clock = start_with_movable_clock(idle, "2027-06-01T09:59:30")
+    gate = Gate(jobd)
+    add(jobd, "s", gate.command, cron="* * * * *", tz="UTC", overlap="queue")
+    for step in 31, 60, 540:
+        step_clock(step)
+    gate.open()
+    assert [job["dueAt"][14:16] for job in runs(jobd, "s", 11)] == [f"{minute:02}" for minute in range(11)]
+
+
+@fakes_time
+def test_a_start_corrects_times_that_were_planned_with_a_wrong_clock_or_zone(idle):
+    jobd = idle.start(TZ="UTC", **fake_clock("2029-06-01T12:00:00"))
+    add(jobd, "daily", "true", cron="0 3 * * *")
+    add(jobd, "hourly", "true", fixedRate="1h", initialDelay="1h")
+    jobd.stop()
+    jobd.start(TZ="Asia/Tokyo", **fake_clock("2027-06-01T12:00:30"))
+    assert [show(jobd, name)["nextAt"][:16] for name in ("daily", "hourly")] == ["2027-06-01T18:00", "2027-06-01T13:00"]
