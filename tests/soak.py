@@ -69,6 +69,8 @@ def run_with_kills(daemon: Daemon, jobs: int, kills: int, seed: int) -> dict[str
             time.sleep(chance.uniform(0, chance.choice([0.004, 0.1, 0.2])))
             daemon.kill()
         assert daemon.start().call(**request)["ids"] == list(numbers)
+        # So that on a slow machine too the work is done between the kills, and not after the last.
+        daemon.call("wait", id=max(1, numbers.start - len(numbers)))
     while not daemon.ask("wait", ids=[[1, jobs]], timeout=30)["ok"]:
         assert daemon.call("stats")["activeCount"], "jobs are left, but none runs"
     return judge(daemon, expected)
