@@ -94,6 +94,7 @@ test: deps
 	@PYTHON=$(PYTHON) tests/run build/$(FLAVOUR)
 
 soak: deps
+	@tests/packages python3
 	@$(SUBMAKE) all
 	$(PYTHON) -B tests/soak.py build
 
