@@ -93,6 +93,7 @@ def test_a_commit_that_finds_no_room_undoes_all_that_it_did(idle):
 def test_an_io_error_ends_the_daemon_and_the_resend_makes_one_job(idle):
     disk, variables = shim(idle)
     jobd = idle.start(**variables)
+    assert not jobd.ids()  # by now the start's own commit is over
     (disk / "eio").touch()
     submit = jobd.spawn_ctl("submit", "echo ran >>marks")
     assert jobd.process.wait(60) == 1 and "I/O error" in jobd.log.read_text()
