@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 from harness import UNFINISHED, kill, process_fields, until
-from support import Gate, await_lines, lines_of, shim
+from support import ROOT, Gate, await_lines, lines_of, shim
 
 POINTS = """submit-written submit-committed claim-written claim-committed claimed-ahead request-sent runner-read-request
 runner-recorded-start runner-forked runner-saw-exit runner-recorded-finish result-received result-written retry-written
@@ -111,10 +111,9 @@ def test_the_promise_holds(idle, point, failure):
     assert not marks, "an attempt ran that the daemon does not know of"
 
 
-def test_every_crash_point_in_the_programs_is_covered(idle):
-    programs = (idle.programs / "jobd").read_bytes() + (idle.programs / "jobd-runner").read_bytes()
-    pattern = rb"(?<=\0)(?:submit|claim|claimed|request|runner|result|retry|dependent)-[a-z-]+(?=\0)"
-    assert {name.decode() for name in re.findall(pattern, programs)} == set(POINTS)
+def test_every_crash_point_in_the_source_is_covered():
+    lines = [line for path in (ROOT / "daemon").rglob("*.c") for line in lines_of(path) if "CRASH_POINT(" in line]
+    assert set(re.findall(r'"([a-z-]+)"', " ".join(lines))) == set(POINTS)
 
 
 @pytest.mark.parametrize(
