@@ -139,13 +139,19 @@ def latency(rig: Rig) -> None:
 def capture(rig: Rig) -> None:
     producer, copy = "dd if=/dev/zero bs=64K count=16384 status=none", rig.folder / "copy"
 
+    def warm_memory() -> None:
+        """A virtual machine may give free memory back to its host within seconds, and pay dearly to touch it again."""
+        rig.shell(f"dd if=/dev/zero of={copy} bs=1M count=1536 status=none; rm {copy}")
+
     def with_cat() -> float:
+        warm_memory()
         took = rig.shell(f"{producer} | cat >{copy}")
         assert copy.stat().st_size == 1 << 30
         copy.unlink()
         return took
 
     def with_jobd(daemon: Daemon) -> float:
+        warm_memory()
         started = time.monotonic()
         job = daemon.wait(daemon.submit(producer))
         took = time.monotonic() - started
