@@ -1,6 +1,7 @@
 # make          build into build/; installs nothing
 # make demo     run real jobs through a private daemon
 # make test     run the tests; FLAVOUR=asan or FLAVOUR=tsan runs them under the sanitizers
+# make install | uninstall | deb | test-package
 # make lint | format | bench | soak | fuzz | deps | clean
 
 CFLAGS ?= -O2 -g
@@ -8,12 +9,13 @@ FLAVOUR ?= plain
 PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 600
 
-BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev tzdata
-TEST_PACKAGES := check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime
+BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev libsystemd-dev tzdata
+TEST_PACKAGES := check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
+	systemd man-db zsh fish
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy
 BENCH_PACKAGES := python3 task-spooler parallel
 FUZZ_PACKAGES := clang libclang-rt-dev
-DAEMON_LIBRARIES := libevent_core libevent_pthreads jansson sqlite3 inih
+DAEMON_LIBRARIES := libevent_core libevent_pthreads jansson sqlite3 inih libsystemd
 
 # build/ holds the programs that users run. Each flavour of the tests has a folder below it, with crash points.
 OUT ?= build
@@ -33,7 +35,9 @@ RUNNER_SHARED := $(addprefix daemon/runner/,journal.c wire.c processes.c) daemon
 RUNNER_SOURCES := $(sort $(wildcard daemon/runner/*.c) $(RUNNER_SHARED)) proto/memory.c
 DAEMON_SOURCES := $(sort $(filter-out daemon/main.c daemon/runner/%,$(wildcard daemon/*.c daemon/*/*.c)) $(RUNNER_SHARED))
 CLIENT_SOURCES := $(filter-out client/main.c,$(wildcard client/*.c))
-PROGRAMS := $(OUT)/jobd $(OUT)/jobd-runner $(OUT)/jobctl
+COMMANDS := $(OUT)/jobd $(OUT)/jobctl
+HELPERS := $(OUT)/jobd-runner
+PROGRAMS := $(COMMANDS) $(HELPERS)
 DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
 
 .PHONY: all libraries deps demo test test-programs lint format bench soak fuzz fuzz-targets clean
@@ -79,13 +83,15 @@ JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) $(JOBS) --no-print-directory -s
 
 deps:
-	@tests/packages $(BUILD_PACKAGES)
+	@tests/packages $(BUILD_PACKAGES) $(INSTALL_PACKAGES)
 
 demo: deps
 	@$(SUBMAKE) all
 	@tests/demo build
 
 test-programs: $(PROGRAMS) $(OUT)/unit-tests $(OUT)/disk-shim.so
+	@rm -rf $(OUT)/installed
+	@$(MAKE) -s install DESTDIR=$(OUT)/installed PREFIX=/run/jobd-prefix >/dev/null
 
 test: deps
 	@tests/packages $(TEST_PACKAGES)
@@ -110,11 +116,13 @@ fuzz: deps
 	@$(SUBMAKE) OUT=build/fuzz CC=clang fuzz-targets
 	@tests/fuzz/run build/fuzz $(FUZZ_SECONDS)
 
+include systemd/install.mk
+
 C_FILES = $(shell find client conf daemon proto tests -name '*.[ch]')
-SHELL_FILES = .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh' conf tests)
+SHELL_FILES = .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh' conf debian docs tests) client/completion/jobctl.bash
 
 format:
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 	black -q -l 120 tests
 
 lint: deps

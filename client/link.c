@@ -53,6 +53,10 @@ void link_choose_daemon(const invocation *command) {
         target.calling_job = UNSET;
 }
 
+const char *link_socket_path(void) {
+    return target.socket_path;
+}
+
 int64_t link_calling_job(void) {
     return target.calling_job;
 }

@@ -18,6 +18,9 @@ typedef struct {
 
 void link_choose_daemon(const invocation *command);
 
+/* NULL if there is no telling. */
+const char *link_socket_path(void);
+
 /* The job that this program runs in, if that belongs to the chosen daemon; else UNSET. */
 int64_t link_calling_job(void);
 

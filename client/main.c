@@ -1,4 +1,5 @@
 /* jobctl: the daemon's command line. */
+#include "client/completion.h"
 #include "client/help.h"
 #include "client/link.h"
 #include "client/terminal.h"
@@ -38,6 +39,8 @@ int main(int argc, char **argv) {
     }
     if (argc > 1 && (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0))
         return puts("jobctl " JOBD_VERSION) < 0;
+    if (argc > 2 && strcmp(argv[1], "--complete") == 0)
+        return completion_print(argv + 2, (size_t)argc - 2);
     bool asks_for_help = argc > 1 && strcmp(argv[1], "help") == 0;
     return run(&command, argv + 1 + asks_for_help, asks_for_help);
 }

@@ -37,17 +37,22 @@ static const daemon_settings DAEMON_DEFAULTS = {
 };
 
 typedef struct {
-    buffer paths[6];
+    buffer crontab;
+    buffer crontab_folder;
+    buffer spool_folder;
+    buffer sendmail;
+    buffer allow_file;
+    buffer deny_file;
 } cron_settings;
 
-#define PATH_AT(index) FIELD_TEXT, sizeof(buffer) * (index), 1, PATH_MAX - 512, .help = NULL
+#define PATH_AT(member) FIELD_TEXT, offsetof(cron_settings, member), 1, PATH_MAX - 512, .help = NULL
 static const field CRON_SETTINGS[] = {
-    {"crontab", PATH_AT(0)},
-    {"crontabDir", PATH_AT(1)},
-    {"spoolDir", PATH_AT(2)},
-    {"sendmail", PATH_AT(3)},
-    {"allowFile", PATH_AT(4)},
-    {"denyFile", PATH_AT(5)},
+    {"crontab", PATH_AT(crontab)},
+    {"crontabDir", PATH_AT(crontab_folder)},
+    {"spoolDir", PATH_AT(spool_folder)},
+    {"sendmail", PATH_AT(sendmail)},
+    {"allowFile", PATH_AT(allow_file)},
+    {"denyFile", PATH_AT(deny_file)},
     {0},
 };
 
@@ -199,10 +204,14 @@ static int on_setting(void *context, const char *section, const char *key, const
 }
 
 /* Crontabs' lines run in a pool without a limit, unless the file says otherwise. */
-static bool finish_cron(reading *self) {
+static bool finish_cron(reading *self, const config *defaults) {
+    for (const field *setting = CRON_SETTINGS; defaults && setting->name; setting++) {
+        const json_t *value = json_object_get(defaults->sources, setting->name);
+        if (value && !field_is_set(setting, &self->cron))
+            field_parse(setting, &self->cron, value, self->why);
+    }
     json_object_update_new(self->result->sources, fields_to_json(CRON_SETTINGS, &self->cron));
-    const buffer *paths = self->cron.paths;
-    if (!paths[0].data && !paths[1].data && !paths[2].data)
+    if (!self->cron.crontab.data && !self->cron.crontab_folder.data && !self->cron.spool_folder.data)
         return true;
     if (!enter_pool(self, CRON_POOL))
         return false;
@@ -225,7 +234,7 @@ static bool finish_pools(reading *self) {
     return true;
 }
 
-config *config_parse(const char *file_name, const char *text, size_t size, problem *why) {
+static config *parse(const char *file_name, const char *text, size_t size, const config *cron_defaults, problem *why) {
     static json_int_t generation;
     config *result = memory_zeroed(sizeof *result);
     fields_init(DAEMON_FIELDS, &result->daemon);
@@ -240,7 +249,7 @@ config *config_parse(const char *file_name, const char *text, size_t size, probl
         self.line = bad_line;
         self.failed = !FAIL_BAD(why, "expected KEY = VALUE");
     }
-    bool valid = !self.failed && leave_schedule(&self) && finish_cron(&self) && finish_pools(&self);
+    bool valid = !self.failed && leave_schedule(&self) && finish_cron(&self, cron_defaults) && finish_pools(&self);
     config_schedule_free(&self.schedule);
     fields_free(CRON_SETTINGS, &self.cron);
     if (!valid) {
@@ -250,6 +259,10 @@ config *config_parse(const char *file_name, const char *text, size_t size, probl
     }
     fields_copy_missing(DAEMON_FIELDS, &result->daemon, &DAEMON_DEFAULTS);
     return result;
+}
+
+config *config_parse(const char *file_name, const char *text, size_t size, problem *why) {
+    return parse(file_name, text, size, NULL, why);
 }
 
 static bool find_socket_group(config *self, const char *path, problem *why) {
@@ -273,16 +286,23 @@ static bool find_schedule_users(const config *self, const char *path, problem *w
     return true;
 }
 
-config *config_load(const char *path, bool required, problem *why) {
+static config *read_file(const char *path, bool required, const config *cron_defaults, problem *why) {
     buffer text = {0};
     config *result = NULL;
     if (!path || buffer_read_file(&text, path, LARGEST_CONFIG) || (!required && (errno == ENOENT || errno == ENOTDIR)))
-        result = config_parse(path, text.data ? text.data : "", text.size, why);
+        result = parse(path, text.data ? text.data : "", text.size, cron_defaults, why);
     else if (errno == EFBIG)
         problem_set(why, PROBLEM_TOO_LARGE, "%s: a config file may hold at most 4 MiB", path);
     else
         problem_set(why, PROBLEM_BAD_REQUEST, "%s: cannot read it: %m", path);
     buffer_free(&text);
+    return result;
+}
+
+config *config_load(const char *path, bool required, const char *cron_defaults, problem *why) {
+    config *defaults = read_file(cron_defaults, false, NULL, why);
+    config *result = defaults ? read_file(path, required, defaults, why) : NULL;
+    config_free(defaults);
     if (result && !(find_socket_group(result, path, why) && find_schedule_users(result, path, why))) {
         config_free(result);
         return NULL;

@@ -40,8 +40,9 @@ typedef struct {
 /* NULL on an error, whose message starts with FILE:LINE. */
 config *config_parse(const char *file_name, const char *text, size_t size, problem *why);
 
-/* A file that is not `required` may be missing, and its path NULL. */
-config *config_load(const char *path, bool required, problem *why);
+/* A file that is not `required` may be missing, and its path NULL. `cron_defaults` is such a file, whose [cron]
+ * settings apply where this one has none. */
+config *config_load(const char *path, bool required, const char *cron_defaults, problem *why);
 
 /* NULL if the file has no such pool. */
 const pool_settings *config_find_pool(const config *self, const char *name);

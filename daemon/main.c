@@ -4,6 +4,7 @@
 #include "daemon/active_config.h"
 #include "daemon/jobs/children.h"
 #include "daemon/jobs/drain.h"
+#include "daemon/jobs/last_call.h"
 #include "daemon/jobs/pool_control.h"
 #include "daemon/jobs/recovery.h"
 #include "daemon/log.h"
@@ -11,6 +12,7 @@
 #include "daemon/schedule/ticker.h"
 #include "daemon/server/call.h"
 #include "daemon/server/listener.h"
+#include "daemon/service.h"
 #include "daemon/site.h"
 #include "daemon/startup.h"
 #include "proto/memory.h"
@@ -29,6 +31,7 @@ static const char USAGE[] = "usage: jobd [--config FILE] [--socket PATH] [--stat
                             "  --socket PATH    where to listen\n"
                             "  --state-dir DIR  where jobs, results and output are kept\n"
                             "  --check          check the config file and exit\n"
+                            "  --stop-jobs      stop the jobs that the last daemon left running, and exit\n"
                             "  --version        print the version and exit\n";
 
 typedef struct {
@@ -36,6 +39,7 @@ typedef struct {
     const char *socket;
     const char *state;
     bool only_checks;
+    bool only_stops_jobs;
 } options;
 
 static options parse_options(int argc, char **argv) {
@@ -43,6 +47,7 @@ static options parse_options(int argc, char **argv) {
                                           {"socket", required_argument, NULL, 's'},
                                           {"state-dir", required_argument, NULL, 'd'},
                                           {"check", no_argument, NULL, 'k'},
+                                          {"stop-jobs", no_argument, NULL, 'j'},
                                           {"version", no_argument, NULL, 'v'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
@@ -53,8 +58,8 @@ static options parse_options(int argc, char **argv) {
             fputs(option == 'h' ? USAGE : "jobd " JOBD_VERSION "\n", stdout);
             exit(0);
         }
-        if (option == 'k')
-            chosen.only_checks = true;
+        if (option == 'k' || option == 'j')
+            *(option == 'k' ? &chosen.only_checks : &chosen.only_stops_jobs) = true;
         else
             *(option == 'c' ? &chosen.config : option == 's' ? &chosen.socket : &chosen.state) = optarg;
     }
@@ -69,7 +74,10 @@ static void load_config(const options *chosen) {
     problem why;
     site.config_required = chosen->config != NULL;
     site.config_path = chosen->config ? paths_absolute(chosen->config) : paths_default_config();
-    config *loaded = config_load(chosen->config ? chosen->config : site.config_path, site.config_required, &why);
+    bool is_for_system = !geteuid() && (!chosen->state || strcmp(chosen->state, SYSTEM_STATE) == 0);
+    site.cron_defaults_path = is_for_system ? SYSTEM_CRON_DEFAULTS : NULL;
+    config *loaded = config_load(chosen->config ? chosen->config : site.config_path, site.config_required,
+                                 site.cron_defaults_path, &why);
     if (!loaded)
         log_fatal("%s", why.message);
     active_config_replace(loaded);
@@ -101,6 +109,12 @@ static void handle_signals(void) {
 
 int main(int argc, char **argv) {
     options chosen = parse_options(argc, argv);
+    if (chosen.only_stops_jobs) {
+        startup_prepare_process();
+        startup_enter_state(chosen.state);
+        last_call_stop_jobs();
+        return 0;
+    }
     load_config(&chosen);
     if (chosen.only_checks) {
         bool exists = site.config_path && access(site.config_path, F_OK) == 0;
@@ -116,7 +130,7 @@ int main(int argc, char **argv) {
     handle_signals();
     store_open();
     startup_make_folders();
-    listener_open(site.socket_path);
+    listener_open();
 
     children_init();
     chores_init();
@@ -126,14 +140,19 @@ int main(int argc, char **argv) {
     recovery_run();
     sources_init();
     ticker_init();
+    service_init();
     store_start();
     listener_start();
     log_message(LOG_NOTICE, "version " JOBD_VERSION " is listening on %s", site.socket_path);
+    service_report_ready();
     loop_run();
 
+    service_report_stopping();
     listener_close();
     drain_leave();
-    loop_run_once(); /* the last replies */
+    loop_run_once();   /* the last replies */
+    if (getpid() == 1) /* everything else ends with it */
+        last_call_stop_jobs();
     log_message(LOG_NOTICE, "stopped");
     return 0;
 }

@@ -15,6 +15,8 @@ typedef struct {
     const char *state_folder;
     const char *config_path;
     int config_required;
+    const char *cron_defaults_path; /* NULL but for the system's daemon */
+    int passed_socket;              /* from the service manager, or -1 */
     char boot_id[40];
     int64_t started_at_ms;
     int runner_program; /* held open, so that replacing the file does not change which runner is started */

@@ -12,7 +12,9 @@
 #include <libgen.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #define LOCK_FILE "lock"
@@ -20,7 +22,11 @@
 enum { LOCK_PATIENCE_MS = 500 };
 
 void startup_prepare_process(void) {
-    closefrom(3);
+    int passed = sd_listen_fds(true);
+    if (passed > 1 || (passed == 1 && sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) <= 0))
+        log_fatal("the socket unit must pass exactly one Unix socket: one ListenStream=PATH, and Accept=no");
+    site.passed_socket = passed == 1 ? SD_LISTEN_FDS_START : -1;
+    closefrom(SD_LISTEN_FDS_START + (passed == 1));
     /* Descriptors 0 to 4 stay taken, so that none of those that a runner is given can collide with its place there. */
     for (int fd = 0; fd >= 0 && fd < 4;)
         fd = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -39,7 +45,7 @@ void startup_prepare_process(void) {
 }
 
 static void open_runner_program(void) {
-    char *path = paths_beside_program("jobd-runner");
+    char *path = paths_helper("jobd-runner");
     site.runner_program = open(path, O_PATH | O_CLOEXEC);
     if (site.runner_program < 0)
         log_fatal("cannot open %s, which starts the jobs: %m", path);
@@ -95,11 +101,38 @@ static void make_system_socket_folder(void) {
         chmod(path, 0755);
 }
 
-void startup_settle_in(const char *state_folder, const char *socket_path) {
+static void name_state_folder(const char *state_folder) {
     site.state_folder = state_folder ? paths_absolute(state_folder) : paths_default_state();
     if (!site.state_folder)
         log_fatal("cannot tell where the state belongs; set HOME, or name a folder with --state-dir");
-    site.socket_path = socket_path ? paths_absolute(socket_path) : paths_default_socket(site.state_folder);
+}
+
+static void lock_and_enter(void) {
+    int folder = open_state_folder(site.state_folder);
+    lock_state_folder(folder);
+    if (fchdir(folder) < 0)
+        log_fatal("cannot enter %s: %m", site.state_folder);
+    close(folder);
+}
+
+void startup_enter_state(const char *state_folder) {
+    name_state_folder(state_folder);
+    lock_and_enter();
+}
+
+static char *path_of_passed_socket(void) {
+    struct sockaddr_un address = {0};
+    getsockname(site.passed_socket, (struct sockaddr *)&address, &(socklen_t){sizeof address - 1});
+    if (*address.sun_path != '/')
+        log_fatal("the socket that was passed has no absolute path, so jobs could not find it");
+    return memory_string(address.sun_path);
+}
+
+void startup_settle_in(const char *state_folder, const char *socket_path) {
+    name_state_folder(state_folder);
+    site.socket_path = site.passed_socket >= 0 ? path_of_passed_socket()
+                       : socket_path           ? paths_absolute(socket_path)
+                                               : paths_default_socket(site.state_folder);
     struct sockaddr_un address;
     problem why;
     /* Jobs are told the absolute path, so that is the one that must fit. */
@@ -107,13 +140,9 @@ void startup_settle_in(const char *state_folder, const char *socket_path) {
         log_fatal("%s", site.socket_path ? why.message : "the current directory is gone");
     open_runner_program();
     read_boot_id();
-    int folder = open_state_folder(site.state_folder);
-    lock_state_folder(folder);
+    lock_and_enter();
     if (strcmp(site.socket_path, SYSTEM_SOCKET) == 0)
         make_system_socket_folder();
-    if (fchdir(folder) < 0)
-        log_fatal("cannot enter %s: %m", site.state_folder);
-    close(folder);
 }
 
 void startup_make_folders(void) {

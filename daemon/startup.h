@@ -5,7 +5,10 @@
 /* First of all. */
 void startup_prepare_process(void);
 
-/* Either may be NULL for its default. Fills in `site`, and leaves the state folder as the current directory. */
+/* Locks the state folder, and makes it the current directory. NULL stands for the default, here and below. */
+void startup_enter_state(const char *state_folder);
+
+/* The same, and fills in the rest of `site`. */
 void startup_settle_in(const char *state_folder, const char *socket_path);
 
 /* After the database exists, since their presence says that it did. */

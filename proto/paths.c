@@ -22,7 +22,7 @@ char *paths_default_config(void) {
 }
 
 char *paths_default_state(void) {
-    return geteuid() ? user_path("XDG_STATE_HOME", ".local/state", "jobd") : memory_string("/var/lib/jobd");
+    return geteuid() ? user_path("XDG_STATE_HOME", ".local/state", "jobd") : memory_string(SYSTEM_STATE);
 }
 
 char *paths_default_socket(const char *state_folder) {
@@ -47,6 +47,17 @@ char *paths_beside_program(const char *name) {
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         return memory_string(name);
     return memory_format("%s/%s", dirname(program), name);
+}
+
+char *paths_helper(const char *name) {
+    char *path = paths_beside_program(name);
+    if (access(path, F_OK) == 0)
+        return path;
+    free(path);
+    char *installed = memory_format("../libexec/jobd/%s", name);
+    path = paths_beside_program(installed);
+    free(installed);
+    return path;
 }
 
 bool paths_make_folder(const char *path, mode_t mode) {

@@ -6,6 +6,9 @@
 #include <sys/un.h>
 
 #define SYSTEM_SOCKET "/run/jobd/jobd.sock"
+#define SYSTEM_STATE "/var/lib/jobd"
+/* From the jobd-cron package. It is not under /etc, where it would stay in force after the package's removal. */
+#define SYSTEM_CRON_DEFAULTS "/usr/share/jobd/cron.conf"
 
 /* NULL for a user with neither HOME nor the XDG variable. */
 char *paths_default_config(void);
@@ -17,6 +20,9 @@ char *paths_absolute(const char *path);
 
 /* A file in the folder of the running program. */
 char *paths_beside_program(const char *name);
+
+/* A program that users do not start themselves: beside this one where it was built, in libexec once installed. */
+char *paths_helper(const char *name);
 
 /* Like mkdir -p. False with errno set. */
 bool paths_make_folder(const char *path, mode_t mode);

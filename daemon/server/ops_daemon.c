@@ -28,7 +28,7 @@ typedef struct {
 
 static void load_config(call *self) {
     reload *loaded = self->state = memory_zeroed(sizeof *loaded);
-    loaded->file = config_load(site.config_path, site.config_required, &self->why);
+    loaded->file = config_load(site.config_path, site.config_required, site.cron_defaults_path, &self->why);
     if (loaded->file)
         loaded->scan = scan_sources(loaded->file->sources);
     else

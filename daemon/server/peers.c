@@ -4,11 +4,10 @@
 #include "daemon/active_config.h"
 #include "daemon/id_tree.h"
 #include "daemon/site.h"
+#include "daemon/unix_socket.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 
 enum { DESCRIPTORS_FOR_THE_DAEMON = 24, MOST_INPUT_PER_USER = 128 * MIB, MOST_STRANGERS = 64 };
 
@@ -23,30 +22,17 @@ struct peer {
     user_usage *usage;
     bool came_as_stranger;
     size_t input_bytes;
-    gid_t *groups;
-    size_t group_count;
+    unix_peer identity;
 };
 
 static void *usages;
 static int64_t connections;
 static int64_t strangers;
 
-/* Those of the calling process, as the kernel saw them when it connected. */
-static void read_groups(peer *self, int fd, gid_t primary) {
-    socklen_t size = 0;
-    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
-    self->groups = memory_resize(NULL, size / sizeof(gid_t) + 1, sizeof(gid_t));
-    self->groups[0] = primary;
-    self->group_count =
-        1 + (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, self->groups + 1, &size) == 0 ? size / sizeof(gid_t) : 0);
-}
-
 client *peers_client(peer *self) {
     bool is_allowed = self->client.is_owner;
     int64_t socket_gid = is_allowed || account_of_owner()->uid != 0 ? UNSET : active_config_socket_gid();
-    for (size_t i = 0; i < self->group_count; i++)
-        is_allowed = is_allowed || self->groups[i] == socket_gid;
-    self->client.is_allowed = is_allowed;
+    self->client.is_allowed = is_allowed || unix_peer_is_in(&self->identity, socket_gid);
     return &self->client;
 }
 
@@ -74,21 +60,18 @@ static void count(peer *self, int change) {
 }
 
 peer *peers_admit(int fd, problem *why) {
-    struct ucred credentials;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &(socklen_t){sizeof credentials}) < 0) {
-        problem_set(why, PROBLEM_DENIED, "cannot tell who you are: %m");
+    unix_peer identity;
+    if (!unix_peer_identify(fd, &identity, why))
         return NULL;
-    }
     peer *self = memory_zeroed(sizeof *self);
-    self->client.uid = credentials.uid;
-    self->client.is_owner = credentials.uid == account_of_owner()->uid;
-    if (!self->client.is_owner)
-        read_groups(self, fd, credentials.gid);
+    self->client.uid = identity.uid;
+    self->client.is_owner = identity.uid == account_of_owner()->uid;
+    self->identity = identity;
     self->came_as_stranger = !peers_client(self)->is_allowed;
-    self->usage = id_tree_find(&usages, credentials.uid);
+    self->usage = id_tree_find(&usages, identity.uid);
     if (!self->usage) {
         self->usage = memory_zeroed(sizeof *self->usage);
-        self->usage->uid = credentials.uid;
+        self->usage->uid = identity.uid;
         id_tree_add(&usages, self->usage);
     }
     count(self, 1);
@@ -107,7 +90,7 @@ void peers_leave(peer *self) {
     }
     if (self->client.hold)
         retention_hold_release(self->client.hold);
-    free(self->groups);
+    free(self->identity.groups);
     free(self);
 }
 

@@ -44,6 +44,7 @@ static deferred *effects;
 static size_t effect_count;
 static enum { ROOM_UNKNOWN, ROOM_YES, ROOM_NO } room;
 static int64_t commit_time_us;
+static void (*transaction_observer)(void);
 
 static void run_by(int64_t deadline) {
     if (deadline < run_at) {
@@ -206,6 +207,8 @@ static void run_transaction(void) {
             run_alone(op);
         conclude(op);
     }
+    if (transaction_observer)
+        transaction_observer();
     database_checkpoint(false);
 }
 
@@ -243,6 +246,10 @@ static void *serve(void *unused) {
 void store_open(void) {
     database_open();
     room_check();
+}
+
+void store_after_each_transaction(void (*observer)(void)) {
+    transaction_observer = observer;
 }
 
 void store_run_pending(void) {

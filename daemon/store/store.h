@@ -36,6 +36,9 @@ typedef struct store_op {
 void store_open(void);
 void store_start(void);
 
+/* Main thread, before store_start. `observer` is called on the store thread. */
+void store_after_each_transaction(void (*observer)(void));
+
 /* Main thread, before store_start: runs the operations that have been woken. */
 void store_run_pending(void);
 

@@ -88,19 +88,27 @@ def peers(rig: Rig) -> None:
         "task-spooler": spooled,
         "GNU parallel": lambda: rig.shell(f"parallel --will-cite -j2 /bin/true <{values}"),
     }
-    has_pueue = shutil.which("pueue") and shutil.which("pueued")
-    if has_pueue:
-        rig.shell("pueued -d && until pueue parallel 2 2>/dev/null; do sleep 0.1; done")
-        done = f'[ "$(pueue status | grep -c Success)" = {count} ] && pueue clean'
-        contenders["pueue"] = lambda: rig.shell(f"{each % 'pueue add --'}; pueue wait -q && {done}")
-    try:
-        with task_spooler(rig):
-            times = interleave(3, contenders)
-    finally:
-        if has_pueue:
-            rig.shell("pueue shutdown")
+    with task_spooler(rig):
+        times = interleave(3, contenders)
     for name in list(contenders)[1:]:
         rig.report(f"{name}: 500 of /bin/true, rate against xargs", ratios(times["xargs"], times[name]))
+    if shutil.which("pueue") and shutil.which("pueued"):
+        pueue(rig)
+
+
+def pueue(rig: Rig) -> None:
+    count = 50  # 500 would take minutes
+    values = rig.lines("values", "{}", count)
+    queued = f"while read -r value; do pueue add -- /bin/true $value; done <{values}; pueue wait -q"
+    checked = f'{queued} && [ "$(pueue status | grep -c Success)" = {count} ] && pueue clean'
+    rig.shell("pueued -d && until pueue parallel 2 2>/dev/null; do sleep 0.1; done")
+    try:
+        times = interleave(
+            3, {"xargs": partial(rig.shell, f"xargs -P2 -n1 /bin/true <{values}"), "pueue": partial(rig.shell, checked)}
+        )
+    finally:
+        rig.shell("pueue shutdown")
+    rig.report("pueue: 50 of /bin/true, rate against xargs", ratios(times["xargs"], times["pueue"]))
 
 
 def in_blocks(times: list[float], size: int = 40) -> list[float]:

@@ -16,6 +16,7 @@ from harness import PATIENCE, process_fields, until
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(os.environ.get("JOBD_PROGRAMS", ROOT / "build/plain"))
+INSTALLED = PROGRAMS / "installed/run/jobd-prefix"
 SANITIZED = os.environ.get("JOBD_FLAVOUR", "plain") != "plain"
 IS_ROOT = os.geteuid() == 0
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
