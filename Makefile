@@ -9,13 +9,14 @@ FLAVOUR ?= plain
 PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 600
 
-BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev libsystemd-dev tzdata
+BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev libsystemd-dev \
+	libncurses-dev libjs-chart.js tzdata
 TEST_PACKAGES := check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
-	systemd man-db zsh fish
-LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy
+	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium
+LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy node-typescript
 BENCH_PACKAGES := python3 task-spooler parallel
 FUZZ_PACKAGES := clang libclang-rt-dev
-DAEMON_LIBRARIES := libevent_core libevent_pthreads jansson sqlite3 inih libsystemd
+DAEMON_LIBRARIES := libevent_core libevent_extra libevent_pthreads jansson sqlite3 inih libsystemd
 
 # build/ holds the programs that users run. Each flavour of the tests has a folder below it, with crash points.
 OUT ?= build
@@ -33,10 +34,11 @@ objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
 COMMON_SOURCES := $(wildcard proto/*.c conf/*.c)
 RUNNER_SHARED := $(addprefix daemon/runner/,journal.c wire.c processes.c) daemon/crash_point.c
 RUNNER_SOURCES := $(sort $(wildcard daemon/runner/*.c) $(RUNNER_SHARED)) proto/memory.c
-DAEMON_SOURCES := $(sort $(filter-out daemon/main.c daemon/runner/%,$(wildcard daemon/*.c daemon/*/*.c)) $(RUNNER_SHARED))
+DAEMON_SOURCES := $(sort $(filter-out daemon/main.c daemon/runner/%,$(wildcard daemon/*.c daemon/*/*.c)) $(RUNNER_SHARED)) \
+	proto/http/server.c
 CLIENT_SOURCES := $(filter-out client/main.c,$(wildcard client/*.c))
 COMMANDS := $(OUT)/jobd $(OUT)/jobctl
-HELPERS := $(OUT)/jobd-runner
+HELPERS := $(OUT)/jobd-runner $(OUT)/jobctl-top $(OUT)/jobctl-web
 PROGRAMS := $(COMMANDS) $(HELPERS)
 DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
 
@@ -45,7 +47,7 @@ DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
 all: $(PROGRAMS)
 
 libraries:
-	@pkg-config --exists $(DAEMON_LIBRARIES) 2>/dev/null || tests/packages --report $(BUILD_PACKAGES)
+	@pkg-config --exists $(DAEMON_LIBRARIES) ncursesw 2>/dev/null || tests/packages --report $(BUILD_PACKAGES)
 
 $(OUT)/obj/%.o: %.c | libraries
 	@mkdir -p $(@D)
@@ -62,6 +64,14 @@ $(OUT)/jobd-runner: $(call objects,$(RUNNER_SOURCES))
 
 $(OUT)/jobctl: $(call objects,client/main.c $(CLIENT_SOURCES) $(filter-out conf/config%,$(COMMON_SOURCES)))
 	$(LINK) $(STATIC) $^ $(shell pkg-config --libs jansson) -o $@
+
+$(OUT)/jobctl-top: $(call objects,$(wildcard client/top/*.c proto/*.c) client/terminal.c client/job_table.c client/table.c)
+	$(LINK) $^ $(shell pkg-config --libs jansson ncursesw) -o $@
+
+$(OUT)/jobctl-web: $(call objects,$(wildcard client/web/*.c proto/*.c) proto/http/server.c client/terminal.c)
+	$(LINK) $^ $(shell pkg-config --libs jansson libevent_core libevent_extra) -o $@
+
+$(OUT)/obj/client/web/assets.o: $(wildcard client/web/page/*)
 
 $(OUT)/unit-tests: $(call objects,$(wildcard tests/unit/*.c) $(DAEMON_SOURCES) $(CLIENT_SOURCES) $(COMMON_SOURCES))
 	$(LINK) $^ $(DAEMON_LINK) $(shell pkg-config --libs check) -o $@
@@ -118,7 +128,7 @@ fuzz: deps
 
 include systemd/install.mk
 
-C_FILES = $(shell find client conf daemon proto tests -name '*.[ch]')
+C_FILES = $(shell find client conf daemon proto tests -name '*.[ch]') $(wildcard client/web/page/*.js)
 SHELL_FILES = .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh' conf debian docs tests) client/completion/jobctl.bash
 
 format:
@@ -130,6 +140,7 @@ lint: deps
 	@clang-format --dry-run -Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE) -DJOBD_TEST_BUILD
 	shellcheck $(SHELL_FILES)
+	tsc -p client/web
 	black -q --check --diff -l 120 tests
 	$(PYTHON) -m flake8 --max-line-length 120 --extend-ignore E203 tests
 	cd tests && $(PYTHON) -m mypy --strict --cache-dir ../build/mypy harness.py soak.py bench/bench.py

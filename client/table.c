@@ -1,12 +1,10 @@
 #include "client/table.h"
 
 #include "proto/memory.h"
-#include "proto/text.h"
 
 #include <limits.h>
 #include <locale.h>
 #include <sys/param.h>
-#include <wchar.h>
 
 enum { MOST_COLUMNS = 16, GAP = 2, LEAST_LAST_WIDTH = 24, WIDEST_INNER_COLUMN = 24 };
 
@@ -23,29 +21,12 @@ buffer *table_add(table *self, colour shade) {
     return &cell->text;
 }
 
-/* The width of as much of the text as fits in `most` columns, whose length goes to `bytes`. */
-static int measure(const char *text, int most, size_t *bytes) {
-    int width = 0;
-    size_t size = strlen(text);
-    for (*bytes = 0; *bytes < size;) {
-        uint32_t character;
-        size_t length = text_decode(text + *bytes, size - *bytes, &character);
-        int columns = wcwidth((wchar_t)character);
-        columns = columns < 0 ? 1 : columns;
-        if (width + columns > most)
-            break;
-        width += columns;
-        *bytes += MAX(length, 1);
-    }
-    return width;
-}
-
 static void print_cell(const char *text, colour shade, const table_column *column, int width) {
     size_t bytes;
-    int used = measure(text, width, &bytes);
+    int used = terminal_measure(text, width, &bytes);
     bool is_cut = text[bytes] != '\0';
     if (is_cut)
-        used = measure(text, width - 1, &bytes) + 1;
+        used = terminal_measure(text, width - 1, &bytes) + 1;
     int padding = width - used;
     printf("%*s%s%.*s%s%s%*s", column->aligns_right ? padding : 0, "", shade ? terminal_colour(stdout, shade) : "",
            (int)bytes, text, is_cut ? "…" : "", shade ? terminal_colour(stdout, PLAIN) : "",
@@ -80,7 +61,7 @@ void table_print(table *self) {
     int widths[MOST_COLUMNS] = {0};
     for (size_t i = 0; i < self->cell_count; i++) {
         size_t bytes;
-        int width = measure(self->cells[i].text.data, INT_MAX / 2, &bytes);
+        int width = terminal_measure(self->cells[i].text.data, INT_MAX / 2, &bytes);
         if (width)
             widths[i % count] = MAX(MAX(widths[i % count], width), (int)strlen(self->columns[i % count].title));
     }

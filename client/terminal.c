@@ -7,7 +7,9 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
+#include <wchar.h>
 
 int failure_status = 1;
 const char *last_words;
@@ -43,6 +45,22 @@ int terminal_width(FILE *stream) {
     if (ioctl(fileno(stream), TIOCGWINSZ, &size) < 0)
         return 0;
     return size.ws_col ? size.ws_col : 80;
+}
+
+int terminal_measure(const char *text, int most, size_t *bytes) {
+    int width = 0;
+    size_t size = strlen(text);
+    for (*bytes = 0; *bytes < size;) {
+        uint32_t character;
+        size_t length = text_decode(text + *bytes, size - *bytes, &character);
+        int columns = wcwidth((wchar_t)character);
+        columns = columns < 0 ? 1 : columns;
+        if (width + columns > most)
+            break;
+        width += columns;
+        *bytes += MAX(length, 1);
+    }
+    return width;
 }
 
 const char *terminal_colour(FILE *stream, colour chosen) {

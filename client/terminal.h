@@ -23,6 +23,9 @@ _Noreturn void die_with(int status, const char *format, ...) __attribute__((form
 /* 0 if the stream is not a terminal. */
 int terminal_width(FILE *stream);
 
+/* The width of as much of the text as fits in `most` columns, whose length goes to `bytes`. It needs a UTF-8 locale. */
+int terminal_measure(const char *text, int most, size_t *bytes);
+
 typedef enum { PLAIN, BOLD, DIM, RED, GREEN, YELLOW, CYAN } colour;
 
 /* The escape sequence; empty where colour is not wanted. */

@@ -5,6 +5,7 @@
 #include "proto/job_spec.h"
 #include "proto/memory.h"
 #include "proto/pool_settings.h"
+#include "proto/prometheus.h"
 #include "proto/text.h"
 
 #include <inttypes.h>
@@ -66,8 +67,22 @@ static void print_pools(json_t *pools) {
     table_print(&rows);
 }
 
+static int print_metrics(const invocation *command) {
+    if (option_is_on(command, "pool") || option_is_on(command, "json"))
+        usage_error(command, "--prometheus goes with neither --pool nor --json");
+    json_t *figures = link_call(&jobd, json_pack("{ss}", "op", "metrics"));
+    buffer text = {0};
+    prometheus_format(&text, figures);
+    fwrite(text.data, 1, text.size, stdout);
+    buffer_free(&text);
+    json_decref(figures);
+    return 0;
+}
+
 int verb_stats(const invocation *command) {
     require_words(command, 0, 0);
+    if (option_is_on(command, "prometheus"))
+        return print_metrics(command);
     json_t *stats = link_call(&jobd, pool_request("stats", option_value(command, "pool")));
     json_t *pools = json_object_get(stats, "pools");
     if (option_is_on(command, "json")) {

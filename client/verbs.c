@@ -51,6 +51,8 @@ static const option CLEAN[] = {
     OF_POOL, OF_STATE, OF_NAME, OF_BATCH, {"older-than", "DURATION", "only jobs that ended this long ago", 0}, {0},
 };
 static const option BY_POOL[] = {OF_POOL, {0}};
+static const option STATS[] = {OF_POOL, {"prometheus", NULL, "print all metrics, as /metrics has them", 0}, {0}};
+static const option WEB[] = {{"port", "N", "the port on 127.0.0.1 (default: a free one)", 0}, {0}};
 static const option POOL_SHUTDOWN[] = {{"now", NULL, "also stop its running jobs and cancel the queued ones", 0}, {0}};
 static const option SHUTDOWN[] = {{"now", NULL, "stop the running jobs", 0}, {0}};
 
@@ -90,7 +92,9 @@ const verb VERBS[] = {
     {"retry", "restart", verb_retry, "ID...\n--batch NAME", "Run ended jobs again", .options = RETRY},
     {"signal", NULL, verb_signal, "SIGNAL ID", "Send a signal to a running job", .options = NULL},
     {"clean", NULL, verb_clean, "[OPTIONS]", "Remove ended jobs and their output", .options = CLEAN},
-    {"stats", NULL, verb_stats, "[--pool NAME]", "Count workers and jobs", .options = BY_POOL},
+    {"stats", NULL, verb_stats, "[--pool NAME | --prometheus]", "Count workers and jobs", .options = STATS},
+    {"top", NULL, verb_top, "", "Watch and control pools, jobs and schedules in the terminal", .options = NULL},
+    {"web", NULL, verb_web, "[--port N]", "The same in a browser: serve a page, and print its URL", .options = WEB},
     {"events", NULL, verb_events, "[--pool NAME]", "Print a line of JSON for each change of a job", .options = BY_POOL},
     {"pool list", NULL, verb_pool_list, "", "List the pools", .options = NULL},
     {"pool show", NULL, verb_pool_show, "[POOL]", "Show a pool's counts and settings", .options = NULL},

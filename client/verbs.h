@@ -21,6 +21,8 @@ int verb_retry(const invocation *command);
 int verb_signal(const invocation *command);
 int verb_clean(const invocation *command);
 int verb_stats(const invocation *command);
+int verb_top(const invocation *command);
+int verb_web(const invocation *command);
 int verb_events(const invocation *command);
 int verb_pool_list(const invocation *command);
 int verb_pool_show(const invocation *command);

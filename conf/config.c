@@ -3,6 +3,7 @@
 #include "conf/config_schedule.h"
 #include "proto/environment.h"
 #include "proto/memory.h"
+#include "proto/tcp_address.h"
 #include "proto/text.h"
 
 #include <errno.h>
@@ -15,6 +16,7 @@ enum { LONGEST_LINE = LONGEST_ARGUMENT + 256 };
 
 #define AT(member) offsetof(daemon_settings, member)
 const field DAEMON_FIELDS[] = {
+    {"http", FIELD_TEXT, AT(http), 0, LONGEST_ADDRESS, .help = NULL},
     {"socketGroup", FIELD_TEXT, AT(socket_group), 0, 255, .help = NULL},
     {"maxConnections", FIELD_INTEGER, AT(max_connections), 8, INT32_MAX, .help = NULL},
     {"maxConnectionsPerUser", FIELD_INTEGER, AT(max_connections_per_user), 1, INT32_MAX, .may_be_unbounded = true},
@@ -189,6 +191,9 @@ static bool apply_setting(reading *self, const char *key, const char *value) {
         return FAIL_BAD(self->why, "%s is set twice in this section; remove one", setting->name);
     if (self->in_cron && (*value != '/' || !text_is_plain(value, strlen(value))))
         return FAIL_BAD(self->why, "%s: must be an absolute path", setting->name);
+    if (self->in_daemon && setting->offset == AT(http) && *value &&
+        !tcp_address_parse(value, &(tcp_address){0}, self->why))
+        return FAIL_AT(self->why, "http: ");
     if (self->pool)
         self->pool->line = self->line;
     else if (self->in_daemon && setting->offset == AT(socket_group))

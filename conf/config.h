@@ -6,9 +6,10 @@
 
 #include <sys/types.h>
 
-enum { LARGEST_CONFIG = 4 * 1024 * 1024, MOST_POOLS = 1000 };
+enum { LARGEST_CONFIG = 4 * 1024 * 1024, MOST_POOLS = 1000, LONGEST_ADDRESS = 80 };
 
 typedef struct {
+    buffer http;
     buffer socket_group;
     int64_t max_connections;
     int64_t max_connections_per_user;

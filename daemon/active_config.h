@@ -7,7 +7,7 @@
 void active_config_replace(config *replacement);
 const config *active_config(void);
 
-/* Any thread. The copy has no `socket_group`; the second function gives its gid, or UNSET. */
+/* Any thread. The copy has no texts; the second function gives the gid of `socket_group`, or UNSET. */
 daemon_settings active_config_settings(void);
 int64_t active_config_socket_gid(void);
 

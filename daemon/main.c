@@ -11,28 +11,33 @@
 #include "daemon/schedule/sources.h"
 #include "daemon/schedule/ticker.h"
 #include "daemon/server/call.h"
+#include "daemon/server/http.h"
 #include "daemon/server/listener.h"
 #include "daemon/service.h"
 #include "daemon/site.h"
 #include "daemon/startup.h"
 #include "proto/memory.h"
 #include "proto/paths.h"
+#include "proto/tcp_address.h"
 #include "proto/version.h"
 
 #include <getopt.h>
 #include <signal.h>
 #include <unistd.h>
 
-static const char USAGE[] = "usage: jobd [--config FILE] [--socket PATH] [--state-dir DIR] [--check]\n"
-                            "\n"
-                            "Runs jobs in pools, for jobctl and other clients. It stays in the foreground.\n"
-                            "\n"
-                            "  --config FILE    the config file; none is needed\n"
-                            "  --socket PATH    where to listen\n"
-                            "  --state-dir DIR  where jobs, results and output are kept\n"
-                            "  --check          check the config file and exit\n"
-                            "  --stop-jobs      stop the jobs that the last daemon left running, and exit\n"
-                            "  --version        print the version and exit\n";
+static const char USAGE[] =
+    "usage: jobd [--config FILE] [--socket PATH] [--state-dir DIR] [--http ADDRESS:PORT] [--check]\n"
+    "\n"
+    "Runs jobs in pools, for jobctl and other clients. It stays in the foreground.\n"
+    "\n"
+    "  --config FILE    the config file; none is needed\n"
+    "  --socket PATH    where to listen\n"
+    "  --state-dir DIR  where jobs, results and output are kept\n"
+    "  --http ADDRESS:PORT\n"
+    "                   serve /stats, /metrics and /healthz there\n"
+    "  --check          check the config file and exit\n"
+    "  --stop-jobs      stop the jobs that the last daemon left running, and exit\n"
+    "  --version        print the version and exit\n";
 
 typedef struct {
     const char *config;
@@ -46,6 +51,7 @@ static options parse_options(int argc, char **argv) {
     static const struct option known[] = {{"config", required_argument, NULL, 'c'},
                                           {"socket", required_argument, NULL, 's'},
                                           {"state-dir", required_argument, NULL, 'd'},
+                                          {"http", required_argument, NULL, 't'},
                                           {"check", no_argument, NULL, 'k'},
                                           {"stop-jobs", no_argument, NULL, 'j'},
                                           {"version", no_argument, NULL, 'v'},
@@ -60,6 +66,8 @@ static options parse_options(int argc, char **argv) {
         }
         if (option == 'k' || option == 'j')
             *(option == 'k' ? &chosen.only_checks : &chosen.only_stops_jobs) = true;
+        else if (option == 't')
+            site.http_address = optarg;
         else
             *(option == 'c' ? &chosen.config : option == 's' ? &chosen.socket : &chosen.state) = optarg;
     }
@@ -80,7 +88,18 @@ static void load_config(const options *chosen) {
                                  site.cron_defaults_path, &why);
     if (!loaded)
         log_fatal("%s", why.message);
+    if (site.http_address && !tcp_address_parse(site.http_address, &(tcp_address){0}, &why))
+        log_fatal("--http: %s", why.message);
     active_config_replace(loaded);
+}
+
+static void open_http(void) {
+    http_change change;
+    problem why;
+    if (!http_prepare(active_config(), &change, &why))
+        log_fatal("%s", why.message);
+    http_init();
+    http_apply(&change);
 }
 
 static void drop_when_answered(call *reload) {
@@ -130,6 +149,7 @@ int main(int argc, char **argv) {
     handle_signals();
     store_open();
     startup_make_folders();
+    open_http();
     listener_open();
 
     children_init();

@@ -16,6 +16,7 @@ typedef struct {
     const char *config_path;
     int config_required;
     const char *cron_defaults_path; /* NULL but for the system's daemon */
+    const char *http_address;       /* from the command line, or NULL */
     int passed_socket;              /* from the service manager, or -1 */
     char boot_id[40];
     int64_t started_at_ms;

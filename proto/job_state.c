@@ -15,6 +15,13 @@ job_state job_state_from_name(const char *name) {
     return state;
 }
 
+json_t *job_state_counts_to_json(const int64_t counts[JOB_STATE_COUNT]) {
+    json_t *object = json_object();
+    for (int state = 0; state < JOB_STATE_COUNT; state++)
+        json_object_set_new(object, JOB_STATE_NAMES[state], json_integer(counts[state]));
+    return object;
+}
+
 int64_t job_retry_delay(job_state outcome, int64_t attempts, int64_t retries, int64_t first_delay) {
     if (!job_state_in(outcome, FAILURE_STATES) || attempts > retries)
         return UNSET;

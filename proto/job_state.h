@@ -1,6 +1,7 @@
 /* A job's states, and the rules for moving between them. Pure functions. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -30,6 +31,9 @@ extern const char *const JOB_STATE_NAMES[];
 
 /* JOB_STATE_COUNT for a name that is no state. */
 job_state job_state_from_name(const char *name);
+
+/* A new object, with a count for each state. */
+json_t *job_state_counts_to_json(const int64_t counts[JOB_STATE_COUNT]);
 
 static inline bool job_state_in(int64_t state, unsigned states) {
     return (STATE_BIT(state) & states) != 0;

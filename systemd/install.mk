@@ -27,6 +27,7 @@ install -D -m644 client/completion/jobctl.bash $$STAGE/share/bash-completion/com
 install -D -m644 client/completion/jobctl.zsh $$STAGE/share/zsh/$(ZSH_FOLDER)/_jobctl && \
 install -D -m644 client/completion/jobctl.fish $$STAGE/share/fish/vendor_completions.d/jobctl.fish && \
 install -D -m644 -t $$STAGE/share/doc/jobd/examples conf/jobd.conf && \
+install -D -m644 -t $$STAGE/share/jobd conf/alerts.yml conf/dashboard.json && \
 install -D -t $$STAGE/share/doc/jobd/examples conf/examples/* && \
 umask 022 && docs/man-pages $$STAGE/share/man $(VERSION) && cd $$STAGE
 endef

@@ -1,15 +1,18 @@
 """Drives a real daemon in a private folder. Shared by the tests, the soak and the benchmark."""
 
 import base64
+import http.client
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -65,6 +68,24 @@ def cpu_seconds(pid: int) -> float:
 
 def to_bytes(value: str | Json) -> bytes:
     return value.encode() if isinstance(value, str) else base64.b64decode(value["base64"])
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    text: str
+
+
+def fetch(port: int, path: str, method: str = "GET", body: str | None = None, headers: Json | None = None) -> Answer:
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
+        connection.request(method, path, body, headers or {})
+        response = connection.getresponse()
+        return Answer(response.status, dict(response.headers), response.read().decode())
 
 
 class Connection:
@@ -231,6 +252,22 @@ class Daemon:
             reply = self.call("logs", id=job, stream=stream, offset=reply["next"], wait=True, **fields)
             data += to_bytes(reply["data"])  # type: ignore[arg-type]
         return data
+
+    def http_port(self) -> int:
+        return int(re.findall(r"serving http://127.0.0.1:(\d+)", self.log.read_text())[-1])
+
+    def fetch(self, path: str, method: str = "GET") -> Answer:
+        return fetch(self.http_port(), path, method)
+
+    @contextmanager
+    def web(self) -> Iterator[str]:
+        """The URL of a `jobctl web`."""
+        with self.spawn_ctl("web") as process:
+            try:
+                assert process.stdout
+                yield process.stdout.readline().decode().strip()
+            finally:
+                process.terminate()
 
     def spawn_ctl(self, *words: Any, **options: Any) -> "subprocess.Popen[bytes]":
         """Starts jobctl."""

@@ -44,12 +44,13 @@ static void announce(const job_row *job, bool was_unfinished) {
 
 void lifecycle_announce_new(const job_row *job) {
     announce(job, false);
+    meters_note_state(job, UNSET);
 }
 
 static void move_to(job_row *job, job_state state, int64_t waits_for) {
     if (job->state == state && job->waits_for == waits_for)
         return;
-    bool was_running = job->state == JOB_RUNNING;
+    int64_t before = job->state;
     bool was_unfinished = !job_state_has_ended(job->state);
     job->state = state;
     job->waits_for = waits_for;
@@ -57,10 +58,11 @@ static void move_to(job_row *job, job_state state, int64_t waits_for) {
         job->last.finished_at = value_or(job->last.finished_at, clock_wall_ms());
     store_job_update(job);
     announce(job, was_unfinished);
+    meters_note_state(job, before);
     if (job->origin && was_unfinished == job_state_has_ended(state))
         firing_note_change(job);
     watches_wake(job->id);
-    waits_note_change(job, was_running);
+    waits_note_change(job, before == JOB_RUNNING);
 }
 
 static void take_out_of_queue(void *subject, int64_t queued) {
@@ -85,6 +87,8 @@ bool lifecycle_try_queue(job_row *job) {
     if (executor_offer(home->executor, task_of_job(job)) != SUBMIT_ACCEPTED)
         return false;
     lifecycle_note_admitted(home, job);
+    if (job->state != JOB_QUEUED)
+        job->ready_at = clock_wall_ms();
     move_to(job, JOB_QUEUED, WAITS_FOR_NOTHING);
     return true;
 }
@@ -140,6 +144,8 @@ static void end(job_row *job, job_state state) {
 }
 
 void lifecycle_mark_running(job_row *job, int64_t attempt, int64_t started_at) {
+    if (job->state != JOB_RUNNING)
+        meters_note_start(job, started_at);
     job->attempt = attempt;
     job->last.started_at = started_at;
     move_to(job, JOB_RUNNING, WAITS_FOR_NOTHING);
@@ -150,16 +156,19 @@ void lifecycle_mark_unstarted(job_row *job) {
         return;
     job->attempt--;
     job->last = NO_RESULT;
+    job->ready_at = job_queued_at(job);
     move_to(job, JOB_QUEUED, WAITS_FOR_NOTHING);
 }
 
 void lifecycle_finish_attempt(job_row *job, int64_t attempt, const attempt_result *result) {
     if (job->state != JOB_RUNNING) {
         /* It was so short that its start was never stored. */
+        meters_note_start(job, result->started_at);
         job->state = JOB_RUNNING;
         job->attempt = attempt;
         events_publish(job);
     }
+    meters_note_result(job, result);
     job->last = *result;
     for (int stream = 0; stream < 2; stream++)
         job->bytes += result->length[stream] < job->output_limit ? result->length[stream] : job->output_limit;

@@ -121,7 +121,12 @@ bool output_read(const output_query *query, output_piece *piece) {
     int fd = open(path_of(query->job, query->attempt, query->stream).text, O_RDONLY | O_CLOEXEC);
     if (fd < 0 && errno != ENOENT)
         return false;
-    bool done = query->length == UNSET ? read_running(fd, query, piece) : read_ended(fd, query, piece);
+    output_query asked = *query;
+    if (query->tail > 0)
+        asked.offset =
+            MAX(query->offset,
+                value_or(query->length, output_readable_while_running(query->limit, size_of(fd))) - query->tail);
+    bool done = query->length == UNSET ? read_running(fd, &asked, piece) : read_ended(fd, &asked, piece);
     int cause = errno;
     if (fd >= 0)
         close(fd);

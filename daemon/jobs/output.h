@@ -27,6 +27,7 @@ typedef struct {
     int64_t limit;
     int64_t length; /* of the stream; UNSET while the attempt runs */
     int64_t offset;
+    int64_t tail; /* above 0: pass over all but this many of the last bytes that can be read */
 } output_query;
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include "daemon/executor/executor.h"
 #include "daemon/jobs/backlog.h"
 #include "daemon/jobs/claim_ahead.h"
+#include "daemon/jobs/meters.h"
 #include "daemon/store/job_rows.h"
 #include "proto/pool_settings.h"
 
@@ -25,6 +26,7 @@ typedef struct pool {
     int64_t waiting_workers; /* whose job waits for other jobs */
     pool_backlog backlog;
     pool_lookahead lookahead;
+    pool_meters meters;
     atomic_bool has_terminated_hook;
     store_op tidy_op;
     struct event *growth_timer;

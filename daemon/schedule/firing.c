@@ -69,6 +69,8 @@ static void note_end(schedule_row *row, const job_row *job) {
     row->last_state = job->state;
     row->last_exit_code = job->last.exit_code;
     row->last_finished_at = job->last.finished_at;
+    if (job->state == JOB_SUCCEEDED)
+        row->last_success_at = job->last.finished_at;
     if (times.rule.stops_on_failure == true && job_state_in(job->state, FAILURE_STATES) && !row->paused) {
         log_message(LOG_WARNING, "schedule %s has stopped, since job %lld did not succeed", row->name,
                     (long long)job->id);

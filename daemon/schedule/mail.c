@@ -90,7 +90,7 @@ void mail_send_after_commit(const job_row *job, const firing_row *firing) {
     buffer headers = {0};
     if (*to && describe_command(from, to, &words)) {
         add_headers(&headers, job, &spec, from, to, firing->name);
-        output_query body = {job->id, job->attempt, 0, job->output_limit, job->last.length[0], 0};
+        output_query body = {job->id, job->attempt, 0, job->output_limit, job->last.length[0], 0, 0};
         hook_start_after_commit(hook_create_mail(job, &words, &headers, &body));
     } else if (*to) {
         log_message(LOG_WARNING,

@@ -29,6 +29,7 @@ int64_t schedules_put(const schedule_row *wanted) {
     if (!is_known) {
         row = *wanted;
         row.id = row.last_due = row.last_job = row.last_state = row.last_exit_code = row.last_finished_at = UNSET;
+        row.last_success_at = UNSET;
     }
     row.origin = wanted->origin;
     row.file = wanted->file;
@@ -77,6 +78,7 @@ json_t *schedules_report(const schedule_row *row) {
                         row->last_state == UNSET ? json_null() : json_string(JOB_STATE_NAMES[row->last_state]));
     put_number(object, "lastExitCode", FIELD_INTEGER, row->last_exit_code);
     put_number(object, "lastFinishedAt", FIELD_TIME, row->last_finished_at);
+    put_number(object, "lastSuccessAt", FIELD_TIME, row->last_success_at);
     json_object_update(object, json_object_get(row->definition, "rule"));
     json_object_update_missing(object, json_object_get(row->definition, "job"));
     json_object_del(object, "env");

@@ -18,6 +18,7 @@ call_status op_get(call *self);
 call_status op_list(call *self);
 call_status op_select(call *self);
 call_status op_tally(call *self);
+call_status op_batch_list(call *self);
 call_status op_wait(call *self);
 void op_wait_leave(call *self);
 call_status op_cancel(call *self);
@@ -30,6 +31,7 @@ call_status op_logs(call *self);
 void op_logs_leave(call *self);
 
 call_status op_stats(call *self);
+call_status op_metrics(call *self);
 call_status op_pool_set(call *self);
 call_status op_pool_reset(call *self);
 call_status op_pool_pause(call *self);

@@ -4,6 +4,7 @@
 #include "daemon/jobs/pool_control.h"
 #include "daemon/log.h"
 #include "daemon/schedule/sources.h"
+#include "daemon/server/http.h"
 #include "daemon/server/ops.h"
 #include "daemon/site.h"
 #include "daemon/store/backup.h"
@@ -24,12 +25,13 @@ static call_status fail_reload(call *self) {
 typedef struct {
     config *file;
     schedule_scan *scan;
+    http_change http;
 } reload;
 
 static void load_config(call *self) {
     reload *loaded = self->state = memory_zeroed(sizeof *loaded);
     loaded->file = config_load(site.config_path, site.config_required, site.cron_defaults_path, &self->why);
-    if (loaded->file)
+    if (loaded->file && http_prepare(loaded->file, &loaded->http, &self->why))
         loaded->scan = scan_sources(loaded->file->sources);
     else
         fail_reload(self);
@@ -47,6 +49,7 @@ static void apply_config(void *subject, int64_t unused) {
     reload *loaded = self->state;
     active_config_replace(loaded->file);
     loaded->file = NULL;
+    http_apply(&loaded->http);
     pool_control_apply_config();
     retention_look_again();
     log_message(LOG_NOTICE, "reloaded the config");
@@ -71,6 +74,7 @@ void op_reload_release(call *self) {
     reload *loaded = self->state;
     config_free(loaded->file);
     scan_free(loaded->scan);
+    http_change_free(&loaded->http);
     free(loaded);
 }
 

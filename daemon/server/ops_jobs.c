@@ -7,11 +7,12 @@
 #include "proto/clock.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
+#include "proto/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
 
-enum { USUAL_LIST_LIMIT = 100, LARGEST_LIST_REPLY = 16 * MIB, JOBS_A_STEP = 1000 };
+enum { JOBS_A_STEP = 1000 };
 
 static bool load_named_job(call *self, job_row *job) {
     return report_load_visible(self->arguments.id, call_viewer(self), job, &self->why);
@@ -115,11 +116,21 @@ call_status op_select(call *self) {
     return CALL_REPLIED;
 }
 
+static void add_batch(void *batches, const buffer *name, const int64_t counts[JOB_STATE_COUNT]) {
+    json_array_append_new(batches, json_pack("{soso}", "name", text_to_json(name->data, name->size), "counts",
+                                             job_state_counts_to_json(counts)));
+}
+
+call_status op_batch_list(call *self) {
+    json_t *batches = json_array();
+    store_batches_each(call_viewer(self), MIN(value_or(self->arguments.limit, USUAL_BATCH_LIMIT), MOST_BATCHES_LISTED),
+                       add_batch, batches);
+    return call_reply(self, json_pack("{so}", "batches", batches));
+}
+
 static call_status reply_with_tally(call *self, job_tally *tally) {
-    json_t *counts = json_object();
-    for (int state = 0; state < JOB_STATE_COUNT; state++)
-        json_object_set_new(counts, JOB_STATE_NAMES[state], json_integer(tally->counts[state]));
-    call_reply(self, json_pack("{soso}", "counts", counts, "failed", id_set_to_json(&tally->failed)));
+    call_reply(self, json_pack("{soso}", "counts", job_state_counts_to_json(tally->counts), "failed",
+                               id_set_to_json(&tally->failed)));
     id_set_free(&tally->failed);
     return CALL_REPLIED;
 }

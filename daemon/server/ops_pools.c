@@ -1,4 +1,5 @@
-/* stats, and the ops that change a pool. Without `pool`, those mean the default pool. */
+/* stats, metrics, and the ops that change a pool. Without `pool`, those mean the default pool. */
+#include "daemon/jobs/figures.h"
 #include "daemon/jobs/pool_control.h"
 #include "daemon/server/ops.h"
 
@@ -17,6 +18,10 @@ static call_status conclude(call *self, bool succeeded) {
 call_status op_stats(call *self) {
     json_t *stats = pools_stats(self->arguments.pool.data, self->client->is_owner, &self->why);
     return stats ? call_reply(self, stats) : call_fail(self);
+}
+
+call_status op_metrics(call *self) {
+    return call_reply(self, figures_gather(call_viewer(self)));
 }
 
 call_status op_pool_set(call *self) {

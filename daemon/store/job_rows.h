@@ -32,7 +32,7 @@ typedef struct {
     int64_t attempt;         /* how many have started */
     int64_t attempts_before; /* those before the last `retry`, which do not count against `retries` */
     int64_t waits_for;
-    int64_t ready_at;
+    int64_t ready_at; /* once it is queued: when that was, or UNSET if at its submission */
     int64_t cancel_requested;
     int64_t bytes; /* of output, in all its attempts */
     attempt_result last;
@@ -49,6 +49,10 @@ typedef struct {
     int64_t has_after;
     int64_t origin;
 } job_row;
+
+static inline int64_t job_queued_at(const job_row *job) {
+    return job->ready_at > job->submitted_at ? job->ready_at : job->submitted_at;
+}
 
 /* The ids of the blobs that a job uses. */
 typedef struct {

@@ -1,6 +1,7 @@
 #include "daemon/store/job_search.h"
 
 #include "daemon/store/database.h"
+#include "daemon/store/job_rows.h"
 #include "proto/field.h"
 #include "proto/memory.h"
 
@@ -134,6 +135,57 @@ int64_t store_jobs_count_unfinished(int64_t uid) {
             sql_value(sql("SELECT count(*) FROM jobs INDEXED BY jobs_by_state WHERE state = ? AND pool = ? AND uid = ?",
                           "nsi", at.state, at.pool, at.uid));
     return count;
+}
+
+int64_t store_jobs_count_waiting(const char *pool) {
+    return sql_value(sql("SELECT count(*) FROM jobs INDEXED BY jobs_by_state WHERE state = 0 AND pool = ?", "s", pool));
+}
+
+int64_t store_jobs_earliest_queued_at(const char *pool, int64_t *cursor) {
+    int64_t earliest =
+        value_or(sql_value(sql("SELECT max(ready_at, submitted_at) FROM jobs INDEXED BY jobs_queued_later"
+                               " WHERE state = 1 AND ready_at IS NOT NULL AND pool = ? ORDER BY 1 LIMIT 1",
+                               "s", pool)),
+                 UNBOUNDED);
+    int64_t first = UNBOUNDED;
+    for (lane at = {.uid = -1}; next_lane(&(job_filter){STATE_BIT(JOB_QUEUED), UNSET, .pool = pool}, &at);)
+        first = value_or(
+            sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = 1 AND pool = ? AND uid = ?"
+                          " AND id >= ? AND id < ? AND ready_at IS NULL ORDER BY id LIMIT 1",
+                          "siii", pool, at.uid, *cursor, first)),
+            first);
+    job_row job;
+    if (first != UNBOUNDED && store_job_load(first, &job))
+        earliest = MIN(earliest, job.submitted_at);
+    *cursor = first == UNBOUNDED ? store_job_highest_id() : first;
+    return earliest;
+}
+
+static bool count_batch(const buffer *name, int64_t uid, int64_t counts[JOB_STATE_COUNT]) {
+    bool found = false;
+    for (sqlite3_stmt *row =
+             sql("SELECT state FROM batch_spans CROSS JOIN jobs NOT INDEXED ON id BETWEEN first AND last"
+                 " WHERE label = ? AND coalesce(uid = ?, 1)",
+                 "ti", name, uid);
+         sql_row(row); found = true)
+        counts[sqlite3_column_int(row, 0)]++;
+    return found;
+}
+
+void store_batches_each(int64_t uid, int64_t limit, batch_visitor *visit, void *context) {
+    enum { MOST_REQUESTS_SEEN = 10000 };
+    sqlite3_stmt *row = sql("SELECT label FROM (SELECT * FROM batch_spans ORDER BY first DESC LIMIT ?)"
+                            " WHERE coalesce((SELECT uid FROM jobs WHERE id BETWEEN first AND last) = ?, 1)"
+                            " GROUP BY label ORDER BY max(first) DESC LIMIT ?",
+                            "nii", MOST_REQUESTS_SEEN, uid, limit);
+    while (sql_row(row)) {
+        buffer name = {0};
+        sql_bytes(row, 0, &name);
+        int64_t counts[JOB_STATE_COUNT] = {0};
+        if (count_batch(&name, uid, counts))
+            visit(context, &name, counts);
+        buffer_free(&name);
+    }
 }
 
 int64_t store_jobs_first_awaiting_time(void) {

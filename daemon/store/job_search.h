@@ -1,6 +1,7 @@
 /* Finding jobs, at a cost that follows what is found and not what is stored. Store thread only. */
 #pragma once
 
+#include "proto/buffer.h"
 #include "proto/id_set.h"
 #include "proto/job_state.h"
 
@@ -32,6 +33,15 @@ job_tally store_jobs_tally(const id_set *ids, int64_t uid);
 int64_t store_jobs_last_unfinished(const id_set *ids, int64_t highest);
 
 int64_t store_jobs_count_unfinished(int64_t uid);
+int64_t store_jobs_count_waiting(const char *pool);
+
+/* When the job that has been longest in the pool's queue entered it; UNBOUNDED if there is none. `cursor` starts as 0,
+ * and spares each call the jobs that earlier ones have passed over. */
+int64_t store_jobs_earliest_queued_at(const char *pool, int64_t *cursor);
+
+/* Visits the newest batches that have jobs of the user, or anyone's for UNSET, with their counts by state. */
+typedef void batch_visitor(void *context, const buffer *name, const int64_t counts[JOB_STATE_COUNT]);
+void store_batches_each(int64_t uid, int64_t limit, batch_visitor *visit, void *context);
 
 /* The waiting job that is due first, or UNSET. */
 int64_t store_jobs_first_awaiting_time(void);

@@ -5,20 +5,37 @@
 #include "proto/frame.h"
 
 #define PROGRESS_COLUMNS                                                                                               \
-    "paused, due_at, fire_at, last_due, missed, last_job, last_state, last_exit_code, last_finished_at"
+    "paused, due_at, fire_at, last_due, missed, last_job, last_state, last_exit_code, last_finished_at, "              \
+    "last_success_at"
+#define SMALL_COLUMNS "uid, origin, line, " PROGRESS_COLUMNS ", name"
 
-bool store_schedule_load(int64_t id, schedule_row *row) {
-    *row = (schedule_row){.id = id};
-    sqlite3_stmt *found = sql(
-        "SELECT uid, origin, line, " PROGRESS_COLUMNS ", name, file, definition FROM schedules WHERE id = ?", "i", id);
-    if (!sql_row(found))
-        return false;
+/* Returns the next column. */
+static int read_small_columns(sqlite3_stmt *found, schedule_row *row) {
     int column = 0;
     sql_integers(found, &column,
                  (int64_t *[]){&row->uid, &row->origin, &row->line, &row->paused, &row->due_at, &row->fire_at,
                                &row->last_due, &row->missed, &row->last_job, &row->last_state, &row->last_exit_code,
-                               &row->last_finished_at, NULL});
-    sql_string(found, column++, row->name, sizeof row->name);
+                               &row->last_finished_at, &row->last_success_at, NULL});
+    sql_string(found, column, row->name, sizeof row->name);
+    return column + 1;
+}
+
+void store_schedules_each_progress(int64_t uid, void (*visit)(void *context, const schedule_row *row), void *context) {
+    for (sqlite3_stmt *found =
+             sql("SELECT " SMALL_COLUMNS " FROM schedules WHERE coalesce(uid = ?, 1) ORDER BY id", "i", uid);
+         sql_row(found);) {
+        schedule_row row = {0};
+        read_small_columns(found, &row);
+        visit(context, &row);
+    }
+}
+
+bool store_schedule_load(int64_t id, schedule_row *row) {
+    *row = (schedule_row){.id = id};
+    sqlite3_stmt *found = sql("SELECT " SMALL_COLUMNS ", file, definition FROM schedules WHERE id = ?", "i", id);
+    if (!sql_row(found))
+        return false;
+    int column = read_small_columns(found, row);
     sql_bytes(found, column++, &row->file);
     row->definition = json_loads((const char *)sqlite3_column_text(found, column), 0, NULL);
     sqlite3_reset(found);
@@ -31,9 +48,9 @@ void store_schedule_free(schedule_row *row) {
 }
 
 void store_schedule_save_progress(const schedule_row *row) {
-    sql_run(sql("UPDATE schedules SET (" PROGRESS_COLUMNS ") = (?,?,?,?,?,?,?,?,?) WHERE id = ?", "iiiiiiiiii",
+    sql_run(sql("UPDATE schedules SET (" PROGRESS_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?) WHERE id = ?", "iiiiiiiiiii",
                 row->paused, row->due_at, row->fire_at, row->last_due, row->missed, row->last_job, row->last_state,
-                row->last_exit_code, row->last_finished_at, row->id));
+                row->last_exit_code, row->last_finished_at, row->last_success_at, row->id));
 }
 
 void store_schedule_save(schedule_row *row) {

@@ -19,6 +19,7 @@ typedef struct {
     int64_t last_state;
     int64_t last_exit_code;
     int64_t last_finished_at;
+    int64_t last_success_at;
     char name[LONGEST_NAME + 1];
     buffer file;
     json_t *definition; /* rule, job, and the uid that the job runs as; for a crontab's line also mail */
@@ -37,6 +38,9 @@ void store_schedule_remove(int64_t id);
 int64_t store_schedule_named(int64_t uid, const char *name);
 int64_t store_schedule_origin(int64_t id);
 void store_schedules_select(int64_t uid, id_set *out);
+
+/* Visits the user's schedules, or all for UNSET, without `file` and `definition`. */
+void store_schedules_each_progress(int64_t uid, void (*visit)(void *context, const schedule_row *row), void *context);
 
 /* The schedule to look at first, and when. */
 int64_t store_schedule_first(int64_t *fire_at);

@@ -66,4 +66,12 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     "CREATE TABLE trash(job INTEGER PRIMARY KEY, attempts INTEGER NOT NULL);"
     "CREATE TABLE history(ended_jobs INTEGER NOT NULL, bytes INTEGER NOT NULL, highest_removed_id INTEGER NOT NULL);"
     "INSERT INTO history VALUES(0, 0, 0);",
+
+    "ALTER TABLE schedules ADD COLUMN last_success_at INTEGER;"
+    "UPDATE schedules SET last_success_at = last_finished_at WHERE last_state = 3;"
+    /* Jobs that went straight into the queue are in the order of their age already, and cost no entry. */
+    "CREATE INDEX jobs_queued_later ON jobs(pool, max(ready_at, submitted_at)) WHERE state = 1 AND ready_at IS NOT "
+    "NULL;"
+    "CREATE TABLE vitals(identity TEXT NOT NULL, probes INTEGER NOT NULL);"
+    "INSERT INTO vitals VALUES(lower(hex(randomblob(16))), 0);",
 };

@@ -44,6 +44,8 @@ static deferred *effects;
 static size_t effect_count;
 static enum { ROOM_UNKNOWN, ROOM_YES, ROOM_NO } room;
 static int64_t commit_time_us;
+static histogram commit_times;
+static bool last_write_failed;
 static void (*transaction_observer)(void);
 
 static void run_by(int64_t deadline) {
@@ -104,6 +106,14 @@ int64_t store_commit_time_us(void) {
     return commit_time_us;
 }
 
+const histogram *store_commit_times(void) {
+    return &commit_times;
+}
+
+bool store_last_write_failed(void) {
+    return last_write_failed;
+}
+
 static store_op *take(struct op_list *from) {
     pthread_mutex_lock(&lock);
     store_op *op = TAILQ_FIRST(from);
@@ -141,8 +151,12 @@ static bool commit(void) {
     bool wrote = sqlite3_txn_state(database_handle(), NULL) == SQLITE_TXN_WRITE;
     int64_t started = clock_steady_us();
     bool committed = database_commit();
-    if (committed && wrote)
-        commit_time_us += (clock_steady_us() - started - commit_time_us) / 4;
+    if (committed && wrote) {
+        int64_t took = clock_steady_us() - started;
+        commit_time_us += (took - commit_time_us) / 4;
+        histogram_observe(&commit_times, (double)took / 1e6);
+    }
+    last_write_failed = wrote ? !committed : last_write_failed;
     for (size_t i = 0; i < effect_count; i++) {
         const deferred *effect = &effects[committed ? i : effect_count - 1 - i];
         store_effect *apply = committed ? effect->after_commit : effect->on_rollback;

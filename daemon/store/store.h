@@ -5,6 +5,8 @@
  * transaction is undone and each operation is run again on its own: `run` must be safe to repeat. */
 #pragma once
 
+#include "proto/histogram.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
@@ -68,3 +70,5 @@ bool store_has_room(void);
 
 /* How long a commit has taken of late. */
 int64_t store_commit_time_us(void);
+const histogram *store_commit_times(void);
+bool store_last_write_failed(void);

@@ -14,11 +14,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from bench.rig import Rig, interleave, milliseconds, ratios  # noqa: E402
+from bench.monitoring import monitoring  # noqa: E402
+from bench.rig import MILLION, Rig, cpu_time, in_blocks, interleave, milliseconds, ratios  # noqa: E402
 from harness import Daemon, children_of, proc_kib, until  # noqa: E402
 
 JOBS = 2000
-MILLION = 1000000
 
 
 @contextmanager
@@ -109,10 +109,6 @@ def pueue(rig: Rig) -> None:
     finally:
         rig.shell("pueue shutdown")
     rig.report("pueue: 50 of /bin/true, rate against xargs", ratios(times["xargs"], times["pueue"]))
-
-
-def in_blocks(times: list[float], size: int = 40) -> list[float]:
-    return [statistics.median(times[start : start + size]) for start in range(0, len(times), size)]
 
 
 def latency(rig: Rig) -> None:
@@ -267,15 +263,11 @@ def memory(rig: Rig) -> None:
 
 def schedules(rig: Rig) -> None:
     def cpu_for_firings(daemon: Daemon) -> float:
-        def spent() -> float:
-            tasks = Path(f"/proc/{daemon.pid}/task").glob("*/schedstat")
-            return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
-
-        before, completed = spent(), daemon.stats()["completedTaskCount"]
+        before, completed = cpu_time(daemon.pid), daemon.stats()["completedTaskCount"]
         daemon.call("schedule.resume", name="often")
         time.sleep(0.7)
         daemon.call("schedule.pause", name="often")
-        return float((spent() - before) / (daemon.stats()["completedTaskCount"] - completed))
+        return float((cpu_time(daemon.pid) - before) / (daemon.stats()["completedTaskCount"] - completed))
 
     def config(count: int) -> str:
         rare = "".join(f"[schedule s{n}]\ncron = {n % 60} 0 29 2 *\ncommand = true\n" for n in range(count - 1))
@@ -295,7 +287,7 @@ def schedules(rig: Rig) -> None:
     )
 
 
-GROUPS = [throughput, peers, latency, capture, scale, memory, schedules]
+GROUPS = [throughput, peers, latency, capture, scale, memory, schedules, monitoring]
 
 if __name__ == "__main__":
     # Not under /tmp, which may be in memory, where a sync costs nothing.

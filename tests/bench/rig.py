@@ -11,6 +11,7 @@ from pathlib import Path
 
 from harness import Daemon
 
+MILLION = 1000000
 TWO_WORKERS = "[pool default]\nsize = 2\n"
 
 
@@ -80,6 +81,14 @@ def interleave(rounds: int, contenders: dict[str, Callable[[], float]]) -> dict[
         for name in list(contenders)[:: 1 if turn % 2 else -1]:
             times[name].append(contenders[name]())
     return {name: values[1:] for name, values in times.items()}
+
+
+def in_blocks(times: list[float], size: int = 40) -> list[float]:
+    return [statistics.median(times[start : start + size]) for start in range(0, len(times), size)]
+
+
+def cpu_time(pid: int) -> float:
+    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
 def ratios(above: Sequence[float], below: Sequence[float]) -> list[float]:

@@ -23,6 +23,7 @@ NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 unsanitized = pytest.mark.skipif(SANITIZED, reason="the sanitizers change the memory and limits that it is about")
+only_plain = pytest.mark.skipif(SANITIZED, reason="it is about another program, which the sanitizers do not watch")
 
 
 class Gate:
@@ -54,6 +55,11 @@ def await_pid(path):
 
 def parent_of(pid):
     return int(process_fields(pid)[1])
+
+
+def samples(metrics):
+    lines = (line.rsplit(" ", 1) for line in metrics.splitlines() if not line.startswith("#"))
+    return {name: float(value) for name, value in lines}
 
 
 def seconds(timestamp):

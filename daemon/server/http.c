@@ -1,0 +1,182 @@
+#include "daemon/server/http.h"
+
+#include "daemon/jobs/figures.h"
+#include "daemon/jobs/pools.h"
+#include "daemon/log.h"
+#include "daemon/loop.h"
+#include "daemon/site.h"
+#include "daemon/store/vitals.h"
+#include "proto/frame.h"
+#include "proto/http/server.h"
+#include "proto/memory.h"
+#include "proto/prometheus.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+enum { STORE_PATIENCE_MS = 3000 };
+
+/* A request that needs the store thread. */
+typedef struct {
+    struct evhttp_request *request; /* NULL once it has been answered without it */
+    bool wants_metrics;
+    bool is_healthy;
+    json_t *figures;
+    store_op op;
+    loop_message message;
+    struct event *timer;
+} inquiry;
+
+typedef struct {
+    loop_message message;
+    int fd;
+} socket_parcel;
+
+static int overdue_inquiries;
+static pthread_mutex_t address_lock = PTHREAD_MUTEX_INITIALIZER;
+static char current_address[LONGEST_ADDRESS + 1];
+
+static void reply_with_metrics(struct evhttp_request *request, json_t *figures) {
+    buffer text = {0};
+    prometheus_format(&text, figures);
+    http_reply(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", text.data, text.size);
+    buffer_free(&text);
+}
+
+static void reply_without_store(struct evhttp_request *request, bool wants_metrics) {
+    if (!wants_metrics) {
+        http_reply_text(request, HTTP_SERVUNAVAIL, "jobs cannot be stored: the disk does not answer\n");
+        return;
+    }
+    json_t *figures = figures_without_store();
+    reply_with_metrics(request, figures);
+    json_decref(figures);
+}
+
+static void on_overdue(evutil_socket_t fd, short what, void *subject) {
+    (void)fd, (void)what;
+    inquiry *self = subject;
+    reply_without_store(self->request, self->wants_metrics);
+    self->request = NULL;
+    overdue_inquiries++;
+}
+
+static void deliver(loop_message *message) {
+    inquiry *self = CONTAINER_OF(message, inquiry, message);
+    if (!self->request)
+        overdue_inquiries--;
+    else if (self->wants_metrics)
+        reply_with_metrics(self->request, self->figures);
+    else
+        http_reply_text(self->request, self->is_healthy ? HTTP_OK : HTTP_SERVUNAVAIL,
+                        self->is_healthy ? "ok\n" : "jobs cannot be stored: the disk is full\n");
+    json_decref(self->figures);
+    event_free(self->timer);
+    free(self);
+}
+
+static store_verdict inquire(store_op *op) {
+    inquiry *self = CONTAINER_OF(op, inquiry, op);
+    self->is_healthy = store_has_room();
+    if (self->wants_metrics && !self->figures)
+        self->figures = figures_gather(UNSET);
+    else if (!self->wants_metrics && self->is_healthy)
+        store_vitals_try_writing();
+    return STORE_FINISHED;
+}
+
+static void on_refused(store_op *op) {
+    CONTAINER_OF(op, inquiry, op)->is_healthy = false;
+}
+
+static void on_finished(store_op *op) {
+    loop_post(&CONTAINER_OF(op, inquiry, op)->message);
+}
+
+static void ask_store(struct evhttp_request *request, bool wants_metrics) {
+    if (overdue_inquiries) {
+        reply_without_store(request, wants_metrics);
+        return;
+    }
+    inquiry *self = memory_zeroed(sizeof *self);
+    *self = (inquiry){.request = request,
+                      .wants_metrics = wants_metrics,
+                      .op = {.run = inquire, .finished = on_finished, .refused = on_refused},
+                      .message.deliver = deliver,
+                      .timer = evtimer_new(loop_base(), on_overdue, self)};
+    loop_set_timer(self->timer, STORE_PATIENCE_MS);
+    store_wake(&self->op);
+}
+
+static void reply_with_stats(struct evhttp_request *request) {
+    problem never;
+    json_t *stats = pools_stats(NULL, false, &never);
+    buffer line = {0};
+    frame_add_line(&line, stats);
+    http_reply(request, HTTP_OK, "application/json", line.data, line.size);
+    buffer_free(&line);
+    json_decref(stats);
+}
+
+static void route(struct evhttp_request *request) {
+    const char *path = http_path(request);
+    if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD))) {
+        http_add_header(request, "Allow", "GET, HEAD");
+        http_reply_text(request, HTTP_BADMETHOD, "this server is read-only\n");
+    } else if (strcmp(path, "/stats") == 0) {
+        reply_with_stats(request);
+    } else if (strcmp(path, "/metrics") == 0 || strcmp(path, "/healthz") == 0) {
+        ask_store(request, strcmp(path, "/metrics") == 0);
+    } else {
+        http_reply_text(request, HTTP_NOTFOUND,
+                        "jobd serves /stats, /metrics and /healthz here; `jobctl web` serves the page\n");
+    }
+}
+
+void http_init(void) {
+    http_server_init(loop_base(), route);
+}
+
+bool http_prepare(const config *wanted, http_change *change, problem *why) {
+    const char *address = site.http_address          ? site.http_address
+                          : wanted->daemon.http.size ? wanted->daemon.http.data
+                                                     : "";
+    pthread_mutex_lock(&address_lock);
+    bool is_same = strcmp(address, current_address) == 0;
+    pthread_mutex_unlock(&address_lock);
+    *change = (http_change){.fd = -1};
+    if (!is_same && *address && (change->fd = http_server_bind(address, why)) < 0)
+        return FAIL_AT(why, "http: ");
+    change->address = is_same ? NULL : memory_string(address);
+    return true;
+}
+
+static void use_socket(loop_message *message) {
+    socket_parcel *parcel = CONTAINER_OF(message, socket_parcel, message);
+    http_server_listen(parcel->fd);
+    free(parcel);
+}
+
+void http_apply(http_change *change) {
+    if (!change->address)
+        return;
+    pthread_mutex_lock(&address_lock);
+    snprintf(current_address, sizeof current_address, "%s", change->address);
+    pthread_mutex_unlock(&address_lock);
+    if (change->fd >= 0)
+        log_message(LOG_NOTICE, "serving http://%.*s:%d/metrics",
+                    (int)(strrchr(change->address, ':') - change->address), change->address,
+                    http_server_port(change->fd));
+    socket_parcel *parcel = memory_zeroed(sizeof *parcel);
+    *parcel = (socket_parcel){.message.deliver = use_socket, .fd = change->fd};
+    loop_post(&parcel->message);
+    change->fd = -1;
+    http_change_free(change);
+}
+
+void http_change_free(http_change *change) {
+    if (change->address && change->fd >= 0)
+        close(change->fd);
+    free(change->address);
+    change->address = NULL;
+}

@@ -1,0 +1,18 @@
+#include "daemon/store/vitals.h"
+
+#include "daemon/store/database.h"
+#include "daemon/store/history.h"
+
+void store_vitals_identity(buffer *out) {
+    for (sqlite3_stmt *row = sql("SELECT identity FROM vitals", ""); sql_row(row);)
+        sql_bytes(row, 0, out);
+}
+
+int64_t store_vitals_size(void) {
+    return sql_value(sql("PRAGMA page_count", "")) * sql_value(sql("PRAGMA page_size", "")) +
+           store_history_size().bytes;
+}
+
+void store_vitals_try_writing(void) {
+    sql_run(sql("UPDATE vitals SET probes = probes + 1", ""));
+}

@@ -1,0 +1,15 @@
+/* Facts about the database itself. Store thread only. */
+#pragma once
+
+#include "proto/buffer.h"
+
+#include <stdint.h>
+
+/* Appends a random text that this state has had since it was made. */
+void store_vitals_identity(buffer *out);
+
+/* Of the database, and the output of ended jobs. */
+int64_t store_vitals_size(void);
+
+/* Changes something, so that the commit shows whether the disk takes it. */
+void store_vitals_try_writing(void);

@@ -1,0 +1,173 @@
+#include "proto/prometheus.h"
+
+#include "proto/histogram.h"
+#include "proto/job_state.h"
+#include "proto/units.h"
+
+typedef struct metric metric;
+typedef void sample_writer(buffer *out, const metric *self, const char *labels, const json_t *value);
+
+struct metric {
+    const char *name; /* NULL ends a table */
+    const char *type;
+    const char *figure;
+    sample_writer *write;
+    const char *help;
+};
+
+static void add_label(buffer *labels, const char *name, const char *value) {
+    buffer_format(labels, "%s%s=\"", labels->size ? "," : "", name);
+    for (; value && *value; value++) {
+        if (*value == '\\' || *value == '"' || *value == '\n')
+            buffer_add_text(labels, "\\");
+        buffer_add(labels, *value == '\n' ? "n" : value, 1);
+    }
+    buffer_add_text(labels, "\"");
+}
+
+/* `label` and `text` are one more label, or NULL. */
+static void add_sample(buffer *out, const metric *self, const char *suffix, const char *labels, const char *label,
+                       const char *text, double value) {
+    buffer all = {0};
+    buffer_add_text(&all, labels);
+    if (label)
+        add_label(&all, label, text);
+    buffer_format(out, "%s%s%s%s%s ", self->name, suffix, all.size ? "{" : "", all.data, all.size ? "}" : "");
+    if (value >= (double)UNBOUNDED)
+        buffer_add_text(out, "+Inf\n");
+    else
+        buffer_format(out, "%.15g\n", value);
+    buffer_free(&all);
+}
+
+/* Also a boolean, a time, or "unbounded". */
+static void number(buffer *out, const metric *self, const char *labels, const json_t *value) {
+    int64_t time;
+    double amount = json_is_boolean(value) ? json_is_true(value) : json_number_value(value);
+    if (json_is_string(value))
+        amount = units_parse_time(json_string_value(value), &time) ? (double)time / 1000 : (double)UNBOUNDED;
+    add_sample(out, self, "", labels, NULL, NULL, amount);
+}
+
+static void version(buffer *out, const metric *self, const char *labels, const json_t *value) {
+    add_sample(out, self, "", labels, "version", json_string_value(value), 1);
+}
+
+static void by_state(buffer *out, const metric *self, const char *labels, const json_t *value) {
+    for (int state = JOB_SUCCEEDED; state < JOB_STATE_COUNT; state++)
+        add_sample(out, self, "", labels, "state", JOB_STATE_NAMES[state],
+                   json_number_value(json_object_get(value, JOB_STATE_NAMES[state])));
+}
+
+static void which_state(buffer *out, const metric *self, const char *labels, const json_t *value) {
+    add_sample(out, self, "", labels, "state", json_string_value(value), 1);
+}
+
+static void buckets(buffer *out, const metric *self, const char *labels, const json_t *value) {
+    double count = 0;
+    for (size_t bucket = 0; bucket <= HISTOGRAM_BOUNDS; bucket++) {
+        char bound[32] = "+Inf";
+        if (bucket < HISTOGRAM_BOUNDS)
+            snprintf(bound, sizeof bound, "%g", HISTOGRAM_UPPER_BOUNDS[bucket]);
+        count += json_number_value(json_array_get(json_object_get(value, "counts"), bucket));
+        add_sample(out, self, "_bucket", labels, "le", bound, count);
+    }
+    add_sample(out, self, "_sum", labels, NULL, NULL, json_number_value(json_object_get(value, "sum")));
+    add_sample(out, self, "_count", labels, NULL, NULL, count);
+}
+
+static const metric OF_DAEMON[] = {
+    {"jobd_build_info", "gauge", "version", version, "Always 1, with the version as a label."},
+    {"jobd_start_time_seconds", "gauge", "startedAt", number, "When the daemon started."},
+    {"jobd_storage_healthy", "gauge", "storageHealthy", number, "1 while jobs can be stored."},
+    {"jobd_state_size_bytes", "gauge", "stateBytes", number, "The database, and the output of ended jobs."},
+    {"jobd_commit_duration_seconds", "histogram", "commitTime", buckets, "How long commits take, sync included."},
+    {0},
+};
+
+static const metric OF_POOL[] = {
+    {"jobd_pool_size", "gauge", "poolSize", number, "Workers alive."},
+    {"jobd_pool_largest_size", "gauge", "largestPoolSize", number, "The most workers at once."},
+    {"jobd_pool_core_size", "gauge", "corePoolSize", number, "The setting corePoolSize."},
+    {"jobd_pool_maximum_size", "gauge", "maximumPoolSize", number, "The setting maximumPoolSize."},
+    {"jobd_pool_queue_capacity", "gauge", "queueCapacity", number, "The setting queueCapacity."},
+    {"jobd_pool_paused", "gauge", "paused", number, "1 while the pool is paused."},
+    {"jobd_pool_active_jobs", "gauge", "activeCount", number, "Workers with a job."},
+    {"jobd_pool_queued_jobs", "gauge", "queueSize", number, "Jobs in the queue."},
+    {"jobd_pool_waiting_jobs", "gauge", "waitingCount", number, "Jobs that wait for a time, other jobs or room."},
+    {"jobd_pool_oldest_queued_seconds", "gauge", "oldestQueuedSeconds", number,
+     "How long the oldest job has been in the queue."},
+    {"jobd_pool_completed_jobs_total", "counter", "completedTaskCount", number, "Attempts seen to any end."},
+    {"jobd_pool_results_total", "counter", "results", by_state, "Jobs that have ended, by state."},
+    {"jobd_pool_rejected_jobs_total", "counter", "rejectedCount", number, "Submits that met the policy or a shutdown."},
+    {"jobd_pool_queue_wait_seconds", "histogram", "queueWait", buckets, "From entering the queue to starting."},
+    {"jobd_pool_run_duration_seconds", "histogram", "runTime", buckets, "How long attempts run."},
+    {0},
+};
+
+static const metric OF_SCHEDULE[] = {
+    {"jobd_schedule_paused", "gauge", "paused", number, "1 while the schedule is paused."},
+    {"jobd_schedule_next_due_timestamp_seconds", "gauge", "dueAt", number, "When its next run is or was due."},
+    {"jobd_schedule_last_success_timestamp_seconds", "gauge", "lastSuccessAt", number, "When a run last succeeded."},
+    {"jobd_schedule_last_result", "gauge", "lastState", which_state, "Always 1, with the last run's state as a label."},
+    {"jobd_schedule_missed_firings_total", "counter", "missed", number, "Due times that started no run."},
+    {0},
+};
+
+static const metric OF_NODE[] = {
+    {"jobd_node_up", "gauge", "live", number, "1 while the node's lease holds."},
+    {"jobd_node_draining", "gauge", "draining", number, "1 while the node takes no jobs."},
+    {"jobd_node_last_heartbeat_timestamp_seconds", "gauge", "lastHeartbeatAt", number,
+     "When it last renewed its lease."},
+    {0},
+};
+
+/* `subjects` holds pairs of labels and figures. */
+static void add_metrics(buffer *out, const metric *table, json_t *subjects) {
+    for (; table->name; table++) {
+        bool has_header = false;
+        size_t index;
+        const json_t *pair;
+        json_array_foreach (subjects, index, pair) {
+            const json_t *value = json_object_get(json_array_get(pair, 1), table->figure);
+            if (!value || json_is_null(value))
+                continue;
+            if (!has_header)
+                buffer_format(out, "# HELP %s %s\n# TYPE %s %s\n", table->name, table->help, table->name, table->type);
+            has_header = true;
+            table->write(out, table, json_string_value(json_array_get(pair, 0)), value);
+        }
+    }
+    json_decref(subjects);
+}
+
+static void add_subject(json_t *subjects, const char *label, const char *name, const json_t *figures) {
+    buffer labels = {0};
+    add_label(&labels, label, name);
+    const json_t *owner = json_object_get(figures, "owner");
+    if (owner)
+        add_label(&labels, "owner", json_string_value(owner));
+    json_array_append_new(subjects, json_pack("[sO]", labels.data, figures));
+    buffer_free(&labels);
+}
+
+static json_t *named_subjects(const json_t *array, const char *label) {
+    json_t *subjects = json_array();
+    size_t index;
+    const json_t *each;
+    json_array_foreach (array, index, each)
+        add_subject(subjects, label, json_string_value(json_object_get(each, "name")), each);
+    return subjects;
+}
+
+void prometheus_format(buffer *out, const json_t *figures) {
+    json_t *pools = json_array();
+    const char *name;
+    const json_t *pool;
+    json_object_foreach (json_object_get(figures, "pools"), name, pool)
+        add_subject(pools, "pool", name, pool);
+    add_metrics(out, OF_DAEMON, json_pack("[[sO]]", "", figures));
+    add_metrics(out, OF_POOL, pools);
+    add_metrics(out, OF_SCHEDULE, named_subjects(json_object_get(figures, "schedules"), "schedule"));
+    add_metrics(out, OF_NODE, named_subjects(json_object_get(figures, "nodes"), "node"));
+}

@@ -1,0 +1,86 @@
+"""jobctl top, in tmux."""
+
+import pytest
+from harness import until
+from support import Gate
+from views import Top
+
+
+@pytest.fixture
+def top(jobd):
+    with Top(jobd) as screen:
+        yield screen
+
+
+def test_it_shows_pools_jobs_and_schedules_in_80_by_24(jobd, top):
+    top.shows("No jobs yet")
+    gate = Gate(jobd)
+    jobd.call("schedule.add", name="nightly", cron="0 0 1 1 *", command="echo no space left >&2; exit 3")
+    jobd.wait(jobd.call("schedule.run", name="nightly")["id"])
+    jobd.batch([gate.command] * 40)
+    top.shows(r"poolSize 2 +activeCount 2 +taskCount 41 +completedTaskCount 1")
+    top.shows(r"default +■+ +2/2 +■+·+ 38 .* working")
+    top.shows(r"1 failed +3 .* nightly: echo")
+    top.shows(r"nightly +failed")
+    top.press("Tab", "Tab", "Enter")
+    top.shows("stderr ──\nno space left")
+
+
+def test_keys_follow_cancel_and_retry_a_job_and_pause_its_pool(jobd, top):
+    gate = Gate(jobd)
+    job = jobd.submit(f"echo first; {gate.command}; echo second; sleep 600")
+    top.shows("1 running")
+    top.press("Down", "Enter")
+    top.shows("\nfirst\n")
+    gate.open()
+    top.shows("\nsecond\n")
+    top.press("c", "n", "c")
+    top.shows("Cancel job 1")
+    assert jobd.states(job) == ["running"]
+    top.press("y")
+    assert jobd.wait(job)["state"] == "cancelled"
+    top.press("q", "p")
+    top.shows("default .* paused")
+    top.press("r")
+    until(lambda: jobd.states(job) == ["queued"])
+    top.press("p")
+    until(lambda: jobd.get(job)["attempt"] == 2)
+    top.press("q")
+    top.shows("exited with 0")
+
+
+def test_escapes_and_wide_characters_stay_text_at_every_size(jobd, top):
+    text = "\x1b]2;title\x07\x1b[2J<script>"
+    jobd.wait(jobd.submit(f"echo '{text}' '{'日本語' * 30}'", name=text[:9]))
+    top.shows(r"\\x1b\]2;title: echo")
+    for size in (20, 5), (2, 2), (200, 50), (80, 24):
+        top.resize(*size)
+        top.shows(r"\\x1b\[2J<script>' '日本語.*" if size[0] == 200 else "")
+    top.shows(r"title.*…\n\n")
+    top.press("Down", "Enter")
+    top.shows(r"──\n\\x1b\]2;title\\x07\\x1b\[2J<script> [日本語]+ ?\n[日本語]+\n")
+    assert top.tmux("display", "-p", "#{pane_title}") != "title\n"
+
+
+def test_running_jobs_stay_in_view_as_others_end(jobd):
+    jobd.submit("sleep 600")
+    gate = Gate(jobd)
+    jobd.submit(gate.command)
+    with Top(jobd) as top:
+        top.shows("2 running")
+        gate.open()
+        jobd.call("wait", ids=jobd.batch(["true"] * 40))
+        top.shows("1 running.*\n +42 succeeded")
+
+
+def test_it_outlasts_the_daemon(jobd, top):
+    top.shows("idle")
+    jobd.kill()
+    top.shows("does not answer")
+    jobd.start().submit("true", name="afterwards")
+    top.shows("throughput(?s:.*)afterwards")
+
+
+def test_without_a_terminal_it_says_what_to_use(jobd):
+    result = jobd.ctl("top")
+    assert result.returncode == 1 and b"jobctl stats" in result.stderr
