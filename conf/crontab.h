@@ -2,10 +2,9 @@
 #pragma once
 
 #include "proto/buffer.h"
+#include "proto/frame.h"
 
 #include <jansson.h>
-
-enum { LARGEST_CRONTAB = 4 * 1024 * 1024 };
 
 typedef struct {
     /* Each job: line, cron, user, command, stdin and env; and mailsOnlyFailures and isQuiet where they are true. */

@@ -36,3 +36,19 @@ bool schedule_rule_check(const schedule_rule *self, const char **warning, proble
     *warning = expression.warning;
     return !self->zone.data || time_zone_check(self->zone.data, why);
 }
+
+json_t *schedule_rule_take(json_t *request, problem *why) {
+    json_t *given = json_object();
+    for (const field *entry = SCHEDULE_FIELDS; entry->name; entry++) {
+        json_object_set(given, entry->name, json_object_get(request, entry->name));
+        json_object_del(request, entry->name);
+    }
+    schedule_rule rule;
+    fields_init(SCHEDULE_FIELDS, &rule);
+    const char *warning;
+    bool valid = fields_parse(SCHEDULE_FIELDS, &rule, given, "field", why) && schedule_rule_check(&rule, &warning, why);
+    json_t *taken = valid ? fields_to_json(SCHEDULE_FIELDS, &rule) : NULL;
+    fields_free(SCHEDULE_FIELDS, &rule);
+    json_decref(given);
+    return taken;
+}

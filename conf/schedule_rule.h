@@ -6,6 +6,7 @@
 
 #define CRON_POOL "cron"
 
+enum { RECENT_RUNS = 10, MOST_SCHEDULES_PER_USER = 10000 };
 enum { OVERLAP_SKIP, OVERLAP_QUEUE, OVERLAP_REPLACE, OVERLAP_ALLOW };
 
 typedef struct {
@@ -24,3 +25,6 @@ extern const field SCHEDULE_FIELDS[];
 
 /* Any thread. `warning` is set to NULL, or to why the expression may not do what was meant. */
 bool schedule_rule_check(const schedule_rule *self, const char **warning, problem *why);
+
+/* Any thread. Moves the rule's fields out of a request, into a new object. NULL if they are not valid. */
+json_t *schedule_rule_take(json_t *request, problem *why);

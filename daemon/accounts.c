@@ -47,6 +47,32 @@ account_status account_find_named(const char *name, account *out) {
     return status;
 }
 
+bool account_resolve(uid_t caller, buffer *user, int64_t *uid, problem *why) {
+    const account *owner = account_of_owner();
+    bool is_owner = user->data ? strcmp(user->data, owner->name) == 0 : caller == owner->uid;
+    account found = {0};
+    account_status status = is_owner     ? ACCOUNT_FOUND
+                            : user->data ? account_find_named(user->data, &found)
+                                         : account_find(caller, &found);
+    const account *chosen = is_owner ? owner : &found;
+    bool is_allowed = caller == 0 || (status == ACCOUNT_FOUND && chosen->uid == caller);
+    if (status == ACCOUNT_TRY_LATER)
+        return FAIL(why, PROBLEM_REJECTED, "the user database cannot be read just now; try again");
+    if (status == ACCOUNT_FOUND && is_allowed) {
+        *uid = chosen->uid;
+        buffer_truncate(user, 0);
+        buffer_add_text(user, chosen->name);
+    } else if (is_allowed) {
+        problem_set(why, PROBLEM_NOT_FOUND, "user: there is no user %s", user->data);
+    } else {
+        problem_set(why, PROBLEM_DENIED,
+                    user->data ? "only root may run a job as another user"
+                               : "your uid has no entry in the user database");
+    }
+    account_free(&found);
+    return status == ACCOUNT_FOUND && is_allowed;
+}
+
 void account_free(account *self) {
     free(self->name);
     free(self->home);

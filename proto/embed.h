@@ -5,4 +5,4 @@
 #define EMBED(name, path)                                                                                              \
     __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n.incbin \"" path                   \
             "\"\n.byte 0\n.popsection");                                                                               \
-    extern const char name[]
+    extern const char(name)[]

@@ -63,6 +63,24 @@ bool job_spec_check(const job_spec *self, problem *why) {
     return true;
 }
 
+bool job_reader_next(job_reader *self, const json_t *fields, job_spec *own, job_spec *whole, problem *why) {
+    fields_init(JOB_FIELDS, own);
+    if (!fields_parse(JOB_FIELDS, own, fields, "field", why))
+        return false;
+    *whole = job_spec_with_defaults(own, self->defaults);
+    if (whole->priority > 0 && !self->is_for_owner)
+        return FAIL(why, PROBLEM_DENIED, "only the daemon's owner may give a priority above 0");
+    self->text_size += whole->command.size + whole->argv.size + whole->name.size + whole->cwd.size + whole->key.size +
+                       whole->unique.size;
+    self->parent_count += whole->after.size / sizeof(int64_t);
+    if (self->text_size > MOST_TEXT_IN_A_REQUEST || self->parent_count > MOST_PARENTS_IN_A_REQUEST)
+        return FAIL(
+            why, PROBLEM_TOO_LARGE,
+            "with the defaults filled in, one request's jobs may hold 64 MiB of text and %d ids in after; send several",
+            MOST_PARENTS_IN_A_REQUEST);
+    return job_spec_check(whole, why);
+}
+
 const char *job_spec_pool(const job_spec *self) {
     return self->pool.data ? self->pool.data : DEFAULT_POOL;
 }

@@ -47,6 +47,17 @@ job_spec job_spec_with_defaults(const job_spec *own, const job_spec *defaults);
 /* Checks the rules that span fields. */
 bool job_spec_check(const job_spec *self, problem *why);
 
+/* Reads the jobs of one request, within its limits. The rest starts as zero. */
+typedef struct {
+    const job_spec *defaults;
+    bool is_for_owner;
+    size_t text_size; /* of all jobs, with the defaults filled in */
+    size_t parent_count;
+} job_reader;
+
+/* The caller frees `own`, also after a failure. `whole` is from job_spec_with_defaults. */
+bool job_reader_next(job_reader *self, const json_t *fields, job_spec *own, job_spec *whole, problem *why);
+
 const char *job_spec_pool(const job_spec *self);
 const int64_t *job_spec_after(const job_spec *self, size_t *count);
 

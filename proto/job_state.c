@@ -1,6 +1,6 @@
 #include "proto/job_state.h"
 
-#include "proto/units.h"
+#include "proto/job_spec.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -13,6 +13,22 @@ job_state job_state_from_name(const char *name) {
     while (state < JOB_STATE_COUNT && (!name || strcasecmp(JOB_STATE_NAMES[state], name) != 0))
         state++;
     return state;
+}
+
+bool job_states_parse(const char *names, unsigned *states, problem *why) {
+    char copy[LONGEST_LABEL + 1];
+    snprintf(copy, sizeof copy, "%s", names);
+    *states = 0;
+    for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
+        job_state state = job_state_from_name(name);
+        if (state == JOB_STATE_COUNT)
+            return FAIL_BAD(why,
+                            "state: there is no state \"%.80s\"; the states are waiting, queued, running, succeeded, "
+                            "failed, timedOut, cancelled, discarded, skipped and interrupted",
+                            name);
+        *states |= STATE_BIT(state);
+    }
+    return true;
 }
 
 json_t *job_state_counts_to_json(const int64_t counts[JOB_STATE_COUNT]) {

@@ -1,8 +1,8 @@
 /* A job's states, and the rules for moving between them. Pure functions. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "proto/problem.h"
+
 #include <stdint.h>
 
 /* The numbers are stored in the database. */
@@ -31,6 +31,9 @@ extern const char *const JOB_STATE_NAMES[];
 
 /* JOB_STATE_COUNT for a name that is no state. */
 job_state job_state_from_name(const char *name);
+
+/* Reads names with commas between as a set. */
+bool job_states_parse(const char *names, unsigned *states, problem *why);
 
 /* A new object, with a count for each state. */
 json_t *job_state_counts_to_json(const int64_t counts[JOB_STATE_COUNT]);

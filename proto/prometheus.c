@@ -110,7 +110,7 @@ static const metric OF_SCHEDULE[] = {
     {"jobd_schedule_next_due_timestamp_seconds", "gauge", "dueAt", number, "When its next run is or was due."},
     {"jobd_schedule_last_success_timestamp_seconds", "gauge", "lastSuccessAt", number, "When a run last succeeded."},
     {"jobd_schedule_last_result", "gauge", "lastState", which_state, "Always 1, with the last run's state as a label."},
-    {"jobd_schedule_missed_firings_total", "counter", "missed", number, "Due times that started no run."},
+    {"jobd_schedule_missed_firings_total", "counter", "missed", number, "Firings that were skipped or refused."},
     {0},
 };
 

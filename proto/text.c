@@ -152,3 +152,14 @@ void text_suggest(text_suggestion *self, const char *name) {
         self->distance = distance;
     }
 }
+
+void text_end_on_whole_character(buffer *data) {
+    for (size_t back = 1; back <= 3; back++) {
+        uint32_t character;
+        const char *lead = data->data + data->size - back;
+        if ((*lead & 0xc0) == 0xc0 && !text_decode(lead, back, &character)) {
+            buffer_truncate(data, data->size - back);
+            return;
+        }
+    }
+}

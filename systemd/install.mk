@@ -11,8 +11,9 @@ VERSION := $(shell sed -n 's/.*JOBD_VERSION "\(.*\)"/\1/p' proto/version.h)
 .PHONY: install uninstall deb lint-deb test-package
 
 # The shell expands a ~ only in some places.
-ROOT = $(abspath $(patsubst ~/%,$(HOME)/%,$(PREFIX)))
-TARGET = $(abspath $(DESTDIR)$(ROOT))
+without_space = $(if $(word 2,$(1)),$(error PREFIX and DESTDIR must hold no space: $(1)),$(1))
+ROOT = $(abspath $(call without_space,$(patsubst ~/%,$(HOME)/%,$(PREFIX))))
+TARGET = $(abspath $(call without_space,$(DESTDIR)$(ROOT)))
 
 # Lays out the tree under $(STAGE). Uninstalling removes the same names, so the list stands only here.
 define stage

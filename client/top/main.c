@@ -70,6 +70,7 @@ static void pause_or_resume(void) {
     const char *kind = is_schedule ? "schedule" : "pool";
     json_t *request = json_pack("{ss++ss}", "op", kind, ".", resumes ? "resume" : "pause",
                                 is_schedule ? "name" : "pool", text_at(row, "name"));
+    json_object_set(request, "owner", json_object_get(row, "owner"));
     json_t *reply = model_ask(&known, request, new_notice());
     if (reply)
         buffer_format(&notice, "%s %s %s", resumes ? "Resumed" : "Paused", kind, text_at(row, "name"));
@@ -95,7 +96,7 @@ static bool take_key(int key) {
         act_on_job("cancel", key == 'y' ? job_to_cancel : 0);
         job_to_cancel = 0;
     } else if (rows && output.id) {
-        output.lines_from_end -= rows;
+        output.lines_from_end = MAX(0, output.lines_from_end - rows);
     } else if (rows) {
         model_move(&known, rows);
     } else if (key == 'c') {

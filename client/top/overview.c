@@ -126,6 +126,7 @@ static void draw_schedule_titles(void) {
     paint_text(13, BOLD, "LAST SUCCESS");
     paint_text(13, BOLD, "NEXT");
     paint_text(-6, BOLD, "MISSED");
+    paint_text(0, BOLD, "OWNER");
 }
 
 static void draw_schedule(const json_t *schedule) {
@@ -141,6 +142,8 @@ static void draw_schedule(const json_t *schedule) {
     buffer_add_text(&text, is_paused ? "paused" : "");
     paint_buffer(13, is_paused ? YELLOW : is_late ? RED : PLAIN, &text);
     paint_format(-6, PLAIN, "%lld", (long long)integer_at(schedule, "missed"));
+    describe_value(&text, json_object_get(schedule, "owner"));
+    paint_buffer(0, PLAIN, &text);
 }
 
 /* `height` counts the titles. */

@@ -2,7 +2,6 @@
 
 #include "client/job_table.h"
 #include "client/top/paint.h"
-#include "proto/memory.h"
 #include "proto/text.h"
 
 #include <curses.h>
@@ -12,6 +11,32 @@ enum { TAIL_BYTES = 128 * 1024, HEADER_LINES = 2, TAB_WIDTH = 8 };
 
 static const char *const STREAMS[] = {"stdout", "stderr"};
 
+/* Past the output limit, the end comes in several pieces. */
+static bool read_end(viewer *self, int stream, model *known, buffer *complaint) {
+    buffer text = {0};
+    int64_t offset = 0;
+    for (bool has_more = true; has_more;) {
+        json_t *reply = model_ask(known,
+                                  json_pack("{sssIsssIsi}", "op", "logs", "id", (json_int_t)self->id, "stream",
+                                            STREAMS[stream], "offset", (json_int_t)offset, "tail", TAIL_BYTES),
+                                  complaint);
+        if (!reply) {
+            buffer_free(&text);
+            return false;
+        }
+        if (integer_at(reply, "skipped"))
+            buffer_free(&text);
+        text_from_json(json_object_get(reply, "data"), &text);
+        offset = integer_at(reply, "next");
+        has_more = json_is_false(json_object_get(reply, "eof")) && json_is_false(json_object_get(reply, "live"));
+        json_decref(reply);
+    }
+    buffer_free(&self->streams[stream]);
+    self->streams[stream] = text;
+    self->is_cut[stream] = offset > (int64_t)text.size;
+    return true;
+}
+
 void viewer_refresh(viewer *self, model *known, buffer *complaint) {
     json_t *reply = model_ask(known, json_pack("{sssI}", "op", "get", "id", (json_int_t)self->id), complaint);
     if (!reply)
@@ -20,31 +45,22 @@ void viewer_refresh(viewer *self, model *known, buffer *complaint) {
     self->job = json_incref(json_object_get(reply, "job"));
     json_decref(reply);
     /* Scrolled back, the text stands still. */
-    for (int stream = 0; stream < 2 && !self->lines_from_end; stream++) {
-        reply = model_ask(known,
-                          json_pack("{sssIsssi}", "op", "logs", "id", (json_int_t)self->id, "stream", STREAMS[stream],
-                                    "tail", TAIL_BYTES),
-                          complaint);
-        if (!reply)
+    for (int stream = 0; stream < 2 && !self->lines_from_end; stream++)
+        if (!read_end(self, stream, known, complaint))
             return;
-        buffer_truncate(&self->streams[stream], 0);
-        text_from_json(json_object_get(reply, "data"), &self->streams[stream]);
-        self->is_cut[stream] = integer_at(reply, "next") > (int64_t)self->streams[stream].size;
-        json_decref(reply);
-    }
 }
 
-/* Lines as they fit the screen. Each is a word of the buffer, whose first byte is its colour plus one. */
+/* Lines as they fit the screen, each a word of the buffer. */
 typedef struct {
     buffer words;
     int count;
 } folded;
 
-static void add_folded(folded *out, colour shade, const char *text) {
+static void add_folded(folded *out, const char *text) {
     do {
         size_t bytes;
         terminal_measure(text, MAX(COLS, 2), &bytes);
-        buffer_format(&out->words, "%c%.*s%c", shade + 1, (int)bytes, text, 0);
+        buffer_format(&out->words, "%.*s%c", (int)bytes, text, 0);
         out->count++;
         text += bytes;
     } while (*text);
@@ -63,23 +79,19 @@ static void add_line(folded *out, const char *start, const char *end) {
         width = 0;
     }
     text_escape(&line, start, (size_t)(end - start));
-    add_folded(out, PLAIN, line.data);
+    add_folded(out, line.data);
     buffer_free(&line);
 }
 
-static void add_stream(folded *out, const viewer *self, int stream) {
-    const buffer *data = &self->streams[stream];
-    if (!data->size)
-        return;
-    char *title =
-        memory_format("── %s%s ──", STREAMS[stream], self->is_cut[stream] ? ": its end; `jobctl logs` has all" : "");
-    add_folded(out, stream ? YELLOW : CYAN, title);
-    free(title);
-    for (const char *start = data->data, *stop = start + data->size; start < stop;) {
-        const char *end = memchr(start, '\n', (size_t)(stop - start));
-        add_line(out, start, end ? end : stop);
-        start = end ? end + 1 : stop;
+static folded fold(const buffer *data) {
+    folded lines = {0};
+    for (size_t start = 0; start < data->size;) {
+        const char *end = memchr(data->data + start, '\n', data->size - start);
+        end = end ? end : data->data + data->size;
+        add_line(&lines, data->data + start, end);
+        start = (size_t)(end - data->data) + 1;
     }
+    return lines;
 }
 
 static void draw_header(const viewer *self) {
@@ -99,24 +111,41 @@ static void draw_header(const viewer *self) {
     paint_buffer(0, DIM, &text);
 }
 
-void viewer_draw(viewer *self) {
-    draw_header(self);
-    folded lines = {0};
-    add_stream(&lines, self, 0);
-    add_stream(&lines, self, 1);
-    if (!lines.count)
-        add_folded(&lines, DIM, "No output.");
-    int height = MAX(LINES - HEADER_LINES - 1, 0);
-    self->lines_from_end = MAX(0, MIN(self->lines_from_end, lines.count - height));
-    int row = MIN(0, height + self->lines_from_end - lines.count);
-    BUFFER_EACH_WORD (line, &lines.words) {
-        if (row >= 0 && row < height) {
-            paint_line(HEADER_LINES + row, false);
-            paint_text(0, (colour)(*line - 1), line + 1);
+/* `height` counts the title. Returns how far back it could be scrolled. */
+static int draw_stream(const viewer *self, int stream, const folded *lines, int top, int height) {
+    if (height < 1)
+        return 0;
+    paint_line(top, false);
+    paint_format(0, stream ? YELLOW : CYAN, "── %s%s ──", STREAMS[stream],
+                 self->is_cut[stream] ? ": its end; `jobctl logs` has more" : "");
+    int hidden = lines->count - (height - 1);
+    int row = 1 - MAX(0, hidden - self->lines_from_end);
+    BUFFER_EACH_WORD (line, &lines->words) {
+        if (row >= 1 && row < height) {
+            paint_line(top + row, false);
+            paint_text(0, PLAIN, line);
         }
         row++;
     }
-    buffer_free(&lines.words);
+    return hidden;
+}
+
+void viewer_draw(viewer *self) {
+    draw_header(self);
+    folded out = fold(&self->streams[0]);
+    folded errors = fold(&self->streams[1]);
+    int room = MAX(LINES - HEADER_LINES - 1, 0);
+    int wanted_below = errors.count + (errors.count > 0);
+    int above = MIN(out.count + (out.count > 0), MAX(room / 2, room - wanted_below));
+    int hidden_above = draw_stream(self, 0, &out, HEADER_LINES, above);
+    int hidden_below = draw_stream(self, 1, &errors, HEADER_LINES + above, MIN(wanted_below, room - above));
+    self->lines_from_end = MAX(0, MIN(self->lines_from_end, MAX(hidden_above, hidden_below)));
+    if (!out.count && !errors.count) {
+        paint_line(HEADER_LINES, false);
+        paint_text(0, DIM, "No output.");
+    }
+    buffer_free(&out.words);
+    buffer_free(&errors.words);
 }
 
 void viewer_close(viewer *self) {

@@ -58,6 +58,7 @@ interface Pool extends Counts {
 
 interface ScheduleState {
     name: string;
+    owner: string;
     paused: boolean;
     missed: number;
     lastJob: number | null;

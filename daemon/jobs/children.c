@@ -96,18 +96,30 @@ typedef struct {
     pid_t session; /* 0 if unknown */
     int64_t born_after_us;
     int64_t born_before_us;
-    buffer marks; /* variables that the attempt's processes inherit */
+    buffer marks[2]; /* its processes have inherited one of these */
     bool session_is_proven;
 } remains;
+
+void children_add_marks(buffer *out, int64_t job, int64_t attempt, bool is_of_cluster) {
+    environment_add_number(out, is_of_cluster ? "JOBD_LOCAL_ATTEMPT" : "JOBD_ATTEMPT", attempt);
+    environment_add_number(out, is_of_cluster ? "JOBD_LOCAL_JOB_ID" : "JOBD_JOB_ID", job);
+    environment_add(out, is_of_cluster ? "JOBD_LOCAL_SOCKET" : "JOBD_SOCKET", site.socket_path);
+}
+
+static bool has_all(const buffer *variables, const buffer *marks) {
+    BUFFER_EACH_WORD (mark, marks)
+        if (!memmem(variables->data, variables->size, mark, strlen(mark) + 1))
+            return false;
+    return true;
+}
 
 static bool carries_marks(const remains *self, const process *candidate) {
     char path[40];
     snprintf(path, sizeof path, "/proc/%d/environ", candidate->pid);
     buffer variables = {0};
     buffer_add_word(&variables, "");
-    bool carries = buffer_read_file(&variables, path, LARGEST_ENVIRONMENT);
-    BUFFER_EACH_WORD (mark, &self->marks)
-        carries = carries && memmem(variables.data, variables.size, mark, strlen(mark) + 1);
+    bool carries = buffer_read_file(&variables, path, LARGEST_ENVIRONMENT) &&
+                   (has_all(&variables, &self->marks[0]) || has_all(&variables, &self->marks[1]));
     buffer_free(&variables);
     return carries;
 }
@@ -152,9 +164,8 @@ void children_kill_remains(pid_t runner, int64_t job, int64_t attempt, const jou
         self.born_after_us = processes_round_to_tick(record->born_after_us);
         self.born_before_us = record->born_before_us;
     }
-    environment_add_number(&self.marks, "JOBD_ATTEMPT", attempt);
-    environment_add_number(&self.marks, "JOBD_JOB_ID", job);
-    environment_add(&self.marks, "JOBD_SOCKET", site.socket_path);
+    children_add_marks(&self.marks[0], job, attempt, false);
+    children_add_marks(&self.marks[1], job, attempt, true);
     int64_t deadline = clock_steady_ms() + LONGEST_KILLING_MS;
     for (int64_t pause = 1; kill_once(&self); pause *= 2) {
         if (clock_steady_ms() > deadline) {
@@ -163,5 +174,6 @@ void children_kill_remains(pid_t runner, int64_t job, int64_t attempt, const jou
         }
         clock_sleep_ms(pause);
     }
-    buffer_free(&self.marks);
+    buffer_free(&self.marks[0]);
+    buffer_free(&self.marks[1]);
 }

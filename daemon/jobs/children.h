@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/runner/journal.h"
+#include "proto/buffer.h"
 
 #include <sys/types.h>
 
@@ -15,3 +16,6 @@ pid_t children_spawn_runner(const char *socket_path, int control_fd, int journal
 /* Kills what is left of an attempt whose runner has died, and waits until it is gone. `runner` is 0 if that was not
  * this daemon's child; `record` is NULL if the journal has lost it. */
 void children_kill_remains(pid_t runner, int64_t job, int64_t attempt, const journal_record *record);
+
+/* Appends the variables that tell an attempt who it is. A cluster's job has the cluster's under the usual names. */
+void children_add_marks(buffer *out, int64_t job, int64_t attempt, bool is_of_cluster);

@@ -24,6 +24,10 @@ static store_verdict stop_if_drained(store_op *op) {
     return STORE_PARKED;
 }
 
+bool drain_has_begun(void) {
+    return draining;
+}
+
 void drain_look_again(void) {
     static store_op op = {.run = stop_if_drained};
     if (draining)

@@ -7,6 +7,9 @@
 /* Store thread, inside a transaction. Starts nothing more, and stops the event loop once no job runs. */
 void drain_begin(bool stop_running_jobs);
 
+/* Any thread. */
+bool drain_has_begun(void);
+
 /* Any thread: a job has ended, or begun to wait for others. */
 void drain_look_again(void);
 

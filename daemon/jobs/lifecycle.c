@@ -197,15 +197,20 @@ static void stop_attempt(void *unused, int64_t id) {
         attempts_cancel(id);
 }
 
-void lifecycle_cancel(job_row *job) {
+bool lifecycle_cancel_unstarted(job_row *job) {
     pool *home = pools_find(job->pool);
     bool was_withdrawn = job->state != JOB_WAITING && attempts_withdraw(home, task_of_job(job));
     if (was_withdrawn)
         note_removed(home, job);
-    if (was_withdrawn || job->state == JOB_WAITING || !store_claim_exists(job->id)) {
-        lifecycle_mark_unstarted(job);
-        end(job, JOB_CANCELLED);
-    } else if (!job->cancel_requested) {
+    if (!was_withdrawn && job->state != JOB_WAITING && store_claim_exists(job->id))
+        return false;
+    lifecycle_mark_unstarted(job);
+    end(job, JOB_CANCELLED);
+    return true;
+}
+
+void lifecycle_cancel(job_row *job) {
+    if (!lifecycle_cancel_unstarted(job) && !job->cancel_requested) {
         job->cancel_requested = true;
         store_job_update(job);
         store_defer(stop_attempt, NULL, NULL, job->id);

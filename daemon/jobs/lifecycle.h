@@ -31,6 +31,9 @@ void lifecycle_discard(pool *home, job_row *job);
 /* A running job stays so until its processes are gone. */
 void lifecycle_cancel(job_row *job);
 
+/* False, and nothing is changed, if an attempt is under way. */
+bool lifecycle_cancel_unstarted(job_row *job);
+
 /* Cancels those that are unfinished. Adds those that end at once to `ended`, which may be NULL. */
 void lifecycle_cancel_set(const id_set *ids, id_set *ended);
 

@@ -2,6 +2,7 @@
 
 #include "daemon/runner/output_layout.h"
 #include "daemon/site.h"
+#include "proto/frame.h"
 #include "proto/text.h"
 #include "proto/units.h"
 
@@ -60,18 +61,6 @@ static int64_t size_of(int fd) {
     return fd >= 0 && fstat(fd, &file) == 0 ? file.st_size : 0;
 }
 
-/* So that text does not turn into base64 for being cut inside a character. */
-static void end_on_whole_character(buffer *data) {
-    for (size_t back = 1; back <= 3; back++) {
-        uint32_t character;
-        const char *lead = data->data + data->size - back;
-        if ((*lead & 0xc0) == 0xc0 && !text_decode(lead, back, &character)) {
-            buffer_truncate(data, data->size - back);
-            return;
-        }
-    }
-}
-
 static bool read_stretch(int fd, const output_query *query, int64_t start, int64_t end, output_piece *piece) {
     piece->next = start;
     if (start >= end)
@@ -88,7 +77,7 @@ static bool read_stretch(int fd, const output_query *query, int64_t start, int64
     }
     buffer_advance(&piece->data, (size_t)count);
     if (count == LARGEST_OUTPUT_PIECE && start + count < end)
-        end_on_whole_character(&piece->data);
+        text_end_on_whole_character(&piece->data);
     piece->next += (int64_t)piece->data.size;
     return true;
 }

@@ -37,8 +37,6 @@ typedef struct {
     bool at_end;
 } output_piece;
 
-enum { LARGEST_OUTPUT_PIECE = 512 * 1024 };
-
 /* Offsets count in the stream as the job wrote it, whatever was dropped from its middle. False with errno set. */
 bool output_read(const output_query *query, output_piece *piece);
 

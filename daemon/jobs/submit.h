@@ -28,8 +28,7 @@ typedef struct {
     job_spec defaults; /* `user` is set, here or in the job, and is the name of the job's `uid` */
     submitted_job *jobs;
     size_t count;
-    size_t text_size;    /* of all jobs, with the defaults filled in */
-    size_t parent_count; /* likewise */
+    job_reader reader;
     buffer batch;
     bool is_batch;
     bool feeds; /* jobs that find the pool full wait for room, unless the policy is to discard */

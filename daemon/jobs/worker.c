@@ -120,10 +120,10 @@ static bool see_through(worker *self, attempt *work) {
 static void send_request(worker *self, attempt *work, const account *user) {
     work->slot = runner_link_take_slot(self->runner);
     buffer variables = {0};
-    environment_add_number(&variables, "JOBD_ATTEMPT", work->number);
-    environment_add_number(&variables, "JOBD_JOB_ID", work->job);
-    environment_add(&variables, "JOBD_POOL", work->pool->name);
-    environment_add(&variables, "JOBD_SOCKET", site.socket_path);
+    children_add_marks(&variables, work->job, work->number, environment_get(&work->spec.env, "JOBD_NODE") != NULL);
+    char pool_variable[sizeof "JOBD_POOL=" + LONGEST_NAME];
+    snprintf(pool_variable, sizeof pool_variable, "JOBD_POOL=%s", work->pool->name);
+    environment_set(&variables, pool_variable);
     output_path prefix = output_prefix(work->job, work->number);
     buffer message = {0};
     start_message_build(&(start_order){work->job, work->number, work->slot, prefix.text, &work->spec, &work->settings,

@@ -64,7 +64,7 @@ void firing_note_new(int64_t job) {
 }
 
 static void note_end(schedule_row *row, const job_row *job) {
-    timetable times = timetable_of(row);
+    timetable times = timetable_of(row->definition);
     row->last_job = job->id;
     row->last_state = job->state;
     row->last_exit_code = job->last.exit_code;

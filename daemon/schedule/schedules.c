@@ -36,7 +36,7 @@ int64_t schedules_put(const schedule_row *wanted) {
     row.line = wanted->line;
     row.definition = wanted->definition;
     if (!json_equal(json_object_get(old.definition, "rule"), json_object_get(row.definition, "rule"))) {
-        timetable times = timetable_of(&row);
+        timetable times = timetable_of(row.definition);
         ticker_plan(&row, &times, timetable_first(&times, clock_wall_ms()));
         timetable_free(&times);
     }
@@ -49,7 +49,7 @@ int64_t schedules_put(const schedule_row *wanted) {
 void schedules_pause(schedule_row *row, bool paused) {
     if (row->paused == paused)
         return;
-    timetable times = timetable_of(row);
+    timetable times = timetable_of(row->definition);
     int64_t now = clock_wall_ms() - times.jitter;
     row->paused = paused;
     /* What was due during the pause is not made up for. */
@@ -70,6 +70,7 @@ json_t *schedules_report(const schedule_row *row) {
     json_t *object =
         json_pack("{sssbssso}", "name", row->name, "paused", (int)row->paused, "source", origins[row->origin], "file",
                   row->file.data ? text_to_json(row->file.data, row->file.size) : json_null());
+    json_object_set_new(object, "owner", json_sprintf("%lld", (long long)row->uid));
     put_number(object, "line", FIELD_INTEGER, row->line);
     put_number(object, "nextAt", FIELD_TIME, row->fire_at);
     put_number(object, "missed", FIELD_INTEGER, row->missed);

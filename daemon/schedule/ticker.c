@@ -45,7 +45,7 @@ void ticker_plan_held(schedule_row *row) {
 static bool deal_with_overlap(const timetable *times, const id_set *unfinished) {
     if (times->rule.overlap == OVERLAP_REPLACE)
         lifecycle_cancel_set(unfinished, NULL);
-    return value_or(times->rule.overlap, times->rule.cron.data ? OVERLAP_SKIP : OVERLAP_QUEUE) != OVERLAP_SKIP;
+    return timetable_overlap(times) != OVERLAP_SKIP;
 }
 
 static void fire(schedule_row *row, const timetable *times, int64_t now) {
@@ -78,16 +78,8 @@ static void fire(schedule_row *row, const timetable *times, int64_t now) {
                     why.message);
     row->missed += job == UNSET;
     row->last_due = due;
-    int64_t next = timetable_follow(times, due, now);
-    if (times->rule.fixed_delay != UNSET)
-        next = job == UNSET ? now + times->rule.fixed_delay : UNSET;
-    else if (was_down && is_in_time)
-        next = timetable_next(times, due, now - times->jitter);
-    else if (!is_in_time) /* on to the first that may still be in time */
-        next = timetable_next(times, due, MAX(due, now - times->jitter - (times->rule.cron.data ? 60 * SECOND_MS : 0)));
-    ticker_plan(row, times, next);
-    if (times->rule.overlap == OVERLAP_QUEUE && row->fire_at != UNSET)
-        row->fire_at = MAX(row->fire_at, now); /* the time that it has spent in line does not make it late */
+    row->due_at = timetable_advance(times, due, now, was_down, is_in_time, job != UNSET);
+    look_at(row, timetable_fire_time(times, row->due_at, now));
     store_schedule_save_progress(row);
     firing_note_new(job);
 }
@@ -133,7 +125,7 @@ static void adjust_all(int64_t step, bool is_new_boot) {
     ID_SET_EACH (id, &all) {
         schedule_row row;
         store_schedule_load(id, &row);
-        timetable times = timetable_of(&row);
+        timetable times = timetable_of(row.definition);
         adjust(&row, &times, step, is_new_boot);
         timetable_free(&times);
         store_schedule_free(&row);
@@ -167,7 +159,7 @@ static store_verdict tick(store_op *op) {
             return STORE_LATER;
         schedule_row row;
         store_schedule_load(id, &row);
-        timetable times = timetable_of(&row);
+        timetable times = timetable_of(row.definition);
         fire(&row, &times, now);
         timetable_free(&times);
         store_schedule_free(&row);

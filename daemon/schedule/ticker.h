@@ -2,7 +2,8 @@
  * so no crash fires a due time twice. Store thread, inside a transaction. */
 #pragma once
 
-#include "daemon/schedule/timetable.h"
+#include "conf/timetable.h"
+#include "daemon/store/schedule_rows.h"
 
 /* Main thread, at the start, once the schedules have been read. */
 void ticker_init(void);

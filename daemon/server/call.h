@@ -7,6 +7,7 @@
 #include "daemon/jobs/submit.h"
 #include "daemon/jobs/waits.h"
 #include "daemon/loop.h"
+#include "proto/request.h"
 
 #include <stdatomic.h>
 
@@ -18,42 +19,6 @@ typedef struct {
     job_hold *hold; /* made by the first request that asks for one */
 } client;
 
-/* The fields of all ops; each op says which it takes. */
-typedef struct {
-    int64_t id;
-    int64_t limit;
-    int64_t before;
-    int64_t timeout;
-    int64_t attempt;
-    int64_t stream;
-    int64_t offset;
-    int64_t tail;
-    int64_t wait;
-    int64_t now;
-    int64_t feed;
-    int64_t check;
-    int64_t scheduled;
-    int64_t caller;
-    int64_t hold;
-    int64_t cancel_on_failure;
-    int64_t env;
-    int64_t input;
-    int64_t signal;
-    int64_t older_than;
-    buffer pool;
-    buffer state;
-    buffer name;
-    buffer batch;
-    buffer token;
-    buffer path;
-    buffer user;
-    buffer table;
-    json_t *ids;
-    json_t *settings;
-    json_t *defaults;
-    json_t *jobs;
-} call_arguments;
-
 typedef struct call call;
 
 typedef enum {
@@ -63,13 +28,11 @@ typedef enum {
 
 typedef struct {
     const char *name;
-    const char *fields; /* separated by spaces; a leading ! marks one that is required */
     /* Store thread, inside a transaction. It sets the reply, or returns call_fail. */
     call_status (*run)(call *self);
     /* The rest is optional. */
     bool is_for_owner;
     bool is_for_anyone; /* and decides by itself */
-    bool takes_job_fields;
     bool ends_transaction;
     bool goes_alone;   /* it may take long or answer at length, so the connection's next request waits for it */
     size_t reply_size; /* what its reply may take while it waits to be sent */
@@ -85,7 +48,7 @@ typedef struct {
 struct call {
     const op_entry *op;
     client *client;
-    call_arguments arguments;
+    request_arguments arguments;
     id_set ids;  /* from `id` or `ids` */
     void *state; /* the op's own */
 

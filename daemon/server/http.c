@@ -143,10 +143,11 @@ bool http_prepare(const config *wanted, http_change *change, problem *why) {
                                                      : "";
     pthread_mutex_lock(&address_lock);
     bool is_same = strcmp(address, current_address) == 0;
+    bool is_serving = *current_address;
     pthread_mutex_unlock(&address_lock);
     *change = (http_change){.fd = -1};
     if (!is_same && *address && (change->fd = http_server_bind(address, why)) < 0)
-        return FAIL_AT(why, "http: ");
+        return FAIL_AT(why, is_serving ? "http (to keep the port and change the address, restart jobd): " : "http: ");
     change->address = is_same ? NULL : memory_string(address);
     return true;
 }

@@ -1,9 +1,7 @@
-/* The protocol's ops: one table of them, and one of their fields. The handlers are in the ops_*.c files. */
+/* The protocol's ops: their table. The handlers are in the ops_*.c files. */
 #pragma once
 
 #include "daemon/server/call.h"
-
-extern const field ARGUMENT_FIELDS[];
 
 /* Event loop: finds the op, checks the client's right to it, and reads its fields. It empties `request`. */
 bool ops_parse(call *self, json_t *request, bool is_first_in_line);
@@ -55,6 +53,7 @@ call_status op_crontab(call *self);
 void op_crontab_release(call *self);
 
 call_status op_events(call *self);
+call_status op_daemon_show(call *self);
 bool op_reload_parse(call *self, const json_t *job);
 call_status op_reload(call *self);
 void op_reload_release(call *self);

@@ -8,13 +8,30 @@
 #include "daemon/server/ops.h"
 #include "daemon/site.h"
 #include "daemon/store/backup.h"
+#include "daemon/store/vitals.h"
 #include "proto/memory.h"
+#include "proto/version.h"
 
 call_status op_events(call *self) {
     if (self->arguments.pool.data && !pools_require(self->arguments.pool.data, &self->why))
         return call_fail(self);
     self->takes_connection = true;
     return call_reply(self, NULL);
+}
+
+call_status op_daemon_show(call *self) {
+    const daemon_settings *limits = &active_config()->daemon;
+    buffer identity = {0};
+    store_vitals_identity(&identity);
+    call_reply(self,
+               json_pack("{sssssIsbsosososo}", "version", JOBD_VERSION, "identity", identity.data, "uid",
+                         (json_int_t)self->client->uid, "startsJobs", store_has_room() && !drain_has_begun(),
+                         "socketGid", field_number_to_json(FIELD_INTEGER, active_config_socket_gid()), "maxConnections",
+                         field_number_to_json(FIELD_INTEGER, limits->max_connections), "maxConnectionsPerUser",
+                         field_number_to_json(FIELD_INTEGER, limits->max_connections_per_user), "maxJobsPerUser",
+                         field_number_to_json(FIELD_INTEGER, limits->max_jobs_per_user)));
+    buffer_free(&identity);
+    return CALL_REPLIED;
 }
 
 static call_status fail_reload(call *self) {

@@ -42,31 +42,15 @@ call_status op_get(call *self) {
     return CALL_REPLIED;
 }
 
-static bool parse_states(const char *names, unsigned *states, problem *why) {
-    char copy[LONGEST_LABEL + 1];
-    snprintf(copy, sizeof copy, "%s", names);
-    *states = 0;
-    for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
-        job_state state = job_state_from_name(name);
-        if (state == JOB_STATE_COUNT)
-            return FAIL_BAD(why,
-                            "state: there is no state \"%.80s\"; the states are waiting, queued, running, succeeded, "
-                            "failed, timedOut, cancelled, discarded, skipped and interrupted",
-                            name);
-        *states |= STATE_BIT(state);
-    }
-    return true;
-}
-
 static bool read_filter(call *self, int64_t uid, job_filter *filter) {
-    const call_arguments *arguments = &self->arguments;
+    const request_arguments *arguments = &self->arguments;
     *filter = (job_filter){ALL_STATES, uid, arguments->pool.data, arguments->name.data, arguments->batch.data};
     /* A deleted pool can be named while it has a history. */
     int64_t any;
     if (filter->pool && !store_jobs_find(&(job_filter){ALL_STATES, uid, .pool = filter->pool}, INT64_MAX, &any, 1) &&
         !pools_require(filter->pool, &self->why))
         return false;
-    return !arguments->state.data || parse_states(arguments->state.data, &filter->states, &self->why);
+    return !arguments->state.data || job_states_parse(arguments->state.data, &filter->states, &self->why);
 }
 
 call_status op_list(call *self) {
@@ -193,8 +177,14 @@ static bool check_named_jobs(call *self) {
 call_status op_cancel(call *self) {
     if (!check_named_jobs(self))
         return call_fail(self);
-    lifecycle_cancel_set(&self->ids, NULL);
     job_row job;
+    if (self->arguments.unstarted == true) {
+        ID_SET_EACH (id, &self->ids)
+            if (store_job_load(id, &job) && !job_state_has_ended(job.state))
+                lifecycle_cancel_unstarted(&job);
+    } else {
+        lifecycle_cancel_set(&self->ids, NULL);
+    }
     return !self->arguments.ids && load_named_job(self, &job) ? reply_with_job(self, &job, 0) : op_tally(self);
 }
 

@@ -35,7 +35,7 @@ call_status op_logs(call *self) {
     if (!self->state)
         self->state = memory_zeroed(sizeof(log_reading));
     log_reading *reading = self->state;
-    const call_arguments *arguments = &self->arguments;
+    const request_arguments *arguments = &self->arguments;
     job_row job;
     if (!report_load_visible(arguments->id, call_viewer(self), &job, &self->why))
         return call_fail(self);

@@ -8,24 +8,10 @@
 #include "proto/frame.h"
 #include "proto/memory.h"
 
-enum { RECENT_RUNS = 10, MOST_SCHEDULES_PER_USER = 10000 };
-
 bool op_schedule_add_parse(call *self, const json_t *job) {
     json_t *rest = json_copy((json_t *)job);
-    json_t *given = self->arguments.settings = json_object();
-    for (const field *entry = SCHEDULE_FIELDS; entry->name; entry++) {
-        json_object_set(given, entry->name, json_object_get(rest, entry->name));
-        json_object_del(rest, entry->name);
-    }
-    schedule_rule rule;
-    fields_init(SCHEDULE_FIELDS, &rule);
-    const char *warning;
     bool valid = field_check_name(self->arguments.name.data, &self->why) &&
-                 fields_parse(SCHEDULE_FIELDS, &rule, given, "field", &self->why) &&
-                 schedule_rule_check(&rule, &warning, &self->why) && op_submit_parse(self, rest);
-    json_decref(given);
-    self->arguments.settings = fields_to_json(SCHEDULE_FIELDS, &rule);
-    fields_free(SCHEDULE_FIELDS, &rule);
+                 (self->arguments.settings = schedule_rule_take(rest, &self->why)) && op_submit_parse(self, rest);
     json_decref(rest);
     return valid;
 }
@@ -83,13 +69,20 @@ call_status op_schedule_list(call *self) {
     return call_reply(self, json_pack("{so}", "schedules", schedules));
 }
 
-/* The client's own; for the daemon's owner, else another user's, if only one has that name. */
+/* Without `owner`, the client's own; for the daemon's owner, else another user's, if only one has that name. */
+static int64_t find_schedule(const call *self, const char *name) {
+    int64_t uid;
+    if (!self->arguments.owner.data)
+        return value_or(store_schedule_named(self->client->uid, name), store_schedule_named(call_viewer(self), name));
+    bool is_visible =
+        units_parse_integer(self->arguments.owner.data, &uid) && uid >= 0 && value_or(call_viewer(self), uid) == uid;
+    return is_visible ? store_schedule_named(uid, name) : UNSET;
+}
+
 static call_status with_schedule(call *self, call_status (*act)(call *self, schedule_row *row)) {
     const char *name = self->arguments.name.data;
     schedule_row row;
-    if (!store_schedule_load(
-            value_or(store_schedule_named(self->client->uid, name), store_schedule_named(call_viewer(self), name)),
-            &row))
+    if (!store_schedule_load(find_schedule(self, name), &row))
         return CALL_FAIL(self, PROBLEM_NOT_FOUND, "you have no schedule %.80s; `jobctl schedule list` shows them",
                          name);
     call_status status = act(self, &row);
@@ -118,7 +111,7 @@ static call_status pause_or_resume(call *self, schedule_row *row) {
 static call_status run_now(call *self, schedule_row *row) {
     if (!may_control(self, row))
         return call_fail(self);
-    timetable times = timetable_of(row);
+    timetable times = timetable_of(row->definition);
     id_set unfinished = {0};
     if (times.rule.overlap != OVERLAP_ALLOW)
         store_firings_unfinished(row->id, &unfinished);

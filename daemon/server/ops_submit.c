@@ -8,6 +8,7 @@ static submission *begin_submission(call *self, size_t count) {
     submission *request = self->state = memory_zeroed(sizeof *request);
     fields_init(JOB_FIELDS, &request->defaults);
     request->jobs = memory_zeroed(count * sizeof *request->jobs);
+    request->reader = (job_reader){.defaults = &request->defaults, .is_for_owner = self->client->is_owner};
     request->submitter = self->client->uid;
     request->caller = self->arguments.caller;
     return request;
@@ -17,49 +18,11 @@ static bool add_job(call *self, const json_t *fields) {
     submission *request = self->state;
     submitted_job *job = &request->jobs[request->count++];
     job->uid = self->client->uid;
-    fields_init(JOB_FIELDS, &job->spec);
-    if (!fields_parse(JOB_FIELDS, &job->spec, fields, "field", &self->why))
-        return false;
-    job->whole = job_spec_with_defaults(&job->spec, &request->defaults);
-    const job_spec *whole = &job->whole;
-    if (whole->priority > 0 && !self->client->is_owner)
-        return FAIL(&self->why, PROBLEM_DENIED, "only the daemon's owner may give a priority above 0");
-    request->text_size += whole->command.size + whole->argv.size + whole->name.size + whole->cwd.size +
-                          whole->key.size + whole->unique.size;
-    request->parent_count += whole->after.size / sizeof(int64_t);
-    if (request->text_size > MOST_TEXT_IN_A_REQUEST || request->parent_count > MOST_PARENTS_IN_A_REQUEST)
-        return FAIL(
-            &self->why, PROBLEM_TOO_LARGE,
-            "with the defaults filled in, one request's jobs may hold 64 MiB of text and %d ids in after; send several",
-            MOST_PARENTS_IN_A_REQUEST);
-    return job_spec_check(whole, &self->why);
+    return job_reader_next(&request->reader, fields, &job->spec, &job->whole, &self->why);
 }
 
-/* Replaces what the request said, or its silence, with the account's name. */
 static bool resolve_user(call *self, buffer *user, int64_t *uid) {
-    const account *owner = account_of_owner();
-    bool is_owner = user->data ? strcmp(user->data, owner->name) == 0 : self->client->is_owner;
-    account found = {0};
-    account_status status = is_owner     ? ACCOUNT_FOUND
-                            : user->data ? account_find_named(user->data, &found)
-                                         : account_find((uid_t)self->client->uid, &found);
-    const account *chosen = is_owner ? owner : &found;
-    bool is_allowed = self->client->uid == 0 || (status == ACCOUNT_FOUND && chosen->uid == self->client->uid);
-    if (status == ACCOUNT_TRY_LATER)
-        return FAIL(&self->why, PROBLEM_REJECTED, "the user database cannot be read just now; try again");
-    if (status == ACCOUNT_FOUND && is_allowed) {
-        *uid = chosen->uid;
-        buffer_truncate(user, 0);
-        buffer_add_text(user, chosen->name);
-    } else if (is_allowed) {
-        problem_set(&self->why, PROBLEM_NOT_FOUND, "user: there is no user %s", user->data);
-    } else {
-        problem_set(&self->why, PROBLEM_DENIED,
-                    user->data ? "only root may run a job as another user"
-                               : "your uid has no entry in the user database");
-    }
-    account_free(&found);
-    return status == ACCOUNT_FOUND && is_allowed;
+    return account_resolve((uid_t)self->client->uid, user, uid, &self->why);
 }
 
 static void resolve_users(call *self) {
@@ -94,13 +57,8 @@ bool op_submit_parse(call *self, const json_t *job) {
 
 bool op_batch_parse(call *self, const json_t *job) {
     (void)job;
-    call_arguments *arguments = &self->arguments;
+    request_arguments *arguments = &self->arguments;
     size_t count = json_array_size(arguments->jobs);
-    if (count > MOST_JOBS_IN_A_REQUEST)
-        return FAIL(&self->why, PROBLEM_TOO_LARGE,
-                    "one request may hold at most %d jobs; send several with the same "
-                    "batch name",
-                    MOST_JOBS_IN_A_REQUEST);
     submission *request = begin_submission(self, count);
     request->is_batch = true;
     request->feeds = arguments->feed == true;

@@ -37,6 +37,8 @@ def test_http_is_off_unless_it_is_set_and_follows_a_reload(jobd):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         jobd.config.write_text(f"[daemon]\nhttp = 127.0.0.1:{taken.getsockname()[1]}\n")
         assert "already in use" in jobd.ask("reload")["error"]["message"]
+    jobd.config.write_text(f"[daemon]\nhttp = 0.0.0.0:{jobd.http_port()}\n")
+    assert "restart" in jobd.ask("reload")["error"]["message"]
     assert jobd.fetch("/healthz").status == 200
     jobd.config.write_text("")
     jobd.call("reload")

@@ -73,6 +73,14 @@ def test_running_jobs_stay_in_view_as_others_end(jobd):
         top.shows("1 running.*\n +42 succeeded")
 
 
+@pytest.mark.parametrize("limit, lines", [("10K", 20000), ("1M", 250000)])
+def test_the_end_of_both_streams_shows_also_past_the_output_limit(jobd, top, limit, lines):
+    jobd.wait(jobd.submit(f"seq {lines}; echo FATAL; seq 100 >&2", outputLimit=limit))
+    top.shows("1 succeeded")
+    top.press("Down", "Enter")
+    top.shows(rf"(?s)stdout: its end.*\n{lines}\nFATAL\n── stderr.*\n100\n")
+
+
 def test_it_outlasts_the_daemon(jobd, top):
     top.shows("idle")
     jobd.kill()

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 from harness import fetch, until
 from selenium.webdriver import ActionChains, Keys
-from support import Gate, only_plain
+from support import NOBODY, Gate, needs_root, only_plain
 from views import Browser
 
 
@@ -83,6 +83,28 @@ def test_output_arrives_and_the_job_can_be_cancelled_and_retried(jobd, page):
     page.shows("attempt 2", "#stdout")
     page.click("1")
     page.shows("attempt 1", "#stdout")
+
+
+@only_plain
+def test_output_that_begins_later_is_followed(jobd, page):
+    gate = Gate(jobd)
+    page.click(jobd.submit(f"{gate.command}; seq 500"))
+    page.shows("Output")
+    gate.open()
+    page.shows("500", "#stdout")
+    assert page.execute_script("return document.getElementById('stdout').scrollTop") > 1000
+
+
+@needs_root
+@only_plain
+def test_pause_hits_the_schedule_of_its_row_where_users_share_a_name(jobd, page):
+    jobd.config.write_text("[daemon]\nsocketGroup = nogroup\n")
+    jobd.call("reload")
+    for user in {}, NOBODY:
+        assert jobd.ctl("schedule", "add", "backup", "--cron", "@yearly", "true", **user).returncode == 0
+    page.click("Schedules")
+    page.click("Pause schedule backup (65534)")
+    until(lambda: [each["owner"] for each in jobd.call("schedule.list")["schedules"] if each["paused"]] == ["65534"])
 
 
 @only_plain

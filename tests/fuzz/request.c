@@ -30,7 +30,7 @@ static void parse_request(const buffer *line) {
         json_t *reply = problem_to_reply(&request->why);
         require(*json_string_value(json_object_get(json_object_get(reply, "error"), "message")));
         json_decref(reply);
-    } else if (request->op->takes_job_fields) {
+    } else if (request->op->parse == op_submit_parse || request->op->parse == op_schedule_add_parse) {
         check_round_trip(&((submission *)request->state)->jobs->spec);
     }
     json_decref(object);

@@ -30,6 +30,7 @@ let wake = () => {};
 function show(name, content, figures) {
     const isNew = shownFragment !== location.hash;
     const focused = document.activeElement;
+    const outputs = [...document.querySelectorAll("section pre") ];
     if (isNew && name !== "jobs")
         byId("view").replaceChildren();
     byId("charts").hidden = name !== "overview";
@@ -37,10 +38,11 @@ function show(name, content, figures) {
     patch(byId("view"), content);
     for (const tab of document.querySelectorAll("nav a"))
         tab.ariaCurrent = tab.getAttribute("href") === `#${name}` ? "page" : null;
-    if (isNew) {
+    if (isNew)
         document.querySelector("form#filters")?.closest("form")?.reset();
-        document.querySelectorAll("section pre").forEach(output => output.scrollTop = output.scrollHeight);
-    }
+    for (const output of document.querySelectorAll("section pre"))
+        if (!outputs.includes(output))
+            output.scrollTop = output.scrollHeight;
     if (focused && !focused.isConnected)
         document.querySelector("main")?.focus({preventScroll : true});
     shownFragment = location.hash;

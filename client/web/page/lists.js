@@ -121,26 +121,27 @@ function runMark(run) {
 /**
  * @param {Schedule} schedule
  * @param {number} index
+ * @param {Schedule[]} page
  * @returns {Promise<{key: string, cells: Child[][]}>}
  */
-async function scheduleRow(schedule, index) {
-    const {name, cron, tz, fixedRate, fixedDelay, paused} = schedule;
-    // A name that several users share finds none of their schedules.
-    const runs = await read("schedule.show", {name}).then(reply => reply.schedule.runs ?? [], () => []);
+async function scheduleRow(schedule, index, page) {
+    const {name, owner, cron, tz, fixedRate, fixedDelay, paused} = schedule;
+    const label = page.some(other => other.owner !== owner) ? `${name} (${owner})` : name;
+    const runs = await read("schedule.show", {name, owner}).then(reply => reply.schedule.runs ?? [], () => []);
     const rule = cron ? `${cron} ${tz ?? ""}`
                  : fixedRate ? `every ${duration(fixedRate)}`
                              : `${duration(fixedDelay ?? 0)} after each`;
     return {
-        key : name + index,
+        key : label + index,
         cells : [
-            [ name ],
+            [ label ],
             [ rule ],
             [ paused ? element("span", {class : "warn state"}, "paused") : time(schedule.nextAt) ],
             [ element("span", {class : "runs"}, ...runs.map(runMark)) ],
             [ count(schedule.missed) ],
             [ element("code", {}, program(schedule).slice(0, 500)) ],
-            [ action(paused ? "Resume" : "Pause", `schedule ${name}`,
-                     {op : paused ? "schedule.resume" : "schedule.pause", name}) ],
+            [ action(paused ? "Resume" : "Pause", `schedule ${label}`,
+                     {op : paused ? "schedule.resume" : "schedule.pause", name, owner}) ],
         ],
     };
 }

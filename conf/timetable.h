@@ -1,9 +1,8 @@
 /* When a schedule is due, and what becomes of a due time that is noticed late. Times are in milliseconds. The results
- * depend only on the arguments; store thread only, because of time zones. */
+ * depend only on the arguments; for the thread that may use time_zone.h. */
 #pragma once
 
 #include "conf/schedule_rule.h"
-#include "daemon/store/schedule_rows.h"
 
 typedef struct {
     schedule_rule rule;
@@ -11,8 +10,8 @@ typedef struct {
     int64_t jitter;             /* this schedule's draw */
 } timetable;
 
-/* The caller frees it with timetable_free. */
-timetable timetable_of(const schedule_row *row);
+/* From an object with a `rule` and a `seed`. The caller frees it with timetable_free. */
+timetable timetable_of(const json_t *definition);
 void timetable_free(timetable *self);
 
 /* These give UNSET where there is no such time. */
@@ -27,3 +26,13 @@ int64_t timetable_follow(const timetable *self, int64_t due, int64_t now);
 /* Whether a due time still runs when its moment lies `lateness` back, because the daemon was down or the clock jumped.
  */
 bool timetable_runs_late(const timetable *self, int64_t lateness, bool was_down);
+
+/* What becomes of a due time while the last run lasts. */
+int64_t timetable_overlap(const timetable *self);
+
+/* Like timetable_follow, also for a due time that was late or started no run. */
+int64_t timetable_advance(const timetable *self, int64_t due, int64_t now, bool was_down, bool is_in_time,
+                          bool has_fired);
+
+/* When to act on the due time that timetable_advance has given. */
+int64_t timetable_fire_time(const timetable *self, int64_t due, int64_t now);

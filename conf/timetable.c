@@ -1,16 +1,16 @@
-#include "daemon/schedule/timetable.h"
+#include "conf/timetable.h"
 
 #include "conf/cron_clock.h"
 #include "proto/text.h"
 
 #include <sys/param.h>
 
-timetable timetable_of(const schedule_row *row) {
+timetable timetable_of(const json_t *definition) {
     timetable self = {0};
     problem checked_before;
     fields_init(SCHEDULE_FIELDS, &self.rule);
-    fields_parse(SCHEDULE_FIELDS, &self.rule, json_object_get(row->definition, "rule"), "field", &checked_before);
-    uint64_t seed = (uint64_t)json_integer_value(json_object_get(row->definition, "seed"));
+    fields_parse(SCHEDULE_FIELDS, &self.rule, json_object_get(definition, "rule"), "field", &checked_before);
+    uint64_t seed = (uint64_t)json_integer_value(json_object_get(definition, "seed"));
     if (self.rule.cron.data)
         cron_expression_parse(self.rule.cron.data, seed, &self.expression, &checked_before);
     self.jitter = (int64_t)(seed % (uint64_t)(value_or(self.rule.jitter, 0) + 1));
@@ -53,4 +53,24 @@ bool timetable_runs_late(const timetable *self, int64_t lateness, bool was_down)
     if (was_down)
         return lateness < 60 * SECOND_MS; /* its minute still lasts */
     return lateness < (self->expression.is_wildcard ? CRON_SMALL_JUMP_SECONDS : CRON_LARGE_JUMP_SECONDS) * SECOND_MS;
+}
+
+int64_t timetable_overlap(const timetable *self) {
+    return value_or(self->rule.overlap, self->rule.cron.data ? OVERLAP_SKIP : OVERLAP_QUEUE);
+}
+
+int64_t timetable_advance(const timetable *self, int64_t due, int64_t now, bool was_down, bool is_in_time,
+                          bool has_fired) {
+    if (self->rule.fixed_delay != UNSET)
+        return has_fired ? UNSET : now + self->rule.fixed_delay;
+    if (!is_in_time) /* on to the first that may still be in time */
+        return timetable_next(self, due, MAX(due, now - self->jitter - (self->rule.cron.data ? 60 * SECOND_MS : 0)));
+    return was_down ? timetable_next(self, due, now - self->jitter) : timetable_follow(self, due, now);
+}
+
+int64_t timetable_fire_time(const timetable *self, int64_t due, int64_t now) {
+    if (due == UNSET)
+        return UNSET;
+    /* The time that it has spent in line does not make it late. */
+    return self->rule.overlap == OVERLAP_QUEUE ? MAX(due + self->jitter, now) : due + self->jitter;
 }

@@ -1,0 +1,59 @@
+/* The protocol's ops and their fields, as jobd and jobd-cluster read them. Any thread. */
+#pragma once
+
+#include "proto/field.h"
+#include "proto/id_set.h"
+
+/* The fields of all ops; each op says which it takes. */
+typedef struct {
+    int64_t id;
+    int64_t limit;
+    int64_t before;
+    int64_t timeout;
+    int64_t attempt;
+    int64_t stream;
+    int64_t offset;
+    int64_t tail;
+    int64_t wait;
+    int64_t now;
+    int64_t unstarted;
+    int64_t feed;
+    int64_t check;
+    int64_t scheduled;
+    int64_t caller;
+    int64_t hold;
+    int64_t cancel_on_failure;
+    int64_t env;
+    int64_t input;
+    int64_t signal;
+    int64_t older_than;
+    buffer pool;
+    buffer state;
+    buffer name;
+    buffer batch;
+    buffer token;
+    buffer path;
+    buffer user;
+    buffer owner;
+    buffer node;
+    buffer table;
+    json_t *ids;
+    json_t *settings;
+    json_t *defaults;
+    json_t *jobs;
+} request_arguments;
+
+extern const field ARGUMENT_FIELDS[];
+
+typedef struct {
+    const char *name;
+    const char *fields; /* separated by spaces; a leading ! marks one that is required */
+    bool takes_job_fields;
+} request_form;
+
+/* That of the request's op; NULL if there is no such op. */
+const request_form *request_find_form(const json_t *request, problem *why);
+
+/* Moves the op's own fields out of the request, and adds `id` or `ids` to the set. */
+bool request_take_arguments(const request_form *form, json_t *request, request_arguments *arguments, id_set *ids,
+                            problem *why);
