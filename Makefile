@@ -11,7 +11,8 @@ FUZZ_SECONDS ?= 600
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev libsystemd-dev \
 	libncurses-dev libjs-chart.js tzdata
-TEST_PACKAGES := check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
+CLUSTER_PACKAGES := libpq-dev
+TEST_PACKAGES := $(CLUSTER_PACKAGES) postgresql check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
 	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy node-typescript
 BENCH_PACKAGES := python3 task-spooler parallel
@@ -34,10 +35,12 @@ objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
 COMMON_SOURCES := $(wildcard proto/*.c conf/*.c)
 RUNNER_SHARED := $(addprefix daemon/runner/,journal.c wire.c processes.c) daemon/crash_point.c
 RUNNER_SOURCES := $(sort $(wildcard daemon/runner/*.c) $(RUNNER_SHARED)) proto/memory.c
-DAEMON_SOURCES := $(sort $(filter-out daemon/main.c daemon/runner/%,$(wildcard daemon/*.c daemon/*/*.c)) $(RUNNER_SHARED)) \
+DAEMON_SOURCES := $(sort $(filter-out daemon/main.c daemon/runner/% daemon/cluster/%,$(wildcard daemon/*.c daemon/*/*.c)) $(RUNNER_SHARED)) \
 	proto/http/server.c
 CLIENT_SOURCES := $(filter-out client/main.c,$(wildcard client/*.c))
-COMMANDS := $(OUT)/jobd $(OUT)/jobctl
+CLUSTER_SOURCES := $(wildcard daemon/cluster/*.c) $(addprefix daemon/,accounts.c log.c unix_socket.c)
+CLUSTER := $(if $(shell pkg-config --exists libpq 2>/dev/null && echo found),$(OUT)/jobd-cluster)
+COMMANDS := $(OUT)/jobd $(OUT)/jobctl $(CLUSTER)
 HELPERS := $(OUT)/jobd-runner $(OUT)/jobctl-top $(OUT)/jobctl-web
 PROGRAMS := $(COMMANDS) $(HELPERS)
 DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
@@ -45,6 +48,9 @@ DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
 .PHONY: all libraries deps demo test test-programs lint format bench soak fuzz fuzz-targets clean
 .SECONDARY:
 all: $(PROGRAMS)
+ifeq ($(CLUSTER),)
+	@echo "jobd-cluster is not built, since libpq is missing; Debian has it as $(CLUSTER_PACKAGES)."
+endif
 
 libraries:
 	@pkg-config --exists $(DAEMON_LIBRARIES) ncursesw 2>/dev/null || tests/packages --report $(BUILD_PACKAGES)
@@ -55,6 +61,12 @@ $(OUT)/obj/%.o: %.c | libraries
 
 $(OUT)/jobd: $(call objects,daemon/main.c $(DAEMON_SOURCES) $(COMMON_SOURCES))
 	$(LINK) $^ $(DAEMON_LINK) -o $@
+
+LIBPQ_FLAGS = $(shell pkg-config --cflags libpq)
+$(OUT)/obj/daemon/cluster/%.o: LANGUAGE += $(LIBPQ_FLAGS)
+$(OUT)/obj/daemon/cluster/schema.o: $(wildcard daemon/cluster/sql/*)
+$(OUT)/jobd-cluster: $(call objects,$(CLUSTER_SOURCES) $(filter-out conf/config%,$(COMMON_SOURCES)))
+	$(LINK) $^ $(shell pkg-config --libs jansson libpq) -pthread -o $@
 
 # Loading libraries would take a third of a submit's time, and most of a runner's memory. The sanitizers need them.
 STATIC ?= $(if $(findstring -fsanitize,$(LINK)),,-static)
@@ -138,7 +150,7 @@ format:
 lint: deps
 	@tests/packages $(TEST_PACKAGES) $(LINT_PACKAGES)
 	@clang-format --dry-run -Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE) -DJOBD_TEST_BUILD
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE) $(LIBPQ_FLAGS) -DJOBD_TEST_BUILD
 	shellcheck $(SHELL_FILES)
 	tsc -p client/web
 	black -q --check --diff -l 120 tests

@@ -52,11 +52,11 @@ static void offer_pools(const char *prefix) {
     json_decref(stats);
 }
 
-static void offer_schedules(void) {
-    json_t *reply = ask(json_pack("{ss}", "op", "schedule.list"));
+static void offer_names(const char *op, const char *member) {
+    json_t *reply = ask(json_pack("{ss}", "op", op));
     size_t index;
     const json_t *each;
-    json_array_foreach (json_object_get(reply, "schedules"), index, each)
+    json_array_foreach (json_object_get(reply, member), index, each)
         offer("", text_at(each, "name"), "");
     json_decref(reply);
 }
@@ -179,7 +179,9 @@ static int offer_arguments(const verb *chosen) {
     else if (strstr(usage, "POOL") && is_first)
         offer_pools("");
     else if (strcmp(usage, "NAME") == 0 && is_first)
-        offer_schedules();
+        offer_names("schedule.list", "schedules");
+    else if (strstr(usage, "NODE") && is_first)
+        offer_names("node.list", "nodes");
     if (chosen->run == verb_pool_set && (!is_first || *line.typed))
         offer_settings();
     return 0;

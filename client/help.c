@@ -52,7 +52,7 @@ static void print_fields(const char *title, const field *table, bool as_options)
 }
 
 void help_print_verbs(FILE *out, const char *prefix) {
-    fprintf(out, "usage: jobctl [--socket PATH | --system] %s%sVERB ...\n\n", prefix, *prefix ? " " : "");
+    fprintf(out, "usage: jobctl [--socket PATH | --system | --cluster] %s%sVERB ...\n\n", prefix, *prefix ? " " : "");
     for (const verb *each = VERBS; each->name; each++)
         if (strncmp(each->name, prefix, strlen(prefix)) == 0)
             fprintf(out, "  %-16s %s\n", each->name, each->summary);

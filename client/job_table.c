@@ -7,11 +7,6 @@
 
 #include <sys/param.h>
 
-int64_t time_at(const json_t *object, const char *key) {
-    int64_t time;
-    return units_parse_time(text_at(object, key), &time) ? time : UNSET;
-}
-
 void describe_local_time(buffer *out, int64_t time, bool in_full) {
     if (time == UNSET)
         return;
@@ -45,6 +40,7 @@ static void add_row(table *rows, const json_t *job, bool shows_user) {
     else
         describe_value(exit, json_object_get(job, "exitCode"));
     describe_value(table_add(rows, PLAIN), json_object_get(job, "pool"));
+    describe_value(table_add(rows, PLAIN), json_object_get(job, "node"));
     describe_value(table_add(rows, PLAIN), shows_user ? json_object_get(job, "user") : NULL);
     describe_local_time(table_add(rows, PLAIN), time_at(job, "startedAt"), false);
     describe_run_time(table_add(rows, PLAIN), job);
@@ -54,17 +50,10 @@ static void add_row(table *rows, const json_t *job, bool shows_user) {
 }
 
 void job_table_print(const json_t *jobs) {
-    static const table_column columns[] = {{"ID", true, 0},
-                                           {"STATE", false, 0},
-                                           {"EXIT", true, 0},
-                                           {"POOL", false, 3},
-                                           {"USER", false, 2},
-                                           {"STARTED", false, 5},
-                                           {"TIME", true, 1},
-                                           {"BATCH", false, 6},
-                                           {"NAME", false, 4},
-                                           {"COMMAND", false, 0},
-                                           {0}};
+    static const table_column columns[] = {{"ID", true, 0},       {"STATE", false, 0},   {"EXIT", true, 0},
+                                           {"POOL", false, 3},    {"NODE", false, 2},    {"USER", false, 2},
+                                           {"STARTED", false, 5}, {"TIME", true, 1},     {"BATCH", false, 6},
+                                           {"NAME", false, 4},    {"COMMAND", false, 0}, {0}};
     size_t count = json_array_size(jobs);
     bool shows_user = false;
     for (size_t i = 1; i < count; i++)

@@ -9,10 +9,8 @@
 #include "proto/text.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <sys/param.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -23,18 +21,31 @@ static struct {
     char *state_folder; /* set only for the user's own default daemon */
     bool creates_work;
     bool may_start;
+    bool is_cluster;
     int64_t calling_job;
     bool was_reached;
     bool has_answered;
+    bool has_warned;
     int64_t lost_at; /* 0 while it answers */
     const sigset_t *mask_while_waiting;
 } target;
 
+static char *cluster_socket(const char *daemon_socket, bool is_named) {
+    if (is_named && getenv("JOBD_NODE") && strcmp(daemon_socket, SYSTEM_SOCKET) != 0)
+        return memory_string(daemon_socket); /* a cluster's job has that as its JOBD_SOCKET */
+    char *path = daemon_socket ? paths_cluster_socket(daemon_socket) : NULL;
+    if (is_named || (path && access(path, F_OK) == 0))
+        return path;
+    /* Most users have no node of their own. */
+    free(path);
+    return paths_cluster_socket(SYSTEM_SOCKET);
+}
+
 void link_choose_daemon(const invocation *command) {
     const char *from_environment = getenv("JOBD_SOCKET");
     const char *named = option_value(command, "socket");
-    if (named && option_is_on(command, "system"))
-        usage_error(command, "give either --socket or --system");
+    if (named && (option_is_on(command, "system") || option_is_on(command, "cluster")))
+        usage_error(command, "--socket goes with neither --system nor --cluster");
     if (!named)
         named = option_is_on(command, "system")         ? SYSTEM_SOCKET
                 : from_environment && *from_environment ? from_environment
@@ -46,6 +57,14 @@ void link_choose_daemon(const invocation *command) {
     target.creates_work =
         command->verb->creates_work || command->verb->run == verb_pool_set || command->verb->run == verb_crontab;
     target.may_start = !named && command->verb->run != verb_shutdown;
+
+    target.is_cluster = option_is_on(command, "cluster");
+    if (target.is_cluster) {
+        char *daemon_socket = target.socket_path;
+        named = target.socket_path = cluster_socket(daemon_socket, named != NULL);
+        target.may_start = false;
+        free(daemon_socket);
+    }
 
     const char *job = getenv("JOBD_JOB_ID");
     if (!job || getenv("JOBD_HOOK") || !from_environment || !named || strcmp(from_environment, named) != 0 ||
@@ -69,6 +88,8 @@ static _Noreturn void report_no_daemon(int cause) {
     const char *path = target.socket_path;
     if (cause != ENOENT && cause != ECONNREFUSED)
         die("cannot connect to %s: %s", path, strerror(cause));
+    if (target.is_cluster)
+        die("no jobd-cluster is running on %s; `man jobd-cluster` tells how to join a cluster", path);
     if (strcmp(path, SYSTEM_SOCKET) == 0 && !(target.state_folder && autostart_is_allowed()))
         die("no daemon is running on %s; root starts it with `systemctl start jobd`, or `jobd`", path);
     if (target.state_folder)
@@ -175,11 +196,14 @@ static json_t *take_reply(daemon_link *self, bool keeps_request) {
     if (!json_is_object(reply))
         die("what listens on %s does not answer as jobd does", target.socket_path);
     /* Having come this far, wait for a free connection as for a restart. */
-    if (json_is_true(json_object_get(reply, "closing")) && (target.has_answered || target.calling_job != UNSET)) {
+    if (is_true_at(reply, "closing") && (target.has_answered || target.calling_job != UNSET)) {
         json_decref(reply);
         reconnect(self);
         return NULL;
     }
+    if (*text_at(reply, "warning") && !target.has_warned)
+        say("%s", text_at(reply, "warning"));
+    target.has_warned = target.has_warned || *text_at(reply, "warning");
     target.has_answered = true;
     target.lost_at = 0;
     if (!keeps_request) {
@@ -248,14 +272,6 @@ json_t *link_expect(json_t *reply) {
 
 json_t *link_call(daemon_link *self, json_t *request) {
     return link_expect(link_try(self, request));
-}
-
-json_t *link_new_token(void) {
-    uint64_t random;
-    if (getrandom(&random, sizeof random, 0) < 0)
-        die("cannot get random bytes: %m");
-    /* The time comes first, so that tokens land at the end of the daemon's index. */
-    return json_sprintf("%011" PRIx64 "%016" PRIx64, (uint64_t)clock_wall_ms(), random);
 }
 
 void link_add_caller(json_t *request) {

@@ -4,6 +4,7 @@
 
 #include "client/options.h"
 #include "proto/frame.h"
+#include "proto/token.h"
 
 #include <signal.h>
 
@@ -44,7 +45,6 @@ void link_allow_signals(const sigset_t *mask_while_waiting);
 void link_close(daemon_link *self);
 
 /* Fields for requests. */
-json_t *link_new_token(void);
 void link_add_caller(json_t *request);
 
 /* Copies the option, if it was given, to the field of the same name. */

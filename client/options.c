@@ -13,6 +13,7 @@
 const option COMMON_OPTIONS[] = {
     {"socket", "PATH", "the daemon's socket (default: $JOBD_SOCKET, else your own daemon's)", 0},
     {"system", NULL, "use the system's daemon", 0},
+    {"cluster", NULL, "use the queue that this host shares with others", 0},
     {"json", NULL, "print JSON", 0},
     {"help", NULL, "print this help", 'h'},
     {0},

@@ -39,7 +39,7 @@ static void warn_of_gaps(output_stream *self, const json_t *reply) {
     if (skipped)
         say("%s of the %s of job %" PRId64 " were not kept", units_format_size(skipped).text, NAMES[self->stream],
             self->job);
-    if (json_is_true(json_object_get(reply, "lost")) && json_is_true(json_object_get(reply, "eof")) && !self->stream)
+    if (is_true_at(reply, "lost") && is_true_at(reply, "eof") && !self->stream)
         say("some of the output of job %" PRId64 " could not be kept", self->job);
 }
 
@@ -55,13 +55,13 @@ void output_stream_take(output_stream *self, daemon_link *via, json_t *reply) {
     warn_of_gaps(self, reply);
     self->attempt = integer_at(reply, "attempt");
     self->offset = integer_at(reply, "next");
-    bool has_more = !json_is_true(json_object_get(reply, "eof"));
-    if (!has_more && self->goes_on_to_later_attempts && json_is_true(json_object_get(reply, "laterAttempt"))) {
+    bool has_more = !is_true_at(reply, "eof");
+    if (!has_more && self->goes_on_to_later_attempts && is_true_at(reply, "laterAttempt")) {
         self->attempt++;
         self->offset = 0;
         has_more = true;
     }
-    bool has_caught_up = json_is_true(json_object_get(reply, "live")) && data.size < FULL_PIECE;
+    bool has_caught_up = is_true_at(reply, "live") && data.size < FULL_PIECE;
     if (has_more && !self->is_broken && (self->follows || !has_caught_up))
         output_stream_ask(self, via);
     buffer_free(&data);

@@ -133,12 +133,3 @@ void print_json(const json_t *value) {
     json_dumpf(value, stdout, style | JSON_COMPACT | JSON_REAL_PRECISION(15));
     putchar('\n');
 }
-
-const char *text_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-int64_t integer_at(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
-}

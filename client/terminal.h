@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/buffer.h"
+#include "proto/members.h"
 
 #include <jansson.h>
 #include <stdint.h>
@@ -43,7 +44,3 @@ void describe_outcome(buffer *out, const json_t *job);
 
 /* Prints the value on one line. */
 void print_json(const json_t *value);
-
-/* Members of a reply: "" and 0 where there is none. */
-const char *text_at(const json_t *object, const char *key);
-int64_t integer_at(const json_t *object, const char *key);

@@ -61,7 +61,7 @@ static input_format choose_format(const invocation *command, buffer *template) {
 }
 
 static void describe_defaults(batch *self, const invocation *command, const job_spec *defaults, bool waits) {
-    json_t *token = link_new_token();
+    json_t *token = token_create();
     const char *given = option_value(command, "batch");
     if (given)
         buffer_add_text(&self->name, given);
@@ -126,7 +126,7 @@ static size_t first_of_part(const batch *self, size_t part) {
 
 static void send_part(batch *self, size_t part, bool only_checks) {
     size_t start = start_of(self, first_of_part(self, part));
-    json_t *token = link_new_token();
+    json_t *token = token_create();
     buffer line = {0};
     buffer_add(&line, self->head.data, self->head.size);
     if (only_checks)

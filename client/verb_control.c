@@ -99,7 +99,7 @@ static int control_each(const invocation *command, const id_set *ids, const char
         for (int64_t step = 0; step <= range.last - range.first; step++) {
             json_int_t id = cancels ? range.last - step : range.first + step;
             json_t *reply =
-                link_try(&jobd, json_pack("{sssIso*}", "op", op, "id", id, "token", cancels ? NULL : link_new_token()));
+                link_try(&jobd, json_pack("{sssIso*}", "op", op, "id", id, "token", cancels ? NULL : token_create()));
             json_t *job = json_object_get(reply, "job");
             job_state state = job_state_from_name(text_at(job, "state"));
             if (!job) {
@@ -167,7 +167,7 @@ static int retry_in_parts(const invocation *command, id_set *ids) {
     int64_t refused = 0;
     while (ids->count) {
         json_t *reply = link_call(
-            &jobd, json_pack("{sssoso}", "op", "retry", "ids", take_some(ids, false), "token", link_new_token()));
+            &jobd, json_pack("{sssoso}", "op", "retry", "ids", take_some(ids, false), "token", token_create()));
         size_t index;
         const json_t *refusal;
         json_array_foreach (json_object_get(reply, "refused"), index, refusal)
@@ -202,7 +202,7 @@ int verb_signal(const invocation *command) {
     int number = parse_signal(command, command->words[0]);
     json_t *reply =
         link_call(&jobd, json_pack("{sssisIso}", "op", "signal", "signal", number, "id",
-                                   (json_int_t)parse_job_id(command, command->words[1]), "token", link_new_token()));
+                                   (json_int_t)parse_job_id(command, command->words[1]), "token", token_create()));
     if (option_is_on(command, "json"))
         print_json(json_object_get(reply, "job"));
     json_decref(reply);

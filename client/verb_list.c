@@ -30,7 +30,7 @@ int verb_list(const invocation *command) {
         json_array_extend(jobs, page);
         left -= (int64_t)json_array_size(page);
         before = integer_at(json_array_get(page, json_array_size(page) - 1), "id");
-        has_more = json_is_true(json_object_get(reply, "more"));
+        has_more = is_true_at(reply, "more");
         json_decref(reply);
     }
     if (option_is_on(command, "json"))
@@ -53,7 +53,7 @@ static void print_line(const char *label, buffer *value) {
 }
 
 static void print_settings(const json_t *job, buffer *value) {
-    static const char *const plain[] = {"name", "batch",  "schedule", "pool", "user",
+    static const char *const plain[] = {"name", "batch",  "schedule", "pool", "node",  "user",
                                         "cwd",  "parent", "after",    "key",  "unique"};
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
         describe_value(value, json_object_get(job, plain[i]));
@@ -88,7 +88,7 @@ static void print_result(const json_t *job, buffer *value) {
     if (json_is_integer(json_object_get(job, "stdoutBytes")))
         buffer_format(value, "%s on stdout, %s on stderr%s", units_format_size(integer_at(job, "stdoutBytes")).text,
                       units_format_size(integer_at(job, "stderrBytes")).text,
-                      json_is_true(json_object_get(job, "outputTruncated")) ? "; not all was kept" : "");
+                      is_true_at(job, "outputTruncated") ? "; not all was kept" : "");
     print_line("output", value);
     size_t index;
     const json_t *attempt;

@@ -26,8 +26,7 @@ static void print_entry(const char *name, buffer *value) {
 }
 
 static void add_run_state(buffer *out, const json_t *pool) {
-    buffer_format(out, "%s%s", text_at(pool, "runState"),
-                  json_is_true(json_object_get(pool, "paused")) ? ", paused" : "");
+    buffer_format(out, "%s%s", text_at(pool, "runState"), is_true_at(pool, "paused") ? ", paused" : "");
 }
 
 static void print_counts(const json_t *stats) {
@@ -61,7 +60,7 @@ static void print_pools(json_t *pools) {
         buffer_add_text(table_add(&rows, PLAIN), name);
         for (size_t i = 0; i < COUNT_OF(keys); i++)
             describe_value(table_add(&rows, PLAIN), json_object_get(pool, keys[i]));
-        bool runs = strcmp(text_at(pool, "runState"), "RUNNING") == 0 && !json_is_true(json_object_get(pool, "paused"));
+        bool runs = strcmp(text_at(pool, "runState"), "RUNNING") == 0 && !is_true_at(pool, "paused");
         add_run_state(table_add(&rows, runs ? GREEN : YELLOW), pool);
     }
     table_print(&rows);

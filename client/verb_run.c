@@ -21,7 +21,7 @@ static volatile sig_atomic_t interruptions;
 static json_t *submit_request(const job_spec *spec) {
     json_t *request = fields_to_json(JOB_FIELDS, spec);
     json_object_set_new(request, "op", json_string("submit"));
-    json_object_set_new(request, "token", link_new_token());
+    json_object_set_new(request, "token", token_create());
     link_add_caller(request);
     return request;
 }

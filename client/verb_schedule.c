@@ -43,7 +43,7 @@ int verb_schedule_add(const invocation *command) {
     json_t *request = named_request(command);
     json_object_update_new(request, read_rule(command));
     json_object_update_new(request, fields_to_json(JOB_FIELDS, &spec));
-    json_object_set_new(request, "token", link_new_token());
+    json_object_set_new(request, "token", token_create());
     json_t *reply = link_call(&jobd, request);
     if (option_is_on(command, "json"))
         print_json(json_object_get(reply, "schedule"));
@@ -64,7 +64,7 @@ static void describe_rule(buffer *out, const json_t *schedule) {
 }
 
 static void add_row(table *rows, const json_t *schedule) {
-    bool is_paused = json_is_true(json_object_get(schedule, "paused"));
+    bool is_paused = is_true_at(schedule, "paused");
     describe_value(table_add(rows, PLAIN), json_object_get(schedule, "name"));
     describe_rule(table_add(rows, PLAIN), schedule);
     buffer *next = table_add(rows, is_paused ? YELLOW : PLAIN);
@@ -128,7 +128,7 @@ int verb_schedule_control(const invocation *command) {
     json_t *request = named_request(command);
     bool shows = strcmp(command->verb->name, "schedule show") == 0;
     if (!shows)
-        json_object_set_new(request, "token", link_new_token());
+        json_object_set_new(request, "token", token_create());
     json_t *reply = link_call(&jobd, request);
     json_t *schedule = json_object_get(reply, "schedule");
     if (option_is_on(command, "json"))

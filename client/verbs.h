@@ -30,6 +30,8 @@ int verb_pool_set(const invocation *command);
 int verb_pool_control(const invocation *command);
 int verb_schedule_add(const invocation *command);
 int verb_schedule_list(const invocation *command);
+int verb_node_list(const invocation *command);
+int verb_node_control(const invocation *command);
 int verb_schedule_control(const invocation *command);
 int verb_crontab(const invocation *command);
 int verb_cron_next(const invocation *command);

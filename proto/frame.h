@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/buffer.h"
+#include "proto/members.h"
 #include "proto/problem.h"
 
 #include <stdint.h>

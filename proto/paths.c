@@ -31,6 +31,11 @@ char *paths_default_socket(const char *state_folder) {
     return state_folder ? memory_format("%s/jobd.sock", state_folder) : NULL;
 }
 
+char *paths_cluster_socket(const char *daemon_socket) {
+    const char *slash = strrchr(daemon_socket, '/');
+    return memory_format("%.*scluster.sock", slash ? (int)(slash + 1 - daemon_socket) : 0, daemon_socket);
+}
+
 char *paths_absolute(const char *path) {
     if (*path == '/')
         return memory_string(path);

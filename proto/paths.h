@@ -15,6 +15,8 @@ char *paths_default_config(void);
 char *paths_default_state(void);
 char *paths_default_socket(const char *state_folder);
 
+char *paths_cluster_socket(const char *daemon_socket);
+
 /* The path made absolute, without following links. NULL if the current directory is gone. */
 char *paths_absolute(const char *path);
 

@@ -41,3 +41,10 @@ json_t *problem_to_json(const problem *self) {
 json_t *problem_to_reply(const problem *self) {
     return json_pack("{sbso}", "ok", false, "error", problem_to_json(self));
 }
+
+problem_code problem_code_from_name(const char *name) {
+    problem_code code = 0;
+    while (code < PROBLEM_STORAGE && (!name || strcmp(problem_code_name(code), name) != 0))
+        code++;
+    return code;
+}

@@ -34,6 +34,9 @@ void problem_prefix(problem *self, const char *format, ...) __attribute__((forma
 
 const char *problem_code_name(problem_code code);
 
+/* PROBLEM_STORAGE for a name that is no code, or NULL. */
+problem_code problem_code_from_name(const char *name);
+
 /* New references: {"code":...,"message":...}, and the whole reply that carries it. */
 json_t *problem_to_json(const problem *self);
 json_t *problem_to_reply(const problem *self);

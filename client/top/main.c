@@ -66,7 +66,7 @@ static void pause_or_resume(void) {
     if (known.section == SECTION_JOBS)
         row = json_object_get(json_object_get(known.figures, "pools"), text_at(row, "pool"));
     bool is_schedule = known.section == SECTION_SCHEDULES;
-    bool resumes = json_is_true(json_object_get(row, "paused"));
+    bool resumes = is_true_at(row, "paused");
     const char *kind = is_schedule ? "schedule" : "pool";
     json_t *request = json_pack("{ss++ss}", "op", kind, ".", resumes ? "resume" : "pause",
                                 is_schedule ? "name" : "pool", text_at(row, "name"));

@@ -10,7 +10,7 @@ enum { JOBS_OF_A_KIND = 50, LEAST_SAMPLE_MS = 900 };
 
 json_t *model_ask(model *self, json_t *request, buffer *complaint) {
     json_t *reply = exchange_ask(&self->daemon, request);
-    if (json_is_true(json_object_get(reply, "ok")))
+    if (is_true_at(reply, "ok"))
         return reply;
     if (reply)
         describe_value(complaint, json_object_get(json_object_get(reply, "error"), "message"));

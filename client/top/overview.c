@@ -71,7 +71,7 @@ static void draw_pool(const json_t *pool) {
     long long active = integer_at(pool, "activeCount");
     long long limit = MAX(integer_at(pool, "maximumPoolSize"), integer_at(pool, "poolSize"));
     double oldest = json_number_value(json_object_get(pool, "oldestQueuedSeconds"));
-    bool is_paused = json_is_true(json_object_get(pool, "paused"));
+    bool is_paused = is_true_at(pool, "paused");
     bool is_open = strcmp(text_at(pool, "runState"), "RUNNING") == 0;
     bool is_slow = oldest >= STALLED_SECONDS;
     paint_text(name_width(), PLAIN, text_at(pool, "name"));
@@ -132,7 +132,7 @@ static void draw_schedule_titles(void) {
 static void draw_schedule(const json_t *schedule) {
     buffer text = {0};
     int64_t due_at = time_at(schedule, "dueAt");
-    bool is_paused = json_is_true(json_object_get(schedule, "paused"));
+    bool is_paused = is_true_at(schedule, "paused");
     bool is_late = due_at != UNSET && due_at < clock_wall_ms() - STALLED_SECONDS * SECOND_MS;
     paint_text(2 * name_width(), PLAIN, text_at(schedule, "name"));
     paint_text(11, colour_of_state(text_at(schedule, "lastState")), text_at(schedule, "lastState"));

@@ -1,8 +1,10 @@
 import os
+import re
 import shutil
 import signal
 import sys
 import tempfile
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 sys.path.insert(0, str(Path(__file__).parents[1]))
 pytest.register_assert_rewrite("harness", "support")
 
+from cluster_harness import Node, Postgres  # noqa: E402
 from harness import Daemon  # noqa: E402
 from support import PROGRAMS  # noqa: E402
 
@@ -45,5 +48,64 @@ def idle():
 
 
 @pytest.fixture
-def jobd(idle):
-    return idle.start("[pool default]\nsize = 2\n")
+def jobd(idle, request):
+    """A running daemon; for a test of `both_sockets`, the second time the only node of a cluster."""
+    idle.start("[pool default]\nsize = 2\n")
+    if getattr(request, "param", os.environ.get("XXX")) != "cluster":
+        return idle
+    return request.getfixturevalue("cluster").join(idle, "alpha")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(Postgres()) as server:
+        yield server
+
+
+class Cluster:
+    def __init__(self, postgres, first_daemon):
+        self.postgres, self.first_daemon = postgres, first_daemon
+        self.conninfo = postgres.create_database()
+        self.folder = first_daemon.folder
+        self.nodes = []
+
+    def sql(self, script):
+        return self.postgres.sql(self.conninfo, script)
+
+    def node_beside(self, daemon, name, options=("--allow-root",)):
+        self.nodes.append(Node(daemon, name, self.conninfo, *options))
+        return self.nodes[-1]
+
+    def join(self, daemon, name):
+        return self.node_beside(daemon, name).join()
+
+    def prepare(self, name, *options, size=2, allows_root=True):
+        """A node whose daemon runs, and whose agent has yet to start."""
+        (self.folder / name).mkdir()
+        (self.folder / name).chmod(0o777)
+        daemon = Daemon(PROGRAMS, self.folder / name)
+        daemon.environment = self.first_daemon.environment
+        node = self.node_beside(daemon, name, ["--allow-root"] * allows_root + list(options))
+        daemon.start(f"[daemon]\nsocketGroup = nogroup\n[pool default]\nsize = {size}\n")
+        return node
+
+    def add(self, name, *options, **settings):
+        return self.prepare(name, *options, **settings).join()
+
+    def close(self):
+        with ExitStack() as endings:
+            for node in self.nodes:
+                if node.daemon is not self.first_daemon:
+                    endings.callback(node.daemon.close)
+                endings.callback(node.close)
+                print(node.log.read_text(errors="replace")[-3000:] if node.log.exists() else "")
+        print("".join(re.findall(r"(?s)ERROR: .*?STATEMENT", (self.postgres.folder / "log").read_text())[-1:]))
+        if not self.postgres.is_running():
+            self.postgres.start()
+
+
+@pytest.fixture
+def cluster(idle, postgres):
+    """An empty database, with no node yet."""
+    with closing(Cluster(postgres, idle)) as empty:
+        yield empty

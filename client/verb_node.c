@@ -1,0 +1,69 @@
+/* The node verbs, for a cluster. */
+#include "client/job_table.h"
+#include "client/link.h"
+#include "client/table.h"
+#include "client/verbs.h"
+#include "proto/clock.h"
+#include "proto/text.h"
+#include "proto/units.h"
+
+#include <sys/param.h>
+
+static daemon_link cluster;
+
+static void describe_load(buffer *out, json_t *pools) {
+    const char *name;
+    const json_t *pool;
+    json_object_foreach (pools, name, pool) {
+        buffer_add_text(out, out->size ? ", " : "");
+        text_escape(out, name, strlen(name));
+        buffer_format(out, " %lld/", (long long)integer_at(pool, "activeCount"));
+        describe_value(out, json_object_get(pool, "maximumPoolSize"));
+        buffer_add_text(out, is_true_at(pool, "paused") ? " paused" : "");
+    }
+}
+
+static void add_row(table *rows, const json_t *node) {
+    bool is_live = is_true_at(node, "live");
+    bool is_draining = is_true_at(node, "draining");
+    describe_value(table_add(rows, PLAIN), json_object_get(node, "name"));
+    buffer_add_text(table_add(rows, !is_live      ? RED
+                                    : is_draining ? YELLOW
+                                                  : GREEN),
+                    !is_live                     ? "gone"
+                    : !is_draining               ? "live"
+                    : integer_at(node, "claims") ? "draining"
+                                                 : "drained");
+    describe_value(table_add(rows, PLAIN), json_object_get(node, "claims"));
+    buffer_format(table_add(rows, PLAIN), "%s ago",
+                  units_format_duration(MAX(0, clock_wall_ms() - value_or(time_at(node, "lastHeartbeatAt"), 0))).text);
+    describe_load(table_add(rows, PLAIN), json_object_get(node, "pools"));
+}
+
+int verb_node_list(const invocation *command) {
+    static const table_column columns[] = {{"NODE", false, 0},     {"STATE", false, 0}, {"JOBS", true, 0},
+                                           {"HEARTBEAT", true, 0}, {"POOLS", false, 0}, {0}};
+    require_words(command, 0, 0);
+    json_t *reply = link_call(&cluster, json_pack("{ss}", "op", "node.list"));
+    const json_t *nodes = json_object_get(reply, "nodes");
+    if (option_is_on(command, "json")) {
+        print_json(nodes);
+    } else {
+        table rows = {.columns = columns};
+        for (size_t i = 0; i < json_array_size(nodes); i++)
+            add_row(&rows, json_array_get(nodes, i));
+        table_print(&rows);
+    }
+    json_decref(reply);
+    return 0;
+}
+
+int verb_node_control(const invocation *command) {
+    bool removes = command->verb->usage[0] != '[';
+    require_words(command, removes, 1);
+    const char *name = command->word_count ? command->words[0] : NULL;
+    json_decref(link_call(&cluster, json_pack("{ss+so*so*}", "op", "node.", command->verb->name + strlen("node "),
+                                              "node", name ? text_to_json(name, strlen(name)) : NULL, "token",
+                                              removes ? token_create() : NULL)));
+    return 0;
+}

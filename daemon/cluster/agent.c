@@ -1,0 +1,58 @@
+#include "daemon/cluster/agent.h"
+
+#include "daemon/log.h"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+agent_settings agent;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static socket_rules rules;
+
+static int64_t number_or(const json_t *object, const char *key, int64_t fallback) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_integer(value) ? json_integer_value(value) : fallback;
+}
+
+void agent_learn_rules(const json_t *daemon) {
+    pthread_mutex_lock(&lock);
+    rules = (socket_rules){number_or(daemon, "socketGid", UNSET), number_or(daemon, "maxConnections", UNBOUNDED),
+                           number_or(daemon, "maxConnectionsPerUser", UNBOUNDED),
+                           number_or(daemon, "maxJobsPerUser", UNBOUNDED)};
+    pthread_mutex_unlock(&lock);
+}
+
+bool agent_rules(socket_rules *out) {
+    pthread_mutex_lock(&lock);
+    *out = rules;
+    pthread_mutex_unlock(&lock);
+    return out->max_connections > 0;
+}
+
+bool agent_start_thread(void *(*run)(void *), void *argument) {
+    pthread_t thread;
+    return pthread_create(&thread, NULL, run, argument) == 0 && pthread_detach(thread) == 0;
+}
+
+int bell_create(void) {
+    return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+}
+
+void bell_ring(int bell) {
+    eventfd_write(bell, 1);
+}
+
+void bell_silence(int bell) {
+    eventfd_read(bell, &(eventfd_t){0});
+}
+
+void trouble_note(trouble *self, const problem *why) {
+    pthread_mutex_lock(&lock);
+    if (why && strcmp(why->message, self->last.message) != 0)
+        log_message(LOG_WARNING, "%s: %s; trying again", self->subject, why->message);
+    else if (!why && *self->last.message)
+        log_message(LOG_NOTICE, "%s: back to normal", self->subject);
+    self->last = why ? *why : (problem){0};
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,55 @@
+/* The attempts that this node has claimed, until their results are in the database. Dispatcher thread only. */
+#pragma once
+
+#include "proto/job_state.h"
+
+#include <sys/queue.h>
+
+typedef struct claim {
+    json_t *about; /* from describe_claim, with its `order` until that is handed over */
+    int64_t id;
+    int64_t fence;
+    bool may_be_handed; /* an earlier hand-over may have arrived */
+    bool is_listed;
+
+    int64_t local_id; /* 0 until it is known */
+    int64_t handed_at;
+    bool local_id_is_stored;
+    bool needs_look;
+    bool has_started;
+    bool is_cancel_sent;
+    bool is_withdrawal_sent;
+    size_t signals_sent;
+
+    bool has_ended;
+    json_t *result; /* NULL if it has ended without a start */
+
+    struct {
+        int64_t offset;
+        bool is_complete;
+    } copied[2];
+    int64_t copy_at;
+    TAILQ_ENTRY(claim) link;
+} claim;
+
+typedef TAILQ_HEAD(, claim) claim_list;
+extern claim_list claims;
+
+#define EACH_CLAIM(each) for (claim * (each) = TAILQ_FIRST(&claims); (each); (each) = TAILQ_NEXT(each, link))
+
+claim *claims_add(json_t *about);
+void claims_remove(claim *self);
+claim *claims_find(int64_t id, int64_t fence);
+claim *claims_find_local(int64_t local_id);
+
+/* With no output to come. It takes the result over. */
+void claim_end(claim *self, json_t *result);
+
+/* Whether it has ended, and all its output has been copied. */
+bool claim_is_complete(const claim *self);
+
+/* Any thread. A new result for an attempt that has none of its own. `now` is a time as replies have it. */
+json_t *claim_result_without_record(const json_t *about, job_state state, const char *reason, const char *now);
+
+/* Any thread. A new entry for end_claims, with the delay before the next attempt. */
+json_t *claim_verdict(const json_t *about, json_t *result);

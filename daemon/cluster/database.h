@@ -1,0 +1,35 @@
+/* A session with PostgreSQL. All zero is a closed one. One thread at a time. */
+#pragma once
+
+#include "proto/id_set.h"
+#include "proto/problem.h"
+
+#include <libpq-fe.h>
+
+typedef struct {
+    PGconn *connection; /* NULL while it is closed */
+} database;
+
+/* Main thread. Ends the program if the connection string is not valid. */
+void database_check_settings(void);
+
+/* Opens it if it is closed or the server has left, and sees to the tables. */
+bool database_open(database *self, problem *why);
+void database_close(database *self);
+
+/* Calls a function of sql/, and returns a new object. After a failure the session is closed if it is worth trying
+ * again; the call may then have been carried out. */
+json_t *database_call(database *self, const char *function, const json_t *arguments, problem *why);
+
+/* The same, and it takes the arguments over. */
+json_t *database_call_new(database *self, const char *function, json_t *arguments, problem *why);
+
+/* For a script without values. Returns its last result, which the caller clears, or NULL. */
+PGresult *database_run(database *self, const char *script, problem *why);
+bool database_do(database *self, const char *script, problem *why);
+
+/* A new string that is an int8multirange. */
+json_t *database_ranges(const id_set *ids);
+
+/* A new array of the histograms' upper bounds. */
+json_t *database_bounds(void);

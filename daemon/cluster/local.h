@@ -1,0 +1,32 @@
+/* The link to this node's daemon: what it says of itself and of the claims. Dispatcher thread only. A function that
+ * returns false has lost the daemon; whatever it was doing may be done again. */
+#pragma once
+
+#include "daemon/cluster/claims.h"
+
+typedef struct {
+    char identity[128]; /* of its state, on this host */
+    json_t *pools;      /* from its stats */
+    bool starts_jobs;
+    char cluster[16]; /* which the dispatcher sets once it has joined */
+} local_daemon;
+
+extern local_daemon local;
+
+/* Connects if need be, and brings `local` and the claims up to date. */
+bool local_survey(problem *why);
+
+/* Readable when the daemon has news. */
+int local_events_fd(void);
+
+/* Pipelines the requests, which it takes over. A new array of their replies, or NULL. */
+json_t *local_ask_all(json_t *requests);
+
+/* What a claim's job is known by in the daemon, as its key and its token. With NULL, what all of those start with. */
+typedef struct {
+    char text[80];
+} claim_key;
+claim_key local_key_of(const claim *self);
+
+/* Ends a claim of which the daemon has no result. */
+void local_give_up(claim *self, job_state state, const char *reason);

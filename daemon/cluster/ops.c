@@ -1,0 +1,223 @@
+#include "daemon/cluster/ops.h"
+
+#include "conf/schedule_rule.h"
+#include "daemon/accounts.h"
+#include "daemon/cluster/agent.h"
+#include "daemon/cluster/database.h"
+#include "daemon/cluster/timing.h"
+#include "proto/frame.h"
+#include "proto/job_spec.h"
+#include "proto/job_state.h"
+#include "proto/memory.h"
+#include "proto/version.h"
+
+#include <sys/param.h>
+
+static json_t *serve_plainly(query *self) {
+    return query_ask(self, self->function);
+}
+
+static json_t *serve_set(query *self) {
+    if (id_set_size(&self->ids) <= MOST_JOBS_IN_A_REQUEST)
+        return query_change(self);
+    problem_set(&self->why, PROBLEM_TOO_LARGE, "one request may name at most %d jobs", MOST_JOBS_IN_A_REQUEST);
+    return NULL;
+}
+
+static bool set_states(query *self, unsigned among) {
+    unsigned states = ALL_STATES;
+    if (self->arguments.state.data && !job_states_parse(self->arguments.state.data, &states, &self->why))
+        return false;
+    buffer names = {0};
+    for (int state = 0; state < JOB_STATE_COUNT; state++)
+        if (job_state_in(state, states & among))
+            buffer_format(&names, "%s%s", names.size ? "," : "", JOB_STATE_NAMES[state]);
+    query_set(self, "states", json_sprintf("{%s}", names.size ? names.data : ""));
+    buffer_free(&names);
+    return (states & among) || FAIL_BAD(&self->why, "state: only jobs that have ended can be cleaned");
+}
+
+static json_t *serve_list(query *self) {
+    query_set(self, "limit",
+              json_integer(MIN(value_or(self->arguments.limit, USUAL_LIST_LIMIT), MOST_JOBS_IN_A_REQUEST)));
+    query_set(self, "mostBytes", json_integer(LARGEST_LIST_REPLY));
+    return set_states(self, ALL_STATES) ? serve_plainly(self) : NULL;
+}
+
+static json_t *serve_select(query *self) {
+    json_t *reply = set_states(self, ALL_STATES) ? serve_plainly(self) : NULL;
+    id_set_from_json(&self->ids, json_object_get(reply, "ids"));
+    return reply;
+}
+
+static json_t *serve_batch_list(query *self) {
+    query_set(self, "limit",
+              json_integer(MIN(value_or(self->arguments.limit, USUAL_BATCH_LIMIT), MOST_BATCHES_LISTED)));
+    return serve_plainly(self);
+}
+
+static json_t *serve_clean(query *self) {
+    if (!set_states(self, ENDED_STATES))
+        return NULL;
+    json_int_t removed = 0;
+    json_int_t kept = 0;
+    query_set(self, "node", json_string(agent.node.data));
+    for (bool has_more = true; has_more;) {
+        query_set(self, "held", clients_held());
+        json_t *step = serve_plainly(self);
+        if (!step)
+            return NULL;
+        removed += integer_at(step, "removed");
+        kept += integer_at(step, "kept");
+        has_more = integer_at(step, "before") > 0;
+        json_object_set(self->parameters, "before", json_object_get(step, "before"));
+        json_decref(step);
+    }
+    return json_pack("{sIsI}", "removed", removed, "kept", kept);
+}
+
+static json_t *serve_metrics(query *self) {
+    query_set(self, "bounds", database_bounds());
+    query_set(self, "version", json_string(JOBD_VERSION));
+    return serve_plainly(self);
+}
+
+static json_t *serve_pool_control(query *self) {
+    if (!self->arguments.pool.data)
+        query_set(self, "pool", json_string(DEFAULT_POOL));
+    return query_change(self);
+}
+
+static json_t *serve_node_control(query *self) {
+    if (!self->arguments.node.data)
+        query_set(self, "node", json_string(agent.node.data));
+    return query_change(self);
+}
+
+static json_t *serve_schedule_resume(query *self) {
+    json_t *schedule = query_ask(self, "timetable_of");
+    if (!schedule)
+        return NULL;
+    json_object_update_new(self->parameters, timing_after_pause(schedule));
+    json_decref(schedule);
+    return query_change(self);
+}
+
+typedef struct {
+    const char *name;
+    json_t *(*serve)(query *self);
+    const char *function;
+    bool is_for_owner;
+} cluster_op;
+
+static const cluster_op OPS[] = {
+    {"submit", serve_submit, "op_submit", false},
+    {"batch", serve_batch, "op_submit", false},
+    {"get", serve_plainly, "op_get", false},
+    {"show", serve_plainly, "op_get", false},
+    {"list", serve_list, "op_list", false},
+    {"select", serve_select, "op_select", false},
+    {"tally", serve_plainly, "op_tally", false},
+    {"batch.list", serve_batch_list, "op_batch_list", false},
+    {"wait", serve_wait, "op_wait", false},
+    {"logs", serve_logs, "op_logs", false},
+    {"cancel", serve_set, "op_cancel", false},
+    {"retry", serve_set, "op_retry", false},
+    {"signal", query_change, "op_signal", false},
+    {"clean", serve_clean, "op_clean", false},
+    {"events", serve_events, "require_pool", false},
+    {"stats", serve_plainly, "op_stats", false},
+    {"metrics", serve_metrics, "op_metrics", false},
+    {"pool.list", serve_plainly, "op_stats", false},
+    {"pool.show", serve_plainly, "op_stats", false},
+    {"pool.pause", serve_pool_control, "op_pool_control", true},
+    {"pool.resume", serve_pool_control, "op_pool_control", true},
+    {"schedule.add", serve_schedule_add, "op_schedule_add", false},
+    {"schedule.list", serve_plainly, "op_schedule_list", false},
+    {"schedule.show", serve_plainly, "op_schedule_show", false},
+    {"schedule.pause", query_change, "op_schedule_pause", false},
+    {"schedule.resume", serve_schedule_resume, "op_schedule_pause", false},
+    {"schedule.run", query_change, "op_schedule_run", false},
+    {"schedule.remove", query_change, "op_schedule_remove", false},
+    {"node.list", serve_plainly, "op_node_list", false},
+    {"node.drain", serve_node_control, "op_node_control", true},
+    {"node.resume", serve_node_control, "op_node_control", true},
+    {"node.remove", serve_node_control, "op_node_control", true},
+};
+
+static const cluster_op *find_op(const client *asker, const char *name, problem *why) {
+    for (const cluster_op *op = OPS; op < OPS + COUNT_OF(OPS); op++)
+        if (strcmp(op->name, name) == 0)
+            return asker->is_owner || !op->is_for_owner ||
+                           FAIL(why, PROBLEM_DENIED, "only the node's owner may use %s", name)
+                       ? op
+                       : NULL;
+    const char *advice = strcmp(name, "backup") == 0 ? "back up its database with pg_dump"
+                         : strncmp(name, "crontab", 7) == 0
+                             ? "use `schedule add`, or one node's own daemon"
+                             : "it is for one node's own daemon, so leave out --cluster there";
+    problem_set(why, PROBLEM_BAD_REQUEST, "%s has no meaning for a cluster; %s", name, advice);
+    return NULL;
+}
+
+static json_t *job_defaults(void) {
+    job_spec spec;
+    fields_init(JOB_FIELDS, &spec);
+    spec.priority = spec.retries = 0;
+    spec.retry_delay = DEFAULT_RETRY_DELAY_MS;
+    spec.kill_grace = DEFAULT_KILL_GRACE_MS;
+    spec.leftovers = LEFTOVERS_KILL;
+    spec.output_limit = agent.output_limit;
+    return fields_to_json(JOB_FIELDS, &spec);
+}
+
+static bool describe(query *self) {
+    client *asker = self->client;
+    int64_t uid;
+    if (!asker->name.data && !account_resolve(asker->peer.uid, &asker->name, &uid, &self->why))
+        return false;
+    self->parameters = fields_to_json(ARGUMENT_FIELDS, &self->arguments);
+    json_object_del(self->parameters, "defaults");
+    json_object_update_new(self->parameters, json_pack("{sssssbsososi}", "op", self->op, "asker", asker->name.data,
+                                                       "seesAll", asker->is_owner, "ids", database_ranges(&self->ids),
+                                                       "jobDefaults", job_defaults(), "recentRuns", RECENT_RUNS));
+    socket_rules rules;
+    if (!asker->is_owner && agent_rules(&rules) && rules.max_jobs_per_user != UNBOUNDED)
+        query_set(self, "mostJobs", json_integer(rules.max_jobs_per_user));
+    return true;
+}
+
+static json_t *serve(query *self) {
+    const request_form *form = request_find_form(self->rest, &self->why);
+    const cluster_op *op =
+        form && clients_check_access(self->client, &self->why) ? find_op(self->client, form->name, &self->why) : NULL;
+    if (!op)
+        return NULL;
+    self->op = op->name;
+    self->function = op->function;
+    bool is_valid =
+        request_take_arguments(form, self->rest, &self->arguments, &self->ids, &self->why) && describe(self);
+    json_t *fields = is_valid ? op->serve(self) : NULL;
+    if (fields && self->arguments.hold == true)
+        clients_hold(self->client, &self->ids);
+    return fields;
+}
+
+json_t *ops_serve(client *asker, const char *line, size_t length) {
+    query self = {.client = asker};
+    fields_init(ARGUMENT_FIELDS, &self.arguments);
+    self.rest = frame_parse(line, length, &self.why);
+    json_t *fields = self.rest ? serve(&self) : NULL;
+    json_t *reply = fields ? json_pack("{sb}", "ok", true) : problem_to_reply(&self.why);
+    if (fields)
+        json_object_update_new(reply, fields);
+    if (fields && strcmp(self.op, "events") == 0) {
+        json_decref(reply);
+        reply = NULL;
+    }
+    json_decref(self.rest);
+    json_decref(self.parameters);
+    fields_free(ARGUMENT_FIELDS, &self.arguments);
+    id_set_free(&self.ids);
+    return reply;
+}

@@ -1,0 +1,131 @@
+/* The ops that wait: wait, logs and events. They hold no session meanwhile, and outlast the database's absence. */
+#include "daemon/cluster/agent.h"
+#include "daemon/cluster/notices.h"
+#include "daemon/cluster/ops.h"
+#include "proto/clock.h"
+#include "proto/frame.h"
+#include "proto/text.h"
+
+#include <sys/param.h>
+
+enum { SLOW_POLL_MS = 5000 };
+
+static bool pause_for(query *self, listener *waiter, int64_t job, int64_t deadline) {
+    notices_watch(waiter, job);
+    return client_pause(self->client, MIN(SLOW_POLL_MS, deadline - clock_steady_ms())) ||
+           FAIL(&self->why, PROBLEM_TIMEOUT, "the client has left");
+}
+
+static bool cancel_the_rest(query *self, listener *waiter) {
+    json_t *reply = query_ask_patiently(self, "op_cancel", UNBOUNDED);
+    json_decref(reply);
+    notices_remove(waiter);
+    waiter->wants_failures = false;
+    notices_add(waiter);
+    return reply != NULL;
+}
+
+static json_t *wait_for_end(query *self, listener *waiter, int64_t deadline) {
+    for (;;) {
+        if (notices_look_begins(waiter))
+            json_object_del(self->parameters, "watched");
+        json_t *reply = query_ask_patiently(self, self->function, deadline);
+        int64_t unfinished = integer_at(reply, "unfinished");
+        if (!unfinished)
+            return reply;
+        bool cancels = waiter->wants_failures && is_true_at(reply, "hasFailure");
+        json_decref(reply);
+        query_set(self, "watched", json_integer(unfinished));
+        if (id_set_contains(&self->ids, self->arguments.caller)) {
+            problem_set(&self->why, PROBLEM_DEADLOCK, "job %lld would wait for itself",
+                        (long long)self->arguments.caller);
+            return NULL;
+        }
+        if (clock_steady_ms() >= deadline) {
+            problem_set(&self->why, PROBLEM_TIMEOUT, "job %lld has not ended yet", (long long)unfinished);
+            return NULL;
+        }
+        if (cancels ? !cancel_the_rest(self, waiter) : !pause_for(self, waiter, unfinished, deadline))
+            return NULL;
+    }
+}
+
+json_t *serve_wait(query *self) {
+    int64_t timeout = value_or(self->arguments.timeout, UNBOUNDED);
+    listener waiter = {.bell = self->client->bell, .wants_failures = self->arguments.cancel_on_failure == true};
+    notices_add(&waiter);
+    clients_await(self->client, &self->ids);
+    json_t *reply =
+        wait_for_end(self, &waiter, timeout == UNBOUNDED ? UNBOUNDED : clock_steady_ms() + timeout + (timeout > 0));
+    if (reply && self->arguments.hold == true)
+        clients_hold(self->client, &self->ids);
+    clients_await(self->client, NULL);
+    notices_remove(&waiter);
+    return reply;
+}
+
+/* Turns the stretch that op_logs has read into the reply. True if it tells anything new. */
+static bool complete_piece(json_t *piece) {
+    buffer data = {0};
+    buffer_reserve(&data, 0);
+    text_from_json(json_object_get(piece, "data"), &data);
+    int64_t start = integer_at(piece, "start");
+    int64_t length = integer_at(piece, "length");
+    if (data.size == LARGEST_OUTPUT_PIECE && start + (int64_t)data.size < length)
+        text_end_on_whole_character(&data);
+    int64_t next = start + (int64_t)data.size;
+    bool is_live = is_true_at(piece, "live");
+    json_object_update_new(piece, json_pack("{sosIsb}", "data", text_to_json(data.data, data.size), "next",
+                                            (json_int_t)next, "eof", !is_live && next >= length));
+    json_object_del(piece, "start");
+    json_object_del(piece, "length");
+    buffer_free(&data);
+    return !is_live || next > start;
+}
+
+json_t *serve_logs(query *self) {
+    bool waits = self->arguments.wait == true;
+    query_set(self, "mostBytes", json_integer(LARGEST_OUTPUT_PIECE));
+    listener waiter = {.bell = self->client->bell};
+    notices_add(&waiter);
+    clients_await(self->client, &self->ids);
+    json_t *piece;
+    do {
+        notices_look_begins(&waiter);
+        piece = waits ? query_ask_patiently(self, self->function, UNBOUNDED) : query_ask(self, self->function);
+        if (!piece || complete_piece(piece) || !waits)
+            break;
+        /* It stays with the attempt that was the latest when it came. */
+        json_object_set(self->parameters, "attempt", json_object_get(piece, "attempt"));
+        json_decref(piece);
+        piece = NULL;
+    } while (pause_for(self, &waiter, self->arguments.id, UNBOUNDED));
+    clients_await(self->client, NULL);
+    notices_remove(&waiter);
+    return piece;
+}
+
+json_t *serve_events(query *self) {
+    json_t *checked = query_ask_patiently(self, self->function, UNBOUNDED);
+    if (!checked)
+        return NULL;
+    const client *reader = self->client;
+    listener subscriber = {.bell = reader->bell,
+                           .wants_events = true,
+                           .owner = reader->is_owner ? NULL : reader->name.data,
+                           .pool = self->arguments.pool.data};
+    notices_add(&subscriber);
+    bool is_there = true;
+    for (bell_silence(reader->bell); is_there && !notices_have_events(); bell_silence(reader->bell))
+        is_there = client_pause(reader, SLOW_POLL_MS);
+    buffer lines = {0};
+    buffer_add_text(&lines, "{\"ok\":true}\n");
+    while (is_there && client_send(reader, &lines)) {
+        buffer_free(&lines);
+        lines = notices_take_events(&subscriber);
+        is_there = lines.size || client_pause(reader, UNBOUNDED);
+    }
+    buffer_free(&lines);
+    notices_remove(&subscriber);
+    return checked;
+}

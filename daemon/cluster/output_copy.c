@@ -1,0 +1,94 @@
+#include "daemon/cluster/output_copy.h"
+
+#include "daemon/cluster/local.h"
+#include "daemon/runner/output_layout.h"
+#include "proto/clock.h"
+#include "proto/frame.h"
+#include "proto/units.h"
+
+#include <sys/param.h>
+
+enum { LEAST_PAUSE_MS = 200, CLAIMS_AT_ONCE = 8, MOST_BYTES_A_TURN = 4 * MIB };
+
+static const char *const STREAMS[] = {"stdout", "stderr"};
+
+void output_copy_note_end(claim *self, int64_t limit) {
+    for (int stream = 0; stream < 2; stream++) {
+        int64_t length = integer_at(self->result, stream ? "stderrBytes" : "stdoutBytes");
+        /* What was copied past the head gives way to the tail. */
+        if (length > limit)
+            self->copied[stream].offset = MIN(self->copied[stream].offset, output_head_size(limit));
+        self->copied[stream].is_complete =
+            self->copied[stream].offset >= length && !is_true_at(self->result, "outputTruncated");
+    }
+    self->copy_at = 0;
+}
+
+static int64_t due_time(const claim *self) {
+    return !self->has_started || claim_is_complete(self) ? UNBOUNDED : self->copy_at;
+}
+
+int64_t output_copy_next_time(void) {
+    int64_t next = UNBOUNDED;
+    EACH_CLAIM (each)
+        next = MIN(next, due_time(each));
+    return next;
+}
+
+/* Returns how many bytes the reply had. */
+static int64_t take_piece(claim *self, int stream, const json_t *reply, json_t *pieces) {
+    if (self->copied[stream].is_complete)
+        return 0;
+    bool has_failed = !is_true_at(reply, "ok");
+    if (self->has_ended && (has_failed || is_true_at(reply, "lost")))
+        json_object_update_new(self->result, json_pack("{sbsb}", "outputTruncated", true, "outputLost", true));
+    self->copied[stream].is_complete = self->has_ended && (has_failed || is_true_at(reply, "eof"));
+    int64_t from = self->copied[stream].offset;
+    int64_t next = integer_at(reply, "next");
+    /* Past a gap, the stream is as it ended; that is read once the end is known. */
+    if (next <= from || (!self->has_ended && integer_at(reply, "skipped")))
+        return 0;
+    json_array_append_new(pieces,
+                          json_pack("{sIsIsssIsIsO}", "id", (json_int_t)self->id, "fence", (json_int_t)self->fence,
+                                    "stream", STREAMS[stream], "from", (json_int_t)from, "next", (json_int_t)next,
+                                    "data", json_object_get(reply, "data")));
+    self->copied[stream].offset = next;
+    return next - from - integer_at(reply, "skipped");
+}
+
+static bool gather_some(claim *const *chosen, size_t count, int64_t copy_again_at, json_t *pieces, int64_t *bytes) {
+    json_t *requests = json_array();
+    for (size_t i = 0; i < 2 * count; i++)
+        json_array_append_new(
+            requests, json_pack("{sssIsisssI}", "op", "logs", "id", (json_int_t)chosen[i / 2]->local_id, "attempt", 1,
+                                "stream", STREAMS[i % 2], "offset", (json_int_t)chosen[i / 2]->copied[i % 2].offset));
+    json_t *replies = local_ask_all(requests);
+    for (size_t i = 0; replies && i < count; i++) {
+        int64_t size = take_piece(chosen[i], 0, json_array_get(replies, 2 * i), pieces);
+        size += take_piece(chosen[i], 1, json_array_get(replies, 2 * i + 1), pieces);
+        chosen[i]->copy_at = chosen[i]->has_ended || size >= LARGEST_OUTPUT_PIECE / 2 ? 0 : copy_again_at;
+        *bytes += size;
+    }
+    json_decref(replies);
+    return replies != NULL;
+}
+
+bool output_copy_gather(json_t *pieces) {
+    int64_t now = clock_steady_ms();
+    /* The more jobs run, the less often each is read; all at the same moments, so that they share a commit. */
+    int64_t pause = LEAST_PAUSE_MS;
+    EACH_CLAIM (each)
+        pause += each->has_started;
+    int64_t again_at = (now / LEAST_PAUSE_MS + pause / LEAST_PAUSE_MS) * LEAST_PAUSE_MS;
+    int64_t bytes = 0;
+    for (claim *next = TAILQ_FIRST(&claims); next && bytes < MOST_BYTES_A_TURN;) {
+        claim *chosen[CLAIMS_AT_ONCE];
+        size_t count = 0;
+        for (; next && count < CLAIMS_AT_ONCE; next = TAILQ_NEXT(next, link))
+            if (due_time(next) <= now)
+                chosen[count++] = next;
+        if (count && !gather_some(chosen, count, again_at, pieces, &bytes))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,69 @@
+#include "daemon/cluster/query.h"
+
+#include "daemon/cluster/agent.h"
+#include "daemon/cluster/database.h"
+#include "proto/clock.h"
+#include "proto/frame.h"
+#include "proto/token.h"
+
+#include <pthread.h>
+
+enum { SESSIONS = 3, RETRY_MS = 100 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t returned = PTHREAD_COND_INITIALIZER;
+static database idle[SESSIONS]; /* a stack, so that only as many are opened as are needed at once */
+static int idle_count = SESSIONS;
+
+static database borrow(void) {
+    pthread_mutex_lock(&lock);
+    while (!idle_count)
+        pthread_cond_wait(&returned, &lock);
+    database session = idle[--idle_count];
+    pthread_mutex_unlock(&lock);
+    return session;
+}
+
+static void give_back(database session) {
+    pthread_mutex_lock(&lock);
+    idle[idle_count++] = session;
+    pthread_cond_signal(&returned);
+    pthread_mutex_unlock(&lock);
+}
+
+static json_t *ask(query *self, const char *function, int64_t deadline, bool insists_once_sent) {
+    for (;;) {
+        database session = borrow();
+        bool is_open = database_open(&session, &self->why);
+        json_t *reply = is_open ? database_call(&session, function, self->parameters, &self->why) : NULL;
+        give_back(session);
+        if (session.connection)
+            return reply;
+        deadline = is_open && insists_once_sent ? UNBOUNDED : deadline;
+        if (clock_steady_ms() >= deadline || !client_pause(self->client, 0))
+            break;
+        clock_sleep_ms(RETRY_MS);
+    }
+    problem_prefix(&self->why, "the cluster's database cannot be reached: ");
+    return NULL;
+}
+
+json_t *query_ask(query *self, const char *function) {
+    return ask(self, function, clock_steady_ms() + agent.lease, false);
+}
+
+json_t *query_ask_patiently(query *self, const char *function, int64_t deadline) {
+    return ask(self, function, deadline, false);
+}
+
+json_t *query_change(query *self) {
+    query_set(self, "function", json_string(self->function));
+    query_set(self, "isClientsToken", json_boolean(self->arguments.token.data));
+    if (!self->arguments.token.data)
+        query_set(self, "token", token_create());
+    return ask(self, "once", clock_steady_ms() + agent.lease, true);
+}
+
+void query_set(query *self, const char *name, json_t *value) {
+    json_object_set_new(self->parameters, name, value);
+}

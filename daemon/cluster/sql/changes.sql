@@ -1,0 +1,96 @@
+-- What follows from any change of a job: counts, notices to the agents, and events.
+
+-- A long transaction moves on to new rows, since each update of one row within it costs more than the last.
+CREATE OR REPLACE FUNCTION own_shard() RETURNS bigint LANGUAGE sql AS $$
+    SELECT pg_backend_pid() + ((extract(epoch FROM clock_timestamp() - now()) * 50)::bigint << 32)
+$$;
+
+-- Takes rows whose shard is null.
+CREATE OR REPLACE FUNCTION add_to_tallies(amounts tallies[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    own bigint := own_shard();
+BEGIN
+    INSERT INTO tallies SELECT pool, owner, measure, own, sum(amount) FROM unnest(amounts) GROUP BY 1, 2, 3 HAVING sum(amount) <> 0
+    ON CONFLICT (pool, owner, measure, shard) DO UPDATE SET amount = tallies.amount + excluded.amount;
+END $$;
+
+-- An agent with subscribers holds this lock, so that events cost nothing while there are none.
+CREATE OR REPLACE FUNCTION want_events(wanted jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+    IF (wanted->'isOn')::boolean THEN
+        PERFORM pg_advisory_lock_shared(1785684580, 2);
+    ELSE
+        PERFORM pg_advisory_unlock_shared(1785684580, 2);
+    END IF;
+    RETURN '{}';
+END $$;
+
+CREATE OR REPLACE FUNCTION event_of(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT jsonb_build_object('id', job.id, 'state', job.state, 'pool', job.pool, 'attempt', job.attempt, 'owner', job.owner,
+                              'exitCode', job.result->'exitCode', 'signal', job.result->'signal')
+$$;
+
+-- A notice holds at most 8,000 bytes.
+CREATE OR REPLACE FUNCTION announce_events(events jsonb[]) RETURNS void LANGUAGE sql AS $$
+    SELECT announce('events ' || jsonb_build_object('at', stamp(clock_timestamp()), 'events', events[first:first + 14]))
+    FROM generate_series(1, cardinality(events), 15) first
+$$;
+
+CREATE OR REPLACE FUNCTION note_changes() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    changes change[];
+    amounts tallies[];
+    gained job_state[];
+    seen record;
+BEGIN
+    IF TG_OP <> 'DELETE' THEN
+        SELECT min(id) AS first, max(id) AS last, bool_or(state = 'waiting' AND NOT is_blocked) AS awaits_time,
+               array_agg(id) FILTER (WHERE schedule IS NOT NULL AND ended_at >= now()) AS ended_runs
+        INTO seen FROM fresh;
+        IF seen.first IS NULL THEN
+            RETURN NULL;
+        END IF;
+        changes := ARRAY(SELECT (pool, owner, state, count(*), sum(bytes))::change FROM fresh GROUP BY pool, owner, state);
+    END IF;
+    IF TG_OP <> 'INSERT' THEN
+        changes := changes ||
+            ARRAY(SELECT (pool, owner, state, -count(*), -sum(bytes))::change FROM stale GROUP BY pool, owner, state);
+    END IF;
+    SELECT array_agg((pool, owner, measure, NULL, amount)::tallies), array_agg(state) FILTER (WHERE jobs > 0)
+    INTO amounts, gained
+    FROM (SELECT pool, owner, state, sum(jobs) AS jobs, sum(bytes) AS bytes FROM unnest(changes) GROUP BY 1, 2, 3) net,
+         LATERAL (VALUES (state::text, jobs), ('bytes', bytes),
+                         ('results ' || state, CASE WHEN state >= 'succeeded' THEN greatest(jobs, 0) END)
+                 ) measured(measure, amount);
+    PERFORM add_to_tallies(amounts);
+    IF TG_OP = 'DELETE' THEN
+        RETURN NULL;
+    END IF;
+
+    IF 'queued' = ANY (gained) THEN
+        PERFORM announce('work');
+    END IF;
+    IF seen.awaits_time THEN
+        PERFORM announce('timer');
+    END IF;
+    IF TG_OP = 'UPDATE' AND 'running' <> ANY (gained) THEN
+        PERFORM announce(format('%s %s %s', CASE WHEN gained && '{failed,timedOut,interrupted}' THEN 'failure' ELSE 'change' END,
+                                seen.first, seen.last));
+    END IF;
+    IF seen.ended_runs IS NOT NULL THEN
+        PERFORM note_ended_runs(seen.ended_runs);
+    END IF;
+    IF pg_try_advisory_xact_lock(1785684580, 2) THEN
+        RETURN NULL;
+    ELSIF TG_OP = 'INSERT' THEN
+        PERFORM announce_events(ARRAY(SELECT event_of(fresh) FROM fresh ORDER BY id));
+    ELSE
+        PERFORM announce_events(ARRAY(SELECT event FROM (SELECT id, event_of(fresh) FROM fresh EXCEPT SELECT id, event_of(stale) FROM stale)
+                                      changed(id, event) ORDER BY id));
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER note_inserts AFTER INSERT ON jobs REFERENCING NEW TABLE AS fresh EXECUTE FUNCTION note_changes();
+CREATE OR REPLACE TRIGGER note_updates AFTER UPDATE ON jobs REFERENCING NEW TABLE AS fresh OLD TABLE AS stale EXECUTE FUNCTION note_changes();
+CREATE OR REPLACE TRIGGER note_deletes AFTER DELETE ON jobs REFERENCING OLD TABLE AS stale EXECUTE FUNCTION note_changes();
