@@ -1,5 +1,6 @@
 # make          build into build/; installs nothing
 # make demo     run real jobs through a private daemon
+# make demo-cluster   the same through three nodes and a private PostgreSQL
 # make test     run the tests; FLAVOUR=asan or FLAVOUR=tsan runs them under the sanitizers
 # make install | uninstall | deb | test-package
 # make lint | format | bench | soak | fuzz | deps | clean
@@ -15,7 +16,7 @@ CLUSTER_PACKAGES := libpq-dev
 TEST_PACKAGES := $(CLUSTER_PACKAGES) postgresql check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
 	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy node-typescript
-BENCH_PACKAGES := python3 task-spooler parallel
+BENCH_PACKAGES := python3 $(CLUSTER_PACKAGES) postgresql task-spooler parallel
 FUZZ_PACKAGES := clang libclang-rt-dev
 DAEMON_LIBRARIES := libevent_core libevent_extra libevent_pthreads jansson sqlite3 inih libsystemd
 
@@ -45,7 +46,7 @@ HELPERS := $(OUT)/jobd-runner $(OUT)/jobctl-top $(OUT)/jobctl-web
 PROGRAMS := $(COMMANDS) $(HELPERS)
 DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
 
-.PHONY: all libraries deps demo test test-programs lint format bench soak fuzz fuzz-targets clean
+.PHONY: all libraries deps demo demo-cluster test test-programs lint format bench soak fuzz fuzz-targets clean
 .SECONDARY:
 all: $(PROGRAMS)
 ifeq ($(CLUSTER),)
@@ -64,7 +65,7 @@ $(OUT)/jobd: $(call objects,daemon/main.c $(DAEMON_SOURCES) $(COMMON_SOURCES))
 
 LIBPQ_FLAGS = $(shell pkg-config --cflags libpq)
 $(OUT)/obj/daemon/cluster/%.o: LANGUAGE += $(LIBPQ_FLAGS)
-$(OUT)/obj/daemon/cluster/schema.o: $(wildcard daemon/cluster/sql/*)
+$(call objects,daemon/cluster/schema.c daemon/cluster/database.c): $(wildcard daemon/cluster/sql/*)
 $(OUT)/jobd-cluster: $(call objects,$(CLUSTER_SOURCES) $(filter-out conf/config%,$(COMMON_SOURCES)))
 	$(LINK) $^ $(shell pkg-config --libs jansson libpq) -pthread -o $@
 
@@ -110,6 +111,11 @@ deps:
 demo: deps
 	@$(SUBMAKE) all
 	@tests/demo build
+
+demo-cluster: deps
+	@tests/packages $(CLUSTER_PACKAGES) postgresql
+	@$(SUBMAKE) all
+	@tests/demo-cluster build
 
 test-programs: $(PROGRAMS) $(OUT)/unit-tests $(OUT)/disk-shim.so
 	@rm -rf $(OUT)/installed

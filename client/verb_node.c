@@ -37,7 +37,7 @@ static void add_row(table *rows, const json_t *node) {
     describe_value(table_add(rows, PLAIN), json_object_get(node, "claims"));
     buffer_format(table_add(rows, PLAIN), "%s ago",
                   units_format_duration(MAX(0, clock_wall_ms() - value_or(time_at(node, "lastHeartbeatAt"), 0))).text);
-    describe_load(table_add(rows, PLAIN), json_object_get(node, "pools"));
+    describe_load(table_add(rows, PLAIN), is_live ? json_object_get(node, "pools") : NULL);
 }
 
 int verb_node_list(const invocation *command) {

@@ -5,7 +5,7 @@
 
 PREFIX ?= /usr/local
 INSTALL_PACKAGES := lowdown
-DEB_PACKAGES := build-essential debhelper
+DEB_PACKAGES := build-essential debhelper $(CLUSTER_PACKAGES)
 VERSION := $(shell sed -n 's/.*JOBD_VERSION "\(.*\)"/\1/p' proto/version.h)
 
 .PHONY: install uninstall deb lint-deb test-package
@@ -22,12 +22,13 @@ install -D -t $$STAGE/bin $(COMMANDS) && \
 install -D -t $$STAGE/libexec/jobd $(HELPERS) && \
 install -D -m644 -t $$STAGE/lib/systemd/system systemd/system/* && \
 install -D -m644 -t $$STAGE/lib/systemd/user systemd/user/* && \
+$(if $(CLUSTER),install -m644 -t $$STAGE/lib/systemd/system systemd/cluster/jobd-cluster.service &&) \
 sed -i 's|@BINDIR@|$(ROOT)/bin|' $$STAGE/lib/systemd/*/* && \
 install -D -m644 systemd/sysusers.conf $$STAGE/lib/sysusers.d/jobd.conf && \
 install -D -m644 client/completion/jobctl.bash $$STAGE/share/bash-completion/completions/jobctl && \
 install -D -m644 client/completion/jobctl.zsh $$STAGE/share/zsh/$(ZSH_FOLDER)/_jobctl && \
 install -D -m644 client/completion/jobctl.fish $$STAGE/share/fish/vendor_completions.d/jobctl.fish && \
-install -D -m644 -t $$STAGE/share/doc/jobd/examples conf/jobd.conf && \
+install -D -m644 -t $$STAGE/share/doc/jobd/examples conf/jobd.conf systemd/cluster/cluster.env && \
 install -D -m644 -t $$STAGE/share/jobd conf/alerts.yml conf/dashboard.json && \
 install -D -t $$STAGE/share/doc/jobd/examples conf/examples/* && \
 umask 022 && docs/man-pages $$STAGE/share/man $(VERSION) && cd $$STAGE

@@ -149,11 +149,14 @@ class Daemon:
     def start(self, config: str | None = None, prefix: Sequence[str] = (), **variables: str) -> "Daemon":
         if config is not None:
             self.config.write_text(config)
+        self.spawn(prefix, **variables)
+        until(self._answers)
+        return self
+
+    def spawn(self, prefix: Sequence[str] = (), **variables: str) -> None:
         with self.log.open("ab") as log:
             environment = {**self.environment, **variables}
             self.process = subprocess.Popen([*prefix, *self.command()], stdout=log, stderr=log, env=environment)
-        until(self._answers)
-        return self
 
     def _answers(self) -> bool:
         assert self.process and self.process.poll() is None, self.log.read_text()

@@ -18,6 +18,9 @@ typedef struct {
 
 extern agent_settings agent;
 
+/* For a job that names none. */
+#define USUAL_OUTPUT_LIMIT (16 * MIB)
+
 /* The local daemon's rules for its socket, which hold for the agent's too. */
 typedef struct {
     int64_t socket_gid;

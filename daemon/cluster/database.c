@@ -3,19 +3,12 @@
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/schema.h"
 #include "daemon/log.h"
+#include "proto/embed.h"
 #include "proto/frame.h"
 #include "proto/histogram.h"
 #include "proto/memory.h"
 
-/* sql/basics.sql tells why the planner is left so little choice. */
-static const char SESSION_SETUP[] =
-    "SET search_path = jobd; SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;"
-    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;"
-    "SET idle_in_transaction_session_timeout = '30s';"
-    "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 3;"
-    "SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;"
-    "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;"
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+EMBED(sql_session, "daemon/cluster/sql/session.sql");
 
 static trouble reaching = {.subject = "the database"};
 
@@ -74,7 +67,7 @@ static bool connect_anew(database *self, problem *why) {
         log_fatal("jobd-cluster needs PostgreSQL 14 or later");
     if (strcmp(encoding, "UTF8") != 0 && strcmp(encoding, "SQL_ASCII") != 0)
         log_fatal("the database has the encoding %s, and jobd-cluster needs UTF8", encoding);
-    bool is_ready = database_do(self, SESSION_SETUP, why) && schema_ensure(self, why);
+    bool is_ready = database_do(self, sql_session, why) && schema_ensure(self, why);
     if (!is_ready && self->connection)
         log_fatal("cannot set up the tables: %s", why->message);
     return is_ready;

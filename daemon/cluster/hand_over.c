@@ -39,7 +39,7 @@ static json_t *request_for(const claim *self) {
     if (!has_text(order, "user", account_of_owner()->name))
         json_object_set(defaults, "user", json_object_get(order, "user"));
     int64_t limit =
-        json_is_integer(json_object_get(order, "outputLimit")) ? integer_at(order, "outputLimit") : UNBOUNDED;
+        json_is_integer(json_object_get(order, "outputLimit")) ? integer_at(order, "outputLimit") : USUAL_OUTPUT_LIMIT;
     claim_key key = local_key_of(self);
     return json_pack("{sssosssbsbsos[{sssIso}]}", "op", "batch", "batch", batch_name(), "token", key.text, "feed", true,
                      "hold", true, "defaults", defaults, "jobs", "key", key.text, "outputLimit",

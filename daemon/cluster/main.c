@@ -33,7 +33,7 @@ static const field OPTIONS[] = {
     {"lease", FIELD_DURATION, AT(lease), 1, DAY_MS,
      .help = "how long this node may be silent and keep its jobs (default: 30s)"},
     {"output-limit", FIELD_SIZE, AT(output_limit), 0, GIB,
-     .help = "the most that is kept of a stream (default: 16MiB)"},
+     .help = "the highest outputLimit that a job gets (default: 1GiB)"},
     {"history-age", FIELD_DURATION, AT(history_age), .help = "how long ended jobs are kept (default: 30d)",
      .may_be_unbounded = true},
     {"history-jobs", FIELD_INTEGER, AT(history_jobs), 0, INT32_MAX, .help = "how many (default: 1000000)",
@@ -86,7 +86,7 @@ static void set_path(buffer *setting, char *path) {
 static void fill_in_defaults(void) {
     fields_copy_missing(OPTIONS, &agent,
                         &(agent_settings){.lease = 30 * SECOND_MS,
-                                          .output_limit = 16 * MIB,
+                                          .output_limit = GIB,
                                           .history_age = 30 * DAY_MS,
                                           .history_jobs = 1000000,
                                           .history_bytes = 10 * GIB});

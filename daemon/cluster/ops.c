@@ -167,7 +167,7 @@ static json_t *job_defaults(void) {
     spec.retry_delay = DEFAULT_RETRY_DELAY_MS;
     spec.kill_grace = DEFAULT_KILL_GRACE_MS;
     spec.leftovers = LEFTOVERS_KILL;
-    spec.output_limit = agent.output_limit;
+    spec.output_limit = MIN(USUAL_OUTPUT_LIMIT, agent.output_limit);
     return fields_to_json(JOB_FIELDS, &spec);
 }
 

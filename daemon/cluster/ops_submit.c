@@ -57,9 +57,7 @@ static bool read_batch(query *self, const json_t *given_defaults, const json_t *
                    (is_batch && FAIL_AT(&self->why, "job %zu: ", i + 1));
     query_set(self, "jobs", jobs);
     query_set(self, "secrets", secrets_of(&defaults));
-    query_set(self, "facts",
-              json_pack("{sO*sO*}", "batch", json_object_get(self->parameters, "batch"), "parent",
-                        json_object_get(self->parameters, "caller")));
+    query_set(self, "facts", json_pack("{sO*}", "batch", json_object_get(self->parameters, "batch")));
     fields_free(JOB_FIELDS, &defaults);
     return is_valid;
 }

@@ -5,7 +5,10 @@
 #include "daemon/log.h"
 #include "proto/clock.h"
 #include "proto/frame.h"
+#include "proto/memory.h"
+#include "proto/paths.h"
 
+#include <libgen.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -81,6 +84,10 @@ static void *accept_clients(void *unused) {
 }
 
 void server_start(void) {
+    /* The daemon, which would make the folder, may be starting just now. */
+    char *copy = memory_string(agent.socket.data);
+    paths_make_folder(dirname(copy), geteuid() ? 0700 : 0755);
+    free(copy);
     listening_fd = unix_socket_bind(agent.socket.data);
     if (listen(listening_fd, SOMAXCONN) < 0 || !agent_start_thread(accept_clients, NULL))
         log_fatal("cannot listen on %s: %m", agent.socket.data);

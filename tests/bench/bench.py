@@ -14,6 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from bench.cluster import cluster  # noqa: E402
 from bench.monitoring import monitoring  # noqa: E402
 from bench.rig import MILLION, Rig, cpu_time, in_blocks, interleave, milliseconds, ratios  # noqa: E402
 from harness import Daemon, children_of, proc_kib, until  # noqa: E402
@@ -287,7 +288,7 @@ def schedules(rig: Rig) -> None:
     )
 
 
-GROUPS = [throughput, peers, latency, capture, scale, memory, schedules, monitoring]
+GROUPS = [throughput, peers, latency, capture, scale, memory, schedules, monitoring, cluster]
 
 if __name__ == "__main__":
     # Not under /tmp, which may be in memory, where a sync costs nothing.

@@ -51,7 +51,7 @@ def idle():
 def jobd(idle, request):
     """A running daemon; for a test of `both_sockets`, the second time the only node of a cluster."""
     idle.start("[pool default]\nsize = 2\n")
-    if getattr(request, "param", os.environ.get("XXX")) != "cluster":
+    if getattr(request, "param", "daemon") != "cluster":
         return idle
     return request.getfixturevalue("cluster").join(idle, "alpha")
 

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 from harness import PATIENCE, fetch, until
-from support import ROOT, Gate, refusal_to_start, samples, seconds, shim
+from support import ROOT, Gate, both_sockets, refusal_to_start, samples, seconds, shim
 
 CONFIG = "[daemon]\nhttp = 127.0.0.1:0\n[pool default]\nsize = 2\n"
 COUNTS = ["poolSize", "activeCount", "taskCount", "completedTaskCount"]
@@ -193,6 +193,7 @@ def test_idle_and_slow_clients_are_dropped_and_keep_no_scrape_out(served):
     until(lambda: served.descriptors() <= before)
 
 
+@both_sockets
 def test_tail_passes_over_all_but_the_end(jobd):
     gate = Gate(jobd)
     job = jobd.submit(f"seq 100000; {gate.command}")

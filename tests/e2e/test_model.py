@@ -89,7 +89,9 @@ def take_step(daemon, model, chance):
     model.settle()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "jobd, seed", [("daemon", n) for n in range(6)] + [("cluster", 6), ("cluster", 7)], indirect=["jobd"]
+)
 def test_the_daemon_agrees_with_the_model(jobd, seed):
     chance, model = random.Random(seed), Model()
     jobd.call("pool.pause")

@@ -6,9 +6,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from harness import children_of, until
-from support import SANITIZED, Gate, lines_of, seconds
+from support import SANITIZED, Gate, both_sockets, lines_of, seconds
 
 
+@both_sockets
 def test_higher_priority_goes_first_then_the_oldest_also_after_a_restart(jobd):
     jobd.set_pool(size=1)
     jobd.call("pool.pause")
@@ -20,6 +21,7 @@ def test_higher_priority_goes_first_then_the_oldest_also_after_a_restart(jobd):
     assert lines_of(jobd.folder / "order") == list("ceadb")
 
 
+@both_sockets
 def test_a_delayed_job_holds_no_worker_and_outlasts_a_restart(jobd):
     at = datetime.now(timezone(timedelta(hours=2))) + timedelta(seconds=1)
     far, delayed, timed = (
@@ -44,6 +46,7 @@ def test_at_takes_the_next_local_time_of_day(jobd, minutes):
     assert seconds(jobd.get(job)["readyAt"]) == (wanted + timedelta(days=minutes < 0)).timestamp()
 
 
+@both_sockets
 def test_retries_double_their_delay_free_the_worker_and_keep_each_output(jobd):
     jobd.set_pool(size=1)
     job = jobd.submit("echo try $JOBD_ATTEMPT; [ $JOBD_ATTEMPT = 3 ]", retries=5, retryDelay="1s")
@@ -60,6 +63,7 @@ def test_retries_double_their_delay_free_the_worker_and_keep_each_output(jobd):
     assert jobd.ctl("logs", job).stdout == b"try 3\n" and jobd.error("logs", id=job, attempt=4) == "notFound"
 
 
+@both_sockets
 def test_run_streams_every_attempt_and_retry_starts_a_new_round(jobd):
     result = jobd.ctl("run", "--retries", 1, "--retry-delay", 0, "echo $JOBD_ATTEMPT; exit 3")
     assert (result.returncode, result.stdout) == (3, b"1\n2\n")
@@ -67,6 +71,7 @@ def test_run_streams_every_attempt_and_retry_starts_a_new_round(jobd):
     assert jobd.wait(1)["attempt"] == 4
 
 
+@both_sockets
 def test_cancel_ends_a_job_whatever_retries_it_has_left(jobd):
     running, waiting = jobd.submit("sleep 100", retries=3), jobd.submit("false", retries=3, retryDelay="1h")
     until(lambda: jobd.get(waiting)["waitingFor"] == "time")
@@ -75,6 +80,7 @@ def test_cancel_ends_a_job_whatever_retries_it_has_left(jobd):
     assert [(jobd.wait(job)["state"], jobd.get(job)["attempt"]) for job in (running, waiting)] == [("cancelled", 1)] * 2
 
 
+@both_sockets
 def test_a_failure_skips_what_depends_on_it_and_a_retry_brings_that_back(jobd):
     a, other = jobd.submit("[ -e a-mended ]"), jobd.submit("[ -e other-mended ]")
     b = jobd.submit("echo b >>ran", after=[a])
@@ -93,6 +99,7 @@ def test_a_failure_skips_what_depends_on_it_and_a_retry_brings_that_back(jobd):
     assert jobd.wait(c)["after"] == [other, b] and lines_of(jobd.folder / "ran") == ["b", "c"]
 
 
+@both_sockets
 def test_a_job_waits_for_a_thousand_parents(jobd):
     gate = Gate(jobd)
     parents = [jobd.submit(gate.command), *jobd.call("batch", jobs=[{"argv": ["true"]}] * 999)["ids"]]
@@ -115,6 +122,7 @@ def test_a_deep_chain_is_skipped_and_brought_back(jobd):
     assert jobd.call("tally", ids=[[first, last]])["counts"]["waiting"] == depth
 
 
+@both_sockets
 def test_twenty_clients_with_one_key_get_one_job(jobd):
     with ThreadPoolExecutor(20) as clients:
         replies = list(clients.map(lambda _: jobd.call("submit", command="true", key="k"), range(20)))
@@ -126,6 +134,7 @@ def test_twenty_clients_with_one_key_get_one_job(jobd):
     assert jobd.submit("true", key="k") == 2
 
 
+@both_sockets
 def test_unique_holds_only_while_the_job_is_unfinished(jobd):
     gate = Gate(jobd)
     first = jobd.submit(gate.command, unique="u")
@@ -165,6 +174,7 @@ def test_retry_does_not_give_a_key_two_jobs(jobd):
     assert jobd.error("retry", id=discarded) == "conflict"
 
 
+@both_sockets
 def test_retry_says_when_the_job_that_it_needed_is_gone(jobd):
     child = jobd.wait(jobd.submit("true", after=[jobd.submit("false")]))["id"]
     jobd.call("clean", state="failed")

@@ -6,11 +6,12 @@ import subprocess
 
 import pytest
 from harness import Daemon, cpu_seconds, proc_kib, until
-from support import PROGRAMS, Gate, refusal_to_start, unsanitized
+from support import PROGRAMS, Gate, both_sockets, refusal_to_start, unsanitized
 
 MIB = 1 << 20
 
 
+@both_sockets
 def test_socat_gets_the_four_counts(jobd):
     jobd.wait(jobd.submit("true"))
     line = subprocess.check_output(f"""printf '{{"op":"stats"}}\\n' | socat - UNIX-CONNECT:{jobd.socket}""", shell=True)
@@ -18,6 +19,7 @@ def test_socat_gets_the_four_counts(jobd):
     assert [stats[name] for name in ("poolSize", "activeCount", "taskCount", "completedTaskCount")] == [1, 0, 1, 1]
 
 
+@both_sockets
 def test_pipelined_requests_are_answered_in_order_after_a_half_close(jobd):
     with jobd.connect() as client:
         client.send(*[{"op": "submit", "command": "echo $JOBD_JOB_ID"}] * 300, {"op": "nope"})
@@ -30,6 +32,7 @@ def test_pipelined_requests_are_answered_in_order_after_a_half_close(jobd):
     assert replies[302]["data"] == "300\n" and replies[303]["taskCount"] == 300
 
 
+@both_sockets
 def test_requests_of_a_client_that_left_are_carried_out(jobd):
     with jobd.connect() as client:
         client.send(*[{"op": "submit", "command": "true"}] * 500)
@@ -77,6 +80,7 @@ BAD_JOBS = [
 ]
 
 
+@both_sockets
 def test_a_bad_request_gets_a_named_error_and_harms_nothing(jobd):
     cases = BAD_LINES + [(json.dumps({"op": "submit", **job}).encode(), code) for job, code in BAD_JOBS]
     with jobd.connect() as client:
@@ -88,6 +92,7 @@ def test_a_bad_request_gets_a_named_error_and_harms_nothing(jobd):
     assert jobd.wait(jobd.submit(":" + " " * 131070))["state"] == "succeeded"
 
 
+@both_sockets
 def test_list_filters_and_pages(jobd):
     jobd.set_pool("other", size=1)
     jobs = [
@@ -103,6 +108,7 @@ def test_list_filters_and_pages(jobd):
     assert jobd.ids(name="n1", pool="other") == [jobs[1], jobs[5]]
 
 
+@both_sockets
 def test_environment_and_input_are_reported_only_when_asked_for(jobd):
     job = jobd.submit("true", env={"SECRET": "hunter2"}, stdin="hunter3")
     assert "hunter" not in json.dumps([jobd.wait(job), jobd.get(job), jobd.call("list")])
@@ -121,6 +127,7 @@ def test_wait_times_out_and_a_waiter_that_leaves_is_forgotten(jobd):
     until(lambda: jobd.descriptors() <= before)
 
 
+@both_sockets
 def test_a_token_makes_a_resend_harmless_also_after_a_crash(jobd):
     first = jobd.call("submit", command="true", token="t")
     batch = jobd.call("batch", jobs=[{"command": "true"}] * 2, token="u")
@@ -167,6 +174,7 @@ def flood(client, chunk, total):
 
 @unsanitized
 @pytest.mark.parametrize("line", [b"x", b'{"op":"stats"}\n', b'{"op":"list"}\n', b'{"op":"get","id":1}\n', b"?\n"])
+@both_sockets
 def test_a_flood_takes_little_memory_and_stats_still_answers(jobd, line):
     jobd.call("wait", ids=jobd.batch([":" + " " * 100000] * 20))
     before = proc_kib(jobd.pid, "VmRSS")
@@ -209,6 +217,7 @@ def test_jobs_wait_without_spinning_while_processes_run_out(idle):
     assert cpu_seconds(idle.pid) < 0.5
 
 
+@both_sockets
 def test_defaults_that_would_multiply_past_the_limits_are_refused(jobd):
     parent = jobd.submit("true")
     assert jobd.error("batch", defaults={"command": "x" * 100000}, jobs=[{}] * 1000) == "tooLarge"

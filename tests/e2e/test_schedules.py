@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from harness import is_alive, until
-from support import Gate, await_lines, fake_clock, fakes_time, lines_of, refusal_to_start, seconds
+from support import Gate, await_lines, both_sockets, fake_clock, fakes_time, lines_of, refusal_to_start, seconds
 
 
 def add(daemon, name, command, **fields):
@@ -43,6 +43,7 @@ def start_with_movable_clock(daemon, start):
     return daemon.start(**variables), step_clock
 
 
+@both_sockets
 def test_a_firing_is_an_ordinary_job_with_only_the_directory_and_path(jobd):
     script = "echo $JOBD_SCHEDULE $JOBD_DUE_AT $PWD ${MINE-none} $GIVEN; command -v jobctl"
     options = ["--fixed-rate", "1h", "--env", "GIVEN=1", "--timeout", "1m"]
@@ -79,6 +80,7 @@ def test_a_firing_is_an_ordinary_job_with_only_the_directory_and_path(jobd):
         {"fixedRate": 1, "colour": 1},
     ],
 )
+@both_sockets
 def test_a_bad_schedule_is_refused(jobd, fields):
     assert jobd.error("schedule.add", name="s", command="true", **fields) == "badRequest"
 
@@ -102,6 +104,7 @@ def test_a_fixed_delay_counts_from_the_end_also_of_an_adopted_run(jobd):
     assert first["dueAt"] == added["nextAt"] and milliseconds(second) == milliseconds(first, "finishedAt") + 300
 
 
+@both_sockets
 def test_replace_keeps_exactly_one_alive(jobd):
     add(
         jobd,
@@ -114,6 +117,7 @@ def test_replace_keeps_exactly_one_alive(jobd):
     assert not any(is_alive(int(pid)) for pid in pids[:-1]) and not (jobd.folder / "beside").exists()
 
 
+@both_sockets
 def test_skip_starts_no_second_copy_beside_an_adopted_one(jobd):
     gate = Gate(jobd)
     add(jobd, "s", f"echo >>marks; {gate.command}", fixedRate="50ms", overlap="skip")
@@ -127,6 +131,7 @@ def test_skip_starts_no_second_copy_beside_an_adopted_one(jobd):
     await_lines(jobd.folder / "marks", 2)
 
 
+@both_sockets
 def test_no_crash_fires_a_due_time_twice(jobd):
     add(jobd, "s", "echo $JOBD_DUE_AT >>marks", fixedRate="10ms", catchUp=True)
     for turn in range(1, 16):
@@ -137,6 +142,7 @@ def test_no_crash_fires_a_due_time_twice(jobd):
     assert marks == sorted(set(marks))
 
 
+@both_sockets
 def test_stop_on_failure_pauses_and_a_pause_outlasts_a_restart(jobd):
     add(jobd, "s", "[ -e mended ]", fixedRate="20ms", stopOnFailure=True)
     until(lambda: show(jobd, "s")["paused"])
@@ -149,6 +155,7 @@ def test_stop_on_failure_pauses_and_a_pause_outlasts_a_restart(jobd):
     assert jobd.call("schedule.pause", name="s")["schedule"]["nextAt"] is None
 
 
+@both_sockets
 def test_jitter_is_one_draw_for_each_schedule_and_the_same_after_a_restart(jobd):
     before = [add(jobd, f"s{n}", "true", cron="0 0 1 1 *", tz="UTC", jitter="1h")["nextAt"] for n in range(5)]
     assert len(set(before)) > 1 and all("-01-01T00:" in time for time in before)

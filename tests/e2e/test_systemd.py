@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cluster_harness import BINARIES
 from harness import PATIENCE, children_of, until
 from support import INSTALLED, IS_ROOT, ROOT, unsanitized
 
@@ -165,3 +166,22 @@ def test_a_user_has_the_same_from_the_user_units(machine):
     machine.run("systemctl restart manager")
     user.run("systemctl --user start jobd.socket")
     assert user.show(job)["exitCode"] == 7
+
+
+def test_the_clusters_unit_joins_once_it_is_configured_and_a_restart_loses_nothing(machine):
+    machine.run("systemctl start jobd-cluster")
+    assert machine.property("ActiveState", "jobd-cluster") == "inactive"
+    as_server = f"setpriv --reuid=nobody --regid=nogroup --clear-groups {BINARIES}"
+    machine.run(
+        f"""install -d -o nobody /run/pg; cp -a /etc /run/etc; mount --bind /run/etc /etc; mkdir -p /etc/jobd
+        {as_server}/initdb -N -A trust -U jobd /run/pg/data
+        {as_server}/pg_ctl start -D /run/pg/data -l /run/pg/log -o '-c listen_addresses= -k /run/pg'
+        printf 'DATABASE=host=/run/pg user=jobd dbname=postgres\\nOPTIONS=--node one --allow-root' >/etc/jobd/cluster.env
+        systemctl start jobd-cluster"""
+    )
+    until(lambda: "default" in machine.attempt("jobctl --cluster node list").stdout)
+    job = machine.start_job(WAITS_FOR_GATE, "--cluster")
+    machine.run("systemctl restart jobd jobd-cluster; touch /tmp/gate")
+    until(lambda: machine.attempt("jobctl --cluster stats").returncode == 0)
+    assert machine.attempt(f"jobctl --cluster wait {job}").returncode == 5
+    assert machine.run(f"jobctl --cluster logs {job}") == "before\nafter"

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 from harness import fetch, until
 from selenium.webdriver import ActionChains, Keys
-from support import NOBODY, Gate, needs_root, only_plain
+from support import NOBODY, Gate, both_sockets, needs_root, only_plain
 from views import Browser
 
 
@@ -67,6 +67,7 @@ def test_a_browser_without_the_token_sees_nothing(page, url):
 
 
 @only_plain
+@both_sockets
 def test_output_arrives_and_the_job_can_be_cancelled_and_retried(jobd, page):
     gate = Gate(jobd)
     job = jobd.submit(f"echo attempt $JOBD_ATTEMPT; {gate.command}; echo later; echo oops >&2; sleep 600")
@@ -147,6 +148,7 @@ def test_pools_can_be_paused_and_resized_by_keyboard(jobd, page):
 
 
 @only_plain
+@both_sockets
 def test_lists_page_and_filter_and_a_failed_schedule_is_one_click_from_its_output(jobd, page):
     jobs = [{"command": "false" if n == 7 else "true"} for n in range(60)]
     jobd.call("wait", ids=jobd.call("batch", jobs=jobs, batch="sixty")["ids"])

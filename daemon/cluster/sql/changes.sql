@@ -19,6 +19,7 @@ CREATE OR REPLACE FUNCTION want_events(wanted jsonb) RETURNS jsonb LANGUAGE plpg
 BEGIN
     IF (wanted->'isOn')::boolean THEN
         PERFORM pg_advisory_lock_shared(1785684580, 2);
+        PERFORM lock_alone(); -- sees out the changes that found no subscriber
     ELSE
         PERFORM pg_advisory_unlock_shared(1785684580, 2);
     END IF;
@@ -32,7 +33,7 @@ $$;
 
 -- A notice holds at most 8,000 bytes.
 CREATE OR REPLACE FUNCTION announce_events(events jsonb[]) RETURNS void LANGUAGE sql AS $$
-    SELECT announce('events ' || jsonb_build_object('at', stamp(clock_timestamp()), 'events', events[first:first + 14]))
+    SELECT announce('events ' || jsonb_build_object('at', stamp(clock_timestamp()), 'events', events[first:first + 14])::text)
     FROM generate_series(1, cardinality(events), 15) first
 $$;
 
@@ -80,7 +81,8 @@ BEGIN
     IF seen.ended_runs IS NOT NULL THEN
         PERFORM note_ended_runs(seen.ended_runs);
     END IF;
-    IF pg_try_advisory_xact_lock(1785684580, 2) THEN
+    IF pg_try_advisory_lock(1785684580, 2) THEN
+        PERFORM pg_advisory_unlock(1785684580, 2);
         RETURN NULL;
     ELSIF TG_OP = 'INSERT' THEN
         PERFORM announce_events(ARRAY(SELECT event_of(fresh) FROM fresh ORDER BY id));

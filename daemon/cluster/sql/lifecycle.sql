@@ -111,31 +111,14 @@ BEGIN
     WHERE id = job.id;
 END $$;
 
--- With the jobs that were skipped for it. Returns the obstacle, if there is one.
-CREATE OR REPLACE FUNCTION retry_job(job jobs) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    obstacle text := obstacle_to_retry(job);
-    parents bigint[] := ARRAY[job.id];
-    done integer := 0;
-    below bigint;
-BEGIN
-    IF obstacle IS NOT NULL THEN
-        RETURN obstacle;
-    END IF;
-    job.ready_at := NULL;
-    PERFORM reopen(job);
-    WHILE done < cardinality(parents) LOOP
-        done := done + 1;
-        FOREACH below IN ARRAY ARRAY(SELECT child FROM edges WHERE parent = parents[done] ORDER BY child) LOOP
-            SELECT * INTO job FROM jobs WHERE id = below;
-            IF job.state = 'skipped' AND obstacle_to_retry(job) IS NULL THEN
-                PERFORM reopen(job);
-                parents := parents || below;
-            END IF;
-        END LOOP;
-    END LOOP;
-    RETURN NULL;
-END $$;
+-- Those of these jobs that have ended, and all that were skipped for them. Parents come first, as their ids are lower.
+CREATE OR REPLACE FUNCTION candidates_for_retry(ids int8multirange) RETURNS bigint[] LANGUAGE sql AS $$
+    WITH RECURSIVE reached(id) AS (
+        SELECT id FROM jobs_in(ids) WHERE state >= 'succeeded'
+        UNION SELECT child FROM reached, LATERAL (SELECT child FROM edges WHERE parent = reached.id OFFSET 0) edge
+              WHERE (SELECT state FROM jobs WHERE jobs.id = child) = 'skipped')
+    SELECT ARRAY(SELECT id FROM reached ORDER BY id)
+$$;
 
 -- `mostJobs` is absent for the node's owner.
 CREATE OR REPLACE FUNCTION check_quota(request jsonb) RETURNS void LANGUAGE sql AS $$
@@ -156,6 +139,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION op_retry(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
+    ids int8multirange := request->>'ids';
     job jobs;
     wanted bigint;
     obstacle text;
@@ -169,10 +153,14 @@ BEGIN
         END IF;
     END IF;
     PERFORM op_tally(request);
-    FOREACH wanted IN ARRAY ARRAY(SELECT id FROM jobs_in((request->>'ids')::int8multirange) WHERE state >= 'succeeded' ORDER BY id) LOOP
+    FOREACH wanted IN ARRAY candidates_for_retry(ids) LOOP
         SELECT * INTO job FROM jobs WHERE id = wanted;
-        -- One that is unfinished by now has come back with a job that it was skipped for.
-        obstacle := CASE WHEN job.state >= 'succeeded' THEN retry_job(job) END;
+        obstacle := obstacle_to_retry(job);
+        IF obstacle IS NULL THEN
+            job.ready_at := CASE WHEN NOT ids @> wanted THEN job.ready_at END;
+            PERFORM reopen(job);
+        END IF;
+        CONTINUE WHEN NOT ids @> wanted;
         IF obstacle IS NULL THEN
             retried := retried || int8range(wanted, wanted + 1);
         ELSIF request ? 'id' THEN

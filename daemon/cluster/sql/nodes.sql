@@ -1,21 +1,21 @@
 -- Nodes, their leases, and their claims.
 
 -- A name has one session. `isJoined` is false while another agent has it.
-CREATE OR REPLACE FUNCTION join_cluster(agent jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION join_cluster(newcomer jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    seat integer := hashtext(agent->>'node') & 2147483647;
+    seat integer := hashtext(newcomer->>'node') & 2147483647;
 BEGIN
     IF NOT pg_try_advisory_lock(1785684581, seat) THEN
         -- The server may take long to notice that a session's host is gone.
         PERFORM pg_terminate_backend(pid) FROM pg_locks, nodes
-        WHERE locktype = 'advisory' AND classid = 1785684581 AND objid = seat AND name = agent->>'node'
+        WHERE locktype = 'advisory' AND classid = 1785684581 AND objid = seat AND name = newcomer->>'node'
           AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-          AND (nodes.agent = join_cluster.agent->>'agent' OR NOT is_live(nodes));
+          AND (nodes.agent = newcomer->>'agent' OR NOT is_live(nodes));
         RETURN '{"isJoined": false}';
     END IF;
     PERFORM lock_shared();
     INSERT INTO nodes(name, agent, lease, heartbeat_at, allows_root)
-    VALUES (agent->>'node', agent->>'agent', (agent->'lease')::bigint * interval '1 ms', clock_timestamp(), (agent->'allowsRoot')::boolean)
+    VALUES (newcomer->>'node', newcomer->>'agent', (newcomer->'lease')::bigint * interval '1 ms', clock_timestamp(), (newcomer->'allowsRoot')::boolean)
     ON CONFLICT (name) DO UPDATE
     SET agent = excluded.agent, lease = excluded.lease, heartbeat_at = excluded.heartbeat_at, allows_root = excluded.allows_root;
     RETURN jsonb_build_object('isJoined', true, 'cluster', (SELECT identity FROM cluster));
@@ -86,12 +86,23 @@ EXCEPTION WHEN SQLSTATE 'JD001' THEN
     PERFORM lock_alone();
 END $$;
 
+-- A node takes its pool's figures before it claims, just when workers have come free. So the claims are counted in.
+CREATE OR REPLACE FUNCTION with_claims(figures jsonb, claimed integer) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    active bigint := figures->'activeCount';
+    taken bigint := least(claimed, greatest((figures->'poolSize')::bigint - active, 0));
+BEGIN
+    RETURN figures || jsonb_build_object('activeCount', active + taken, 'taskCount', (figures->'taskCount')::bigint + claimed,
+                                         'queueSize', (figures->'queueSize')::bigint + claimed - taken);
+END $$;
+
 -- A node's whole turn: it renews its lease, stores output and results, and claims what it `wants` for its `users`.
 -- It hears of the claims that it `holds` if it asks for a `review`, or if its lease had lapsed.
 CREATE OR REPLACE FUNCTION trade(turn jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     me text := turn->>'node';
     users text[] := ARRAY(SELECT jsonb_array_elements_text(turn->'users'));
+    report jsonb := turn->'pools';
     before nodes;
     answer jsonb := jsonb_build_object('schema', (SELECT number FROM version));
     wish record;
@@ -122,8 +133,9 @@ BEGIN
         got := claim_jobs(wish.pool, wish.most, users, me, turn->>'daemon');
         claims := claims || got.claims;
         has_more := has_more OR got.has_more;
+        report := jsonb_set(report, ARRAY[wish.pool], with_claims(report->wish.pool, coalesce(cardinality(got.claims), 0)));
     END LOOP;
-    UPDATE nodes SET heartbeat_at = clock_timestamp(), pools = turn->'pools' WHERE name = me;
+    UPDATE nodes SET heartbeat_at = clock_timestamp(), pools = report WHERE name = me;
     IF (SELECT count(*) FROM lanes) <> (turn->'lanes')::bigint THEN
         answer := answer || (SELECT jsonb_build_object('lanes', count(*), 'users', coalesce(jsonb_agg(DISTINCT owner), '[]')) FROM lanes);
     END IF;

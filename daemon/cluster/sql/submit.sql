@@ -55,14 +55,16 @@ BEGIN
     IF twin IS NOT NULL THEN
         RETURN twin;
     END IF;
-    SELECT array_agg(DISTINCT parent::bigint) FILTER (WHERE state <> 'succeeded') AS unmet, bool_or(state > 'succeeded') AS is_broken,
+    SELECT jsonb_agg(DISTINCT parent ORDER BY parent) AS named,
+           array_agg(DISTINCT parent::bigint) FILTER (WHERE state <> 'succeeded') AS unmet, bool_or(state > 'succeeded') AS is_broken,
            min(parent::bigint) FILTER (WHERE state IS NULL) AS missing INTO parents
     FROM jsonb_array_elements(job->'after') parent LEFT JOIN LATERAL (SELECT state FROM jobs WHERE id = parent::bigint OFFSET 0) needed ON true;
     IF parents.missing IS NOT NULL THEN
         PERFORM refuse('notFound', 'after: ' || no_such_job(parents.missing));
     END IF;
     INSERT INTO edges SELECT unnest(parents.unmet), new_id;
-    PERFORM insert_jobs(submission, jsonb_build_array(job), span, new_id, parents.unmet IS NOT NULL, parents.is_broken);
+    PERFORM insert_jobs(submission, jsonb_build_array(job - 'after' || jsonb_strip_nulls(jsonb_build_object('after', parents.named))),
+                        span, new_id, parents.unmet IS NOT NULL, parents.is_broken);
     RETURN new_id;
 END $$;
 
@@ -107,6 +109,9 @@ DECLARE
     admitted record;
 BEGIN
     PERFORM check_submission(request);
+    IF (SELECT state FROM jobs WHERE id = (request->'caller')::bigint AND may_see(request, owner)) = 'running' THEN
+        request := jsonb_set(request, '{facts,parent}', request->'caller');
+    END IF;
     admitted := admit(request);
     IF admitted.stored > 0 THEN
         PERFORM check_quota(request);

@@ -1,0 +1,219 @@
+"""The promise across hosts: agents, daemons, nodes and PostgreSQL go away."""
+
+import random
+import shutil
+import signal
+import time
+from collections import Counter
+
+import pytest
+from harness import children_of, is_alive, kill, until
+from support import SANITIZED, Gate, await_lines, await_pid, lines_of, seconds
+
+SHORT_LEASE = "--lease=2s"
+
+
+def restart_postgres(cluster, _=None):
+    cluster.postgres.stop()
+    cluster.postgres.start()
+
+
+def restart_agent(_, node):
+    node.kill()
+    node.start()
+
+
+def restart_daemon(_, node):
+    node.daemon.kill()
+    node.daemon.start()
+
+
+def restart_both(_, node):
+    node.daemon.kill()
+    node.kill()
+    node.start()
+    node.daemon.start()
+
+
+RESTARTS = [restart_agent, restart_daemon, restart_both, restart_postgres]
+
+
+def test_ten_thousand_jobs_each_run_once_while_everything_is_killed(cluster):
+    count, chance = 2500 if SANITIZED else 10000, random.Random(9)
+    nodes, marks = [cluster.add(name, "--lease=10m") for name in "abc"], cluster.folder / "marks"
+    commands = cluster.folder / "commands"
+    commands.write_text("".join(f"echo {n} >>{marks}; echo {n}; exit {n % 120}\n" for n in range(count)))
+    client = nodes[0].spawn_ctl("batch", "--clean-env", "--wait", "--json", commands)
+    done = Counter()
+    for step in range(40):
+        until(lambda: len(lines_of(marks)) >= step * count // 42)
+        restart = restart_postgres if step % 8 == 3 else chance.choice(RESTARTS[:3])
+        restart(cluster, chance.choice(nodes))
+        done[restart] += len(lines_of(marks)) < count
+    print(done)
+    assert all(done[restart] for restart in RESTARTS)
+    assert b'"interrupted":0' in client.communicate()[0]
+    assert sorted(map(int, lines_of(marks))) == list(range(count))
+    jobs = nodes[1].call("list", limit=count + 1)["jobs"][::-1]
+    assert [(job["exitCode"], job["attempt"]) for job in jobs] == [(n % 120, 1) for n in range(count)]
+    assert {job["node"] for job in jobs} == set("abc")
+    outputs = cluster.sql("SELECT string_agg(encode(data, 'escape'), '' ORDER BY job) FROM jobd.outputs")
+    assert outputs.split() == [str(n) for n in range(count)]
+    pool = nodes[2].call("metrics")["pools"]["default"]
+    assert (pool["queueSize"], sum(pool["results"].values())) == (0, count)
+
+
+@pytest.mark.parametrize("restart", RESTARTS)
+def test_a_restart_within_the_lease_loses_and_repeats_nothing_and_clients_keep_waiting(cluster, restart):
+    node, gate = cluster.add("a"), Gate(cluster)
+    client = node.spawn_ctl("run", f"echo ran >>marks; echo before; {gate.command}; echo after; exit 7")
+    assert client.stdout.readline() == b"before\n"
+    restart(cluster, node)
+    gate.open()
+    assert client.communicate() == (b"after\n", b"") and client.returncode == 7
+    assert lines_of(node.folder / "marks") == ["ran"] and node.output(1) == b"before\nafter\n"
+
+
+def test_a_hand_over_that_got_no_answer_is_repeated_without_harm(cluster):
+    node = cluster.add("a")
+    node.call("node.drain")
+    job = node.submit("echo ran >>marks; exit 3")
+    node.call("node.resume")
+    result = node.wait(job)
+    node.kill()
+    # As if the agent had died between handing it over and hearing of it.
+    cluster.sql("SET search_path = jobd; UPDATE jobs SET state = 'running', result = NULL, ended_at = NULL")
+    assert node.start().wait(job) == result and lines_of(node.folder / "marks") == ["ran"]
+
+
+@pytest.mark.parametrize("outage", ["stopped", "frozen"])
+def test_no_lease_runs_out_while_the_database_is_away(cluster, outage):
+    a, b, gate = cluster.add("a", "--lease=3s", size=1), cluster.add("b", "--lease=3s", size=1), Gate(cluster)
+    jobs = a.batch([f"echo ran >>marks; {gate.command}"] * 2)
+    await_lines(a.folder / "marks", 2)
+    server = int(lines_of(cluster.postgres.folder / "data/postmaster.pid")[0])
+    frozen = [server, *children_of(server)] if outage == "frozen" else []
+    with a.connect() as waiter:
+        waiter.send({"op": "wait", "ids": jobs})
+        back_at = time.monotonic() + 4
+        try:
+            for pid in frozen:
+                kill(pid, signal.SIGSTOP)
+            if not frozen:
+                cluster.postgres.stop()
+                assert a.error("submit", command="true") == "storage"
+            b.process.send_signal(signal.SIGSTOP)
+            until(lambda: time.monotonic() > back_at)
+        finally:
+            for pid in frozen:
+                kill(pid, signal.SIGCONT)
+        if not frozen:
+            cluster.postgres.start()
+        until(lambda: a.about()["live"])
+        b.process.send_signal(signal.SIGCONT)
+        gate.open()
+        assert waiter.receive()["counts"]["succeeded"] == 2
+
+
+def two_jobs_on(cluster, node):
+    """Each stays until its node's gate opens. Only the second has a retry."""
+    script = f"echo $$ >>{cluster.folder}/pids; echo on $JOBD_NODE; exec flock -s {cluster.folder}/gate-$JOBD_NODE true"
+    jobs = [node.submit(script), node.submit(script, retries=1, retryDelay=0)]
+    until(lambda: all(node.call("logs", id=job)["data"] for job in jobs))
+    return jobs, [int(pid) for pid in lines_of(cluster.folder / "pids")]
+
+
+def assert_taken_over(node, jobs):
+    plain, retried = (node.get(node.wait(job)["id"]) for job in jobs)
+    assert (plain["state"], plain["exitCode"], plain["attempt"]) == ("interrupted", None, 1) and "lease" in plain[
+        "error"
+    ]
+    assert [(each["state"], each["node"]) for each in retried["attempts"]] == [("interrupted", "a"), ("succeeded", "b")]
+    assert [node.output(jobs[1], attempt=n) for n in (1, 2)] == [b"on a\n", b"on b\n"]
+    return plain, retried
+
+
+@pytest.mark.parametrize("jobs_end_meanwhile", [False, True])
+def test_a_node_that_is_frozen_past_its_lease_changes_no_newer_result(cluster, jobs_end_meanwhile):
+    a, gate = cluster.add("a", SHORT_LEASE), Gate(cluster, "gate-a")
+    jobs, pids = two_jobs_on(cluster, a)
+    a.process.send_signal(signal.SIGSTOP)
+    b = cluster.add("b")
+    results = assert_taken_over(b, jobs)
+    if jobs_end_meanwhile:
+        gate.open()
+        a.daemon.call("wait", ids=a.daemon.ids())
+    a.process.send_signal(signal.SIGCONT)
+    until(lambda: not any(map(is_alive, pids)))
+    b.call("node.drain")
+    assert b.wait(b.submit("true"))["node"] == "a"
+    assert assert_taken_over(b, jobs) == results and len(lines_of(cluster.folder / "pids")) == 3
+
+
+@pytest.mark.parametrize("part", ["agent", "daemon"])
+def test_a_node_that_comes_back_late_stops_the_jobs_that_it_has_lost(cluster, part):
+    a, gate = cluster.add("a", SHORT_LEASE), Gate(cluster, "gate-a")
+    jobs, pids = two_jobs_on(cluster, a)
+    own = a.daemon.submit("true", delay=600)
+    absent = a if part == "agent" else a.daemon
+    absent.kill()
+    results = assert_taken_over(cluster.add("b"), jobs)
+    assert all(map(is_alive, pids))
+    absent.start()
+    until(lambda: not any(map(is_alive, pids)))
+    assert assert_taken_over(a, jobs) == results and a.daemon.states(own) == ["waiting"]
+    gate.open()
+
+
+def test_a_daemon_that_has_lost_its_state_is_not_given_a_claim_again(cluster):
+    node = cluster.add("a")
+    job = node.submit("echo $$ >>pids; exec sleep 600")
+    await_pid(node.folder / "pids")
+    node.kill()
+    node.daemon.close()
+    shutil.rmtree(node.daemon.state)
+    node.daemon.start()
+    assert "lost its state" in node.start().wait(job)["error"] and not node.daemon.ids()
+
+
+def test_an_agent_that_freezes_inside_a_reply_does_not_hold_up_the_others(cluster):
+    a, b = cluster.add("a"), cluster.add("b")
+    waits_for_a = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'ClientWrite'"
+    b.call("node.drain")
+    with a.connect() as client:
+        client.send({"op": "batch", "defaults": {"command": "true", "delay": 600}, "jobs": [{}] * 100000})
+        until(
+            lambda: cluster.sql(
+                "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND granted AND objid = 1"
+            )
+            == "1"
+        )
+        a.process.send_signal(signal.SIGSTOP)
+        until(lambda: cluster.sql(waits_for_a) == "1")
+        b.call("node.resume")
+        assert b.wait(b.submit("true"))["node"] == "b"
+        a.process.send_signal(signal.SIGCONT)
+        assert len(client.receive()["ids"]) == b.call("metrics")["pools"]["default"]["waitingCount"] == 100000
+
+
+def test_a_schedule_fires_once_for_each_due_time_while_nodes_come_and_go(cluster):
+    nodes, chance = [cluster.add(name, "--lease=10m") for name in "abc"], random.Random(3)
+    marks = cluster.folder / "marks"
+    first = nodes[0].call(
+        "schedule.add", name="s", fixedRate="100ms", overlap="queue", command=f"echo $JOBD_DUE_AT >>{marks}"
+    )
+    for step in range(1, 13):
+        away = chance.sample(nodes, chance.randint(1, 3))
+        for node in away:
+            node.stop(chance.choice([signal.SIGKILL, signal.SIGTERM]))
+        if step % 6 == 0:
+            restart_postgres(cluster)
+        for node in away:
+            node.start()
+        await_lines(marks, 4 * step)
+    assert nodes[1].call("schedule.pause", name="s")["schedule"]["missed"] == 0
+    nodes[2].call("wait", ids=nodes[2].ids())
+    start = seconds(first["schedule"]["nextAt"])
+    assert [round((seconds(due) - start) * 1000) for due in lines_of(marks)] == [
+        100 * n for n in range(len(nodes[2].ids()))
+    ]
