@@ -19,7 +19,9 @@ static void describe_load(buffer *out, json_t *pools) {
         text_escape(out, name, strlen(name));
         buffer_format(out, " %lld/", (long long)integer_at(pool, "activeCount"));
         describe_value(out, json_object_get(pool, "maximumPoolSize"));
-        buffer_add_text(out, is_true_at(pool, "paused") ? " paused" : "");
+        buffer_add_text(out, !has_text(pool, "runState", "RUNNING") ? " shut down"
+                             : is_true_at(pool, "paused")           ? " paused"
+                                                                    : "");
     }
 }
 

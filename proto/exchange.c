@@ -33,11 +33,16 @@ json_t *exchange_poll(exchange *self) {
     return NULL;
 }
 
-/* It reads while it writes, since a daemon stops reading from a client that does not. */
+/* It reads while it writes, since a daemon stops reading from a client that does not. A line that is too
+ * long is answered before its end, which must still be sent. */
 static void converse(exchange *self, const buffer *lines, json_t *replies, size_t expected) {
-    for (size_t sent = 0; self->is_open && json_array_size(replies) < expected;) {
+    for (size_t sent = 0; self->is_open && (json_array_size(replies) < expected || sent < lines->size);) {
         ssize_t count = sent < lines->size ? send(self->fd, lines->data + sent, lines->size - sent, MSG_NOSIGNAL) : 0;
         sent += count > 0 ? (size_t)count : 0;
+        if (count < 0 && errno != EAGAIN) /* its reason may have come before it hung up */
+            sent = lines->size;
+        if (sent == lines->size && json_array_size(replies) == expected)
+            break;
         struct pollfd wanted = {self->fd, sent < lines->size ? POLLIN | POLLOUT : POLLIN, 0};
         if (poll(&wanted, 1, self->patience_ms) == 0)
             exchange_close(self);

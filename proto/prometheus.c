@@ -122,6 +122,13 @@ static const metric OF_NODE[] = {
     {0},
 };
 
+/* A cluster's sum over its nodes can fall, so for a counter it also has a total that cannot. */
+static const json_t *figure_of(const json_t *figures, const char *name) {
+    char total[64];
+    snprintf(total, sizeof total, "%sTotal", name);
+    return json_object_get(figures, json_object_get(figures, total) ? total : name);
+}
+
 /* `subjects` holds pairs of labels and figures. */
 static void add_metrics(buffer *out, const metric *table, json_t *subjects) {
     for (; table->name; table++) {
@@ -129,7 +136,7 @@ static void add_metrics(buffer *out, const metric *table, json_t *subjects) {
         size_t index;
         const json_t *pair;
         json_array_foreach (subjects, index, pair) {
-            const json_t *value = json_object_get(json_array_get(pair, 1), table->figure);
+            const json_t *value = figure_of(json_array_get(pair, 1), table->figure);
             if (!value || json_is_null(value))
                 continue;
             if (!has_header)

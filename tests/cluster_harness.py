@@ -29,7 +29,7 @@ class Postgres:
 
     def run(self, program: str, *words: str) -> str:
         command = [str(BINARIES / program), *words]
-        return str(subprocess.check_output(command, cwd=self.folder, env={}, text=True, **self.user))
+        return str(subprocess.check_output(command, cwd=self.folder, env={"LC_ALL": "C"}, text=True, **self.user))
 
     def start(self) -> None:
         options = f"-c listen_addresses= -k {self.folder}"
@@ -79,13 +79,13 @@ class Node(Daemon):
 
     def join(self) -> "Node":
         self.start()
-        until(lambda: self.about().get("pools"))
+        until(lambda: bool(self.about().get("pools")))
         return self
 
     def set_pool(self, pool: str = "default", **settings: Any) -> None:
         self.daemon.set_pool(pool, **settings)
         size = self.daemon.stats(pool)["maximumPoolSize"]
-        until(lambda: self.about()["pools"].get(pool, {}).get("maximumPoolSize") == size)
+        until(lambda: bool(self.about()["pools"].get(pool, {}).get("maximumPoolSize") == size))
 
     def close(self) -> None:
         """Ends only the agent."""

@@ -10,6 +10,7 @@ typedef struct claim {
     int64_t id;
     int64_t fence;
     bool may_be_handed; /* an earlier hand-over may have arrived */
+    bool needs_recall;  /* it is an earlier agent's, and its order and stored output have yet to be read */
     bool is_listed;
 
     int64_t local_id; /* 0 until it is known */

@@ -10,6 +10,7 @@
 #include "daemon/log.h"
 #include "proto/clock.h"
 #include "proto/frame.h"
+#include "proto/text.h"
 #include "proto/token.h"
 
 #include <poll.h>
@@ -53,11 +54,12 @@ static void plan_sweeps(void) {
 static bool join(problem *why) {
     if (!database_open(&self.session, why))
         return false;
-    json_t *reply =
-        database_call_new(&self.session, "join_cluster",
-                          json_pack("{sssOsIsb}", "node", agent.node.data, "agent", self.identity, "lease",
-                                    (json_int_t)agent.lease, "allowsRoot", agent.allows_root == true && !geteuid()),
-                          why);
+    json_t *reply = database_call_new(
+        &self.session, "join_cluster",
+        json_pack("{sssOs[so]sIsb}", "node", agent.node.data, "agent", self.identity, "place",
+                  strchr(local.identity, '@') + 1, text_to_json(agent.daemon_socket.data, agent.daemon_socket.size),
+                  "lease", (json_int_t)agent.lease, "allowsRoot", agent.allows_root == true && !geteuid()),
+        why);
     self.is_joined = is_true_at(reply, "isJoined");
     if (reply && !self.is_joined)
         problem_set(why, PROBLEM_CONFLICT, "another jobd-cluster has the name %s; give each node its own with --node",
@@ -84,7 +86,7 @@ static void review(const json_t *holds) {
             known = claims_add(about);
             known->local_id = integer_at(about, "localId");
             known->local_id_is_stored = known->local_id > 0;
-            known->may_be_handed = known->needs_look = true;
+            known->may_be_handed = known->needs_look = known->needs_recall = true;
         }
         json_object_update(known->about, about);
         known->is_listed = true;
@@ -174,14 +176,17 @@ static int64_t time_to_trade(const json_t *wants, const json_t *report) {
     return MIN(self.beat_at, json_equal(report, self.report) ? UNBOUNDED : self.traded_at + REPORT_DELAY_MS);
 }
 
-static bool fetch_missing_orders(problem *why) {
+static bool recall_claims(problem *why) {
     EACH_CLAIM (each) {
-        if (each->local_id || each->has_ended || json_object_get(each->about, "order"))
-            continue;
-        json_t *reply = database_call(&self.session, "order_of", each->about, why);
-        if (!reply)
+        json_t *reply = each->needs_recall ? database_call(&self.session, "recall_claim", each->about, why) : NULL;
+        if (each->needs_recall && !reply)
             return false;
-        json_object_update_new(each->about, reply);
+        for (size_t stream = 0; reply && stream < 2; stream++)
+            each->copied[stream].offset = json_integer_value(json_array_get(json_object_get(reply, "stored"), stream));
+        if (json_is_object(json_object_get(reply, "order")))
+            json_object_set(each->about, "order", json_object_get(reply, "order"));
+        each->needs_recall = false;
+        json_decref(reply);
     }
     return true;
 }
@@ -194,7 +199,7 @@ static int64_t deal_with_database(problem *why) {
     bool is_fine = self.is_joined || join(why);
     int64_t next = is_fine ? time_to_trade(wants, report) : UNSET;
     if (is_fine && next <= clock_steady_ms()) {
-        is_fine = trade(wants, report, why) && fetch_missing_orders(why);
+        is_fine = trade(wants, report, why) && recall_claims(why);
         next = notices.has_work ? 0 : self.beat_at;
     }
     if (self.session.connection)

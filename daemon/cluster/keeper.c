@@ -32,9 +32,9 @@ static bool fire(const json_t *due, problem *why) {
     const json_t *schedule;
     json_array_foreach (due, index, schedule) {
         json_t *reply = database_call_new(&session, "fire", timing_plan_firing(schedule), why);
-        if (is_true_at(reply, "isMissed"))
-            log_message(LOG_WARNING, "schedule %s did not run at %s", text_at(schedule, "name"),
-                        units_format_time(integer_at(schedule, "dueAt")).text);
+        if (*text_at(reply, "obstacle"))
+            log_message(LOG_WARNING, "schedule %s did not run at %s: %s", text_at(schedule, "name"),
+                        units_format_time(integer_at(schedule, "dueAt")).text, text_at(reply, "obstacle"));
         json_decref(reply);
         if (!reply)
             return false;
@@ -94,10 +94,10 @@ static bool tidy(int64_t *pause, problem *why) {
 }
 
 /* After each tick. A long gap since the last means that the database was frozen, or held up by a lock. */
-static bool is_still_calm(void) {
+static bool is_still_calm(int64_t lease) {
     static int64_t ticked_at;
     int64_t now = clock_steady_ms();
-    bool is_calm = now - ticked_at < agent.lease * 2 / 3;
+    bool is_calm = now - ticked_at < lease / 2;
     calm_since = is_calm ? calm_since : now;
     ticked_at = now;
     return is_calm;
@@ -110,12 +110,15 @@ static bool do_round(int64_t *pause, problem *why) {
         /* Its failure, as for another role's session, must not hold up the rest. */
         call("evict", json_object(), why);
     }
+    if (!call("pass_lock", json_object(), why))
+        return false;
     json_t *state = database_call_new(&session, "tick",
                                       json_pack("{sI}", "calm", (json_int_t)(clock_steady_ms() - calm_since)), why);
-    const json_t *lapsed = is_still_calm() ? json_object_get(state, "lapsed") : NULL;
-    *pause = json_is_integer(json_object_get(state, "pause"))
-                 ? MAX(0, MIN(integer_at(state, "pause"), LONGEST_PAUSE_MS))
-                 : LONGEST_PAUSE_MS;
+    int64_t lease = integer_at(state, "shortestLease") ? integer_at(state, "shortestLease") : agent.lease;
+    const json_t *lapsed = is_still_calm(lease) ? json_object_get(state, "lapsed") : NULL;
+    *pause = MIN(LONGEST_PAUSE_MS, lease / 5);
+    if (json_is_integer(json_object_get(state, "pause")))
+        *pause = MAX(0, MIN(*pause, integer_at(state, "pause")));
     bool is_fine = state && fire(json_object_get(state, "due"), why) &&
                    (!json_array_size(lapsed) || expire(lapsed, text_at(state, "now"), why)) && publish_holds(why) &&
                    tidy(pause, why);
@@ -140,8 +143,7 @@ static void *run(void *unused) {
         int64_t pause = RETRY_MS;
         bool is_fine = open_session(&why) && do_round(&pause, &why);
         trouble_note(&with_chores, !is_fine && session.connection ? &why : NULL);
-        poll(&(struct pollfd){notices.keeper_bell, POLLIN, 0}, 1,
-             (int)(is_fine ? MIN(pause, agent.lease / 4) : RETRY_MS));
+        poll(&(struct pollfd){notices.keeper_bell, POLLIN, 0}, 1, (int)(is_fine ? pause : RETRY_MS));
     }
     return unused;
 }

@@ -107,7 +107,7 @@ static void take_job(claim *self, const json_t *job) {
 }
 
 static bool is_to_be_seen(const claim *self) {
-    return self->needs_look && self->local_id && !claim_is_complete(self);
+    return self->needs_look && self->local_id && !self->needs_recall && !claim_is_complete(self);
 }
 
 static bool look(void) {
@@ -124,11 +124,13 @@ static bool look(void) {
     take_description(json_array_get(replies, next++));
     EACH_CLAIM (each) {
         const json_t *reply = is_to_be_seen(each) ? json_array_get(replies, next++) : NULL;
-        each->needs_look = false;
+        each->needs_look = each->needs_recall;
         if (!each->has_ended && !has_text(each->about, "daemon", local.identity))
             local_give_up(each, JOB_INTERRUPTED, "its node has lost its state");
         else if (!each->has_ended && reply)
             take_job(each, json_object_get(reply, "job"));
+        else if (reply && !has_text(json_object_get(reply, "job"), "key", local_key_of(each).text))
+            output_copy_give_up(each);
     }
     json_decref(local.pools);
     local.pools = json_incref(json_object_get(json_array_get(replies, next), "pools"));

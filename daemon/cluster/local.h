@@ -19,8 +19,8 @@ bool local_survey(problem *why);
 /* Readable when the daemon has news. */
 int local_events_fd(void);
 
-/* Pipelines the requests, which it takes over. A new array of their replies, or NULL. */
-json_t *local_ask_all(json_t *requests);
+/* Pipelines an array of requests, which it takes over. A new array of their replies, or NULL. */
+json_t *local_ask_all(json_t *all);
 
 /* What a claim's job is known by in the daemon, as its key and its token. With NULL, what all of those start with. */
 typedef struct {

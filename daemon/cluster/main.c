@@ -32,7 +32,7 @@ static const field OPTIONS[] = {
     {"allow-root", FIELD_BOOLEAN, AT(allows_root), .help = "run root's jobs too"},
     {"lease", FIELD_DURATION, AT(lease), 1, DAY_MS,
      .help = "how long this node may be silent and keep its jobs (default: 30s)"},
-    {"output-limit", FIELD_SIZE, AT(output_limit), 0, GIB,
+    {"output-limit", FIELD_SIZE, AT(output_limit), 0, LARGEST_SIZE,
      .help = "the highest outputLimit that a job gets (default: 1GiB)"},
     {"history-age", FIELD_DURATION, AT(history_age), .help = "how long ended jobs are kept (default: 30d)",
      .may_be_unbounded = true},
@@ -92,6 +92,8 @@ static void fill_in_defaults(void) {
                                           .history_bytes = 10 * GIB});
     if (agent.lease < SECOND_MS)
         log_fatal("--lease: must be at least 1s");
+    if (agent.output_limit > GIB)
+        log_fatal("--output-limit: must be at most 1GiB");
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
     host[strcspn(host, ".")] = '\0';

@@ -44,6 +44,14 @@ static json_t *secrets_of(const job_spec *defaults) {
     return fields_to_json(JOB_FIELDS, &secrets);
 }
 
+/* The request that hands it to a daemon adds a little. */
+static bool check_size(const json_t *job, size_t shared_size, problem *why) {
+    return json_dumpb(job, NULL, 0, JSON_COMPACT) + shared_size <= LONGEST_REQUEST - 4 * KIB ||
+           FAIL(why, PROBLEM_TOO_LARGE,
+                "in a cluster a job may take 8 MiB less 4 KiB as JSON, where a control character takes 6 bytes; have "
+                "it read a file");
+}
+
 static bool read_batch(query *self, const json_t *given_defaults, const json_t *given, bool is_batch) {
     job_spec defaults;
     fields_init(JOB_FIELDS, &defaults);
@@ -51,12 +59,15 @@ static bool read_batch(query *self, const json_t *given_defaults, const json_t *
                     (is_batch && FAIL_AT(&self->why, "defaults: "));
     is_valid = is_valid && resolve_user(self, &defaults.user);
     job_reader reader = {.defaults = &defaults, .is_for_owner = self->client->is_owner};
+    json_t *secrets = secrets_of(&defaults);
+    size_t shared_size = json_dumpb(secrets, NULL, 0, JSON_COMPACT);
     json_t *jobs = json_array();
     for (size_t i = 0; is_valid && i < json_array_size(given); i++)
-        is_valid = add_job(self, &reader, json_array_get(given, i), jobs) ||
+        is_valid = (add_job(self, &reader, json_array_get(given, i), jobs) &&
+                    check_size(json_array_get(jobs, i), shared_size, &self->why)) ||
                    (is_batch && FAIL_AT(&self->why, "job %zu: ", i + 1));
     query_set(self, "jobs", jobs);
-    query_set(self, "secrets", secrets_of(&defaults));
+    query_set(self, "secrets", secrets);
     query_set(self, "facts", json_pack("{sO*}", "batch", json_object_get(self->parameters, "batch")));
     fields_free(JOB_FIELDS, &defaults);
     return is_valid;

@@ -24,6 +24,15 @@ void output_copy_note_end(claim *self, int64_t limit) {
     self->copy_at = 0;
 }
 
+static void note_loss(claim *self) {
+    json_object_update_new(self->result, json_pack("{sbsb}", "outputTruncated", true, "outputLost", true));
+}
+
+void output_copy_give_up(claim *self) {
+    note_loss(self);
+    self->copied[0].is_complete = self->copied[1].is_complete = true;
+}
+
 static int64_t due_time(const claim *self) {
     return !self->has_started || claim_is_complete(self) ? UNBOUNDED : self->copy_at;
 }
@@ -41,7 +50,7 @@ static int64_t take_piece(claim *self, int stream, const json_t *reply, json_t *
         return 0;
     bool has_failed = !is_true_at(reply, "ok");
     if (self->has_ended && (has_failed || is_true_at(reply, "lost")))
-        json_object_update_new(self->result, json_pack("{sbsb}", "outputTruncated", true, "outputLost", true));
+        note_loss(self);
     self->copied[stream].is_complete = self->has_ended && (has_failed || is_true_at(reply, "eof"));
     int64_t from = self->copied[stream].offset;
     int64_t next = integer_at(reply, "next");

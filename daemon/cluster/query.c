@@ -14,32 +14,35 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t returned = PTHREAD_COND_INITIALIZER;
 static database idle[SESSIONS]; /* a stack, so that only as many are opened as are needed at once */
 static int idle_count = SESSIONS;
+static int changes; /* which may wait for the cluster's lock, and so leave one session to reads */
 
-static database borrow(void) {
+static database borrow(bool is_change) {
     pthread_mutex_lock(&lock);
-    while (!idle_count)
+    while (!idle_count || (is_change && changes == SESSIONS - 1))
         pthread_cond_wait(&returned, &lock);
+    changes += is_change;
     database session = idle[--idle_count];
     pthread_mutex_unlock(&lock);
     return session;
 }
 
-static void give_back(database session) {
+static void give_back(database session, bool is_change) {
     pthread_mutex_lock(&lock);
     idle[idle_count++] = session;
-    pthread_cond_signal(&returned);
+    changes -= is_change;
+    pthread_cond_broadcast(&returned);
     pthread_mutex_unlock(&lock);
 }
 
-static json_t *ask(query *self, const char *function, int64_t deadline, bool insists_once_sent) {
+static json_t *ask(query *self, const char *function, int64_t deadline, bool is_change) {
     for (;;) {
-        database session = borrow();
+        database session = borrow(is_change);
         bool is_open = database_open(&session, &self->why);
         json_t *reply = is_open ? database_call(&session, function, self->parameters, &self->why) : NULL;
-        give_back(session);
+        give_back(session, is_change);
         if (session.connection)
             return reply;
-        deadline = is_open && insists_once_sent ? UNBOUNDED : deadline;
+        deadline = is_open && is_change ? UNBOUNDED : deadline;
         if (clock_steady_ms() >= deadline || !client_pause(self->client, 0))
             break;
         clock_sleep_ms(RETRY_MS);

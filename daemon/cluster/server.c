@@ -86,7 +86,7 @@ static void *accept_clients(void *unused) {
 void server_start(void) {
     /* The daemon, which would make the folder, may be starting just now. */
     char *copy = memory_string(agent.socket.data);
-    paths_make_folder(dirname(copy), geteuid() ? 0700 : 0755);
+    paths_make_folder(dirname(copy), strcmp(agent.daemon_socket.data, SYSTEM_SOCKET) == 0 ? 0755 : 0700);
     free(copy);
     listening_fd = unix_socket_bind(agent.socket.data);
     if (listen(listening_fd, SOMAXCONN) < 0 || !agent_start_thread(accept_clients, NULL))

@@ -3,7 +3,6 @@
 import fcntl
 import os
 import shutil
-import statistics
 import sys
 import tempfile
 import time

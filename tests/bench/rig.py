@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -74,7 +74,7 @@ class Rig:
         print(f"{measure:<62} {median:>6.3g}{unit:<3} {spread:<18} {verdict:<22} {detail}".rstrip(), flush=True)
 
 
-def interleave(rounds: int, contenders: dict[str, Callable[[], float]]) -> dict[str, list[float]]:
+def interleave(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
     """Each contender's time in each round, after one to warm up. The order turns round every time."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for turn in range(rounds + 1):

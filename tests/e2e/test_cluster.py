@@ -155,7 +155,7 @@ def test_a_job_that_submits_jobs_reaches_the_cluster(pair):
 
 
 def test_metrics_pass_promtool_and_count_the_whole_cluster(pair):
-    front, _ = pair
+    front, back = pair
     front.call("wait", ids=front.batch(["true", "sleep 0.3; false"]))
     front.submit("true", delay="1h")
     text = front.ctl("stats", "--prometheus").stdout.decode()
@@ -173,6 +173,10 @@ def test_metrics_pass_promtool_and_count_the_whole_cluster(pair):
     assert found['jobd_pool_queue_wait_seconds_count{pool="default"}'] == 2
     assert found['jobd_pool_run_duration_seconds_bucket{pool="default",le="0.25"}'] <= 1
     assert found['jobd_pool_run_duration_seconds_sum{pool="default"}'] >= 0.3
+    back.daemon.kill()
+    back.daemon.start()
+    until(lambda: not front.stats()["completedTaskCount"])
+    assert b'completed_jobs_total{pool="default"} 2' in front.ctl("stats", "--prometheus").stdout
 
 
 def test_output_in_the_database_keeps_to_its_limit(cluster):
@@ -213,6 +217,24 @@ def test_retrying_many_parents_of_one_job_looks_at_it_once(cluster):
     node.call("cancel", ids=parents)
     node.call("retry", ids=parents)
     assert node.states(child) == ["waiting"] and 500 <= edges_read() < 5000
+
+
+def test_a_job_that_is_too_large_to_hand_over_is_refused_at_once(cluster):
+    node = cluster.add("a")
+    for data in "x" * (8 * MIB - 100), {"base64": "AQEB" * 500000}:
+        assert node.error("submit", command="wc -c", stdin=data) == "tooLarge"
+    assert node.output(node.submit("wc -c", stdin="x" * 8000000)) == b"8000000\n"
+
+
+def test_no_job_comes_back_to_a_pool_that_no_node_has(cluster):
+    node = cluster.add("a")
+    node.set_pool("brief", size=1)
+    job = node.wait(node.submit("false", pool="brief"))["id"]
+    node.call("schedule.add", name="s", cron="@yearly", command="true", pool="brief")
+    node.daemon.call("pool.delete", pool="brief")
+    until(lambda: "brief" not in node.about()["pools"])
+    assert b"no node has a pool" in node.ctl("retry", job).stderr
+    assert b"no node has a pool" in node.ctl("schedule", "run", "s").stderr
 
 
 def test_text_that_looks_like_sql_stays_text(pair):
@@ -277,7 +299,8 @@ def test_a_password_comes_from_libpqs_file_and_is_never_logged(cluster):
     rules.write_text("local all guarded scram-sha-256\n" + rules.read_text())
     database = cluster.conninfo.split("dbname=")[1]
     cluster.sql(
-        "CREATE ROLE guarded LOGIN PASSWORD 'hunter2'; CREATE SCHEMA jobd AUTHORIZATION guarded; SELECT pg_reload_conf()"
+        "CREATE ROLE guarded LOGIN PASSWORD 'hunter2'; CREATE SCHEMA jobd AUTHORIZATION guarded;"
+        "SELECT pg_reload_conf()"
     )
     node = cluster.prepare("a")
     for broken in "password='hunter2", "postgresql://guarded:hunter2@[::1", "password=x hunter2":

@@ -5,9 +5,11 @@ import shutil
 import signal
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
-from harness import children_of, is_alive, kill, until
+from harness import children_of, is_alive, kill, proc_kib, until
 from support import SANITIZED, Gate, await_lines, await_pid, lines_of, seconds
 
 SHORT_LEASE = "--lease=2s"
@@ -179,15 +181,11 @@ def test_a_daemon_that_has_lost_its_state_is_not_given_a_claim_again(cluster):
 def test_an_agent_that_freezes_inside_a_reply_does_not_hold_up_the_others(cluster):
     a, b = cluster.add("a"), cluster.add("b")
     waits_for_a = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'ClientWrite'"
+    stores_jobs = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query = 'SELECT once($1)'"
     b.call("node.drain")
     with a.connect() as client:
         client.send({"op": "batch", "defaults": {"command": "true", "delay": 600}, "jobs": [{}] * 100000})
-        until(
-            lambda: cluster.sql(
-                "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND granted AND objid = 1"
-            )
-            == "1"
-        )
+        until(lambda: cluster.sql(stores_jobs) == "1")
         a.process.send_signal(signal.SIGSTOP)
         until(lambda: cluster.sql(waits_for_a) == "1")
         b.call("node.resume")
@@ -217,3 +215,82 @@ def test_a_schedule_fires_once_for_each_due_time_while_nodes_come_and_go(cluster
     assert [round((seconds(due) - start) * 1000) for due in lines_of(marks)] == [
         100 * n for n in range(len(nodes[2].ids()))
     ]
+
+
+@contextmanager
+def lock_held(cluster, seconds_held):
+    """As by a very large request."""
+    with ThreadPoolExecutor(1) as other:
+        other.submit(cluster.sql, f"SELECT jobd.lock_alone(), pg_sleep({seconds_held})")
+        until(lambda: cluster.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1")
+        yield
+
+
+def test_a_long_hold_of_the_lock_ends_no_lease_and_blocks_no_read(cluster):
+    node, gate = cluster.add("a", "--lease=3s"), Gate(cluster)
+    parent = node.submit(f"echo >started; {gate.command}")
+    child = node.submit("true", after=[parent])
+    await_lines(node.folder / "started", 1)
+    calm_at = time.monotonic() + 3
+    until(lambda: time.monotonic() > calm_at)
+    node.process.send_signal(signal.SIGSTOP)
+    gate.open()
+    node.daemon.wait(1)
+    with ThreadPoolExecutor(4) as clients, lock_held(cluster, 4.5):
+        node.process.send_signal(signal.SIGCONT)
+        submits = [clients.submit(node.submit, "true") for _ in range(4)]
+        until(lambda: int(cluster.sql("SELECT count(*) FROM pg_locks WHERE NOT granted")) >= 3)
+        assert node.error("wait", id=child, timeout=0.1) == "timeout" and not any(each.done() for each in submits)
+    assert node.wait(child)["state"] == "succeeded"
+
+
+def test_a_namesake_does_not_take_a_nodes_place_when_the_database_restarts(cluster):
+    first, second, gate = cluster.add("a"), cluster.prepare("b"), Gate(cluster)
+    job = first.submit(f"echo >started; {gate.command}")
+    await_lines(first.folder / "started", 1)
+    first.process.send_signal(signal.SIGSTOP)
+    restart_postgres(cluster)
+    second.name = "a"
+    second.start()
+    until(lambda: "has the name a" in second.log.read_text() or "joined" in second.log.read_text())
+    first.process.send_signal(signal.SIGCONT)
+    gate.open()
+    assert second.wait(job)["state"] == "succeeded"
+
+
+def test_a_resend_waits_for_the_standby_as_the_first_request_did(cluster):
+    node = cluster.add("a")
+    job = node.submit("true", token="t", delay=600)
+    version = "SELECT xmin FROM jobd.tokens"
+    before = cluster.sql(version)
+    assert node.submit("true", token="t", delay=600) == job
+    assert cluster.sql(version) != before, "only a transaction that writes waits for synchronous replication"
+
+
+def test_a_new_agent_keeps_the_output_that_is_stored(cluster):
+    node, gate = cluster.add("a"), Gate(cluster)
+    job = node.submit(f"echo first; {gate.command}; echo second")
+    node.call("logs", id=job, wait=True)
+    first_piece = "SELECT xmin FROM jobd.outputs WHERE start = 0"
+    before = cluster.sql(first_piece)
+    restart_agent(cluster, node)
+    gate.open()
+    assert node.output(job) == b"first\nsecond\n" and cluster.sql(first_piece) == before
+
+
+def test_output_is_not_read_from_a_new_state_that_has_given_its_id_to_another_job(cluster):
+    node, gate = cluster.add("a"), Gate(cluster)
+    job = node.submit(f"echo >started; {gate.command}; yes own | head -c 3000000")
+    await_lines(node.folder / "started", 1)
+    cluster.postgres.stop()
+    node.process.send_signal(signal.SIGSTOP)
+    gate.open()
+    node.daemon.wait(1)
+    read_before = proc_kib(node.pid, "rchar", "io")
+    node.process.send_signal(signal.SIGCONT)
+    until(lambda: proc_kib(node.pid, "rchar", "io") > read_before + 500000)
+    node.daemon.close()
+    shutil.rmtree(node.daemon.state)
+    node.daemon.start().wait(node.daemon.submit("yes other | head -c 3000000"))
+    cluster.postgres.start()
+    assert node.wait(job)["outputTruncated"] and set(node.output(job).split()) == {b"own"}

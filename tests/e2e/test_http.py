@@ -108,20 +108,26 @@ def test_waiting_jobs_and_the_oldest_queued_one_match_the_list(served, seed):
     for _ in range(60):
         before, step = time.time(), chance.choice(["submit"] * 4 + ["delay", "cancel", "cancel", "retry", "restart"])
         if step == "submit":
-            queued_at[served.submit("true", priority=chance.randint(-2, 2))] = before, time.time()
+            job = served.submit("true", priority=chance.randint(-2, 2))
+            queued_at[job] = before, time.time()
         elif step == "delay":
             served.submit("true", delay=600)
         elif step == "cancel" and (jobs := served.ids(state="queued,waiting")):
             served.call("cancel", id=chance.choice(jobs[:3]))
         elif step == "retry" and (jobs := served.ids(state="cancelled")):
-            queued_at[served.call("retry", id=chance.choice(jobs))["job"]["id"]] = before, time.time()
+            job = served.call("retry", id=chance.choice(jobs))["job"]["id"]
+            queued_at[job] = before, time.time()
         elif step == "restart":
             served.kill()
             served.start()
         asked, pool, answered = time.time(), served.call("metrics")["pools"]["default"], time.time()
         assert pool["waitingCount"] == len(served.ids(state="waiting"))
         if times := [queued_at[job] for job in served.ids(state="queued")]:
-            assert asked - min(times)[1] - 0.003 <= pool["oldestQueuedSeconds"] <= answered - min(times)[0] + 0.003
+            assert (
+                asked - min(end for _, end in times) - 0.002
+                <= pool["oldestQueuedSeconds"]
+                <= answered - min(times)[0] + 0.002
+            )
         else:
             assert pool["oldestQueuedSeconds"] == 0
 

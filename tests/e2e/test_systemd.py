@@ -176,7 +176,8 @@ def test_the_clusters_unit_joins_once_it_is_configured_and_a_restart_loses_nothi
         f"""install -d -o nobody /run/pg; cp -a /etc /run/etc; mount --bind /run/etc /etc; mkdir -p /etc/jobd
         {as_server}/initdb -N -A trust -U jobd /run/pg/data
         {as_server}/pg_ctl start -D /run/pg/data -l /run/pg/log -o '-c listen_addresses= -k /run/pg'
-        printf 'DATABASE=host=/run/pg user=jobd dbname=postgres\\nOPTIONS=--node one --allow-root' >/etc/jobd/cluster.env
+        echo DATABASE=host=/run/pg user=jobd dbname=postgres >/etc/jobd/cluster.env
+        echo OPTIONS=--node one --allow-root >>/etc/jobd/cluster.env
         systemctl start jobd-cluster"""
     )
     until(lambda: "default" in machine.attempt("jobctl --cluster node list").stdout)

@@ -50,7 +50,8 @@ CREATE OR REPLACE FUNCTION may_see(request jsonb, owner text) RETURNS boolean LA
 $$;
 
 CREATE OR REPLACE FUNCTION jobs_in(ids int8multirange) RETURNS SETOF jobs LANGUAGE sql STABLE AS $$
-    SELECT job.* FROM unnest(ids) part, LATERAL (SELECT * FROM jobs WHERE id >= lower(part) AND id < upper(part) OFFSET 0) job
+    SELECT job.* FROM unnest(ids) part,
+        LATERAL (SELECT * FROM jobs WHERE id >= lower(part) AND id < upper(part) OFFSET 0) job
 $$;
 
 CREATE OR REPLACE FUNCTION ids_to_json(ids int8multirange) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
@@ -74,17 +75,19 @@ BEGIN
     RETURN job;
 END $$;
 
-CREATE OR REPLACE VIEW totals AS SELECT pool, owner, measure, sum(amount)::bigint AS amount FROM tallies GROUP BY 1, 2, 3;
+CREATE OR REPLACE VIEW totals AS SELECT pool, owner, measure, sum(amount)::bigint AS amount
+    FROM tallies GROUP BY 1, 2, 3;
 
--- Those that some node has, and those that still have work.
-CREATE OR REPLACE VIEW pools AS
-    SELECT 'default' COLLATE "C" AS pool
-    UNION SELECT jsonb_object_keys(pools) FROM nodes
+CREATE OR REPLACE VIEW served_pools AS SELECT 'default' COLLATE "C" AS pool UNION SELECT jsonb_object_keys(pools)
+    FROM nodes;
+
+-- With those that still have work.
+CREATE OR REPLACE VIEW pools AS SELECT pool FROM served_pools
     UNION SELECT pool FROM totals WHERE measure IN ('waiting', 'queued', 'running') AND amount > 0;
 
 CREATE OR REPLACE FUNCTION no_such_pool(wanted text) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT format('no node has a pool %s; the cluster has %s', left(wanted, 80), string_agg(pool, ', ' ORDER BY pool))
-    FROM pools
+    FROM served_pools
 $$;
 
 CREATE OR REPLACE FUNCTION require_pool(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
@@ -102,7 +105,8 @@ DECLARE
     answer jsonb;
 BEGIN
     PERFORM lock_alone();
-    SELECT reply INTO answer FROM tokens WHERE hash = token;
+    -- A write, so that a resend too waits for a synchronous standby.
+    UPDATE tokens SET used_at = now() WHERE hash = token RETURNING reply INTO answer;
     IF FOUND THEN
         RETURN CASE WHEN answer->>'outcome' = 'accepted' AND (request->'isClientsToken')::boolean
                     THEN answer || '{"outcome": "duplicate"}' ELSE answer END;

@@ -10,7 +10,8 @@ CREATE OR REPLACE FUNCTION add_to_tallies(amounts tallies[]) RETURNS void LANGUA
 DECLARE
     own bigint := own_shard();
 BEGIN
-    INSERT INTO tallies SELECT pool, owner, measure, own, sum(amount) FROM unnest(amounts) GROUP BY 1, 2, 3 HAVING sum(amount) <> 0
+    INSERT INTO tallies SELECT pool, owner, measure, own, sum(amount) FROM unnest(amounts) GROUP BY 1, 2, 3
+    HAVING sum(amount) <> 0
     ON CONFLICT (pool, owner, measure, shard) DO UPDATE SET amount = tallies.amount + excluded.amount;
 END $$;
 
@@ -27,13 +28,15 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION event_of(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT jsonb_build_object('id', job.id, 'state', job.state, 'pool', job.pool, 'attempt', job.attempt, 'owner', job.owner,
+    SELECT jsonb_build_object('id', job.id, 'state', job.state, 'pool', job.pool, 'attempt', job.attempt,
+        'owner', job.owner,
                               'exitCode', job.result->'exitCode', 'signal', job.result->'signal')
 $$;
 
 -- A notice holds at most 8,000 bytes.
 CREATE OR REPLACE FUNCTION announce_events(events jsonb[]) RETURNS void LANGUAGE sql AS $$
-    SELECT announce('events ' || jsonb_build_object('at', stamp(clock_timestamp()), 'events', events[first:first + 14])::text)
+    SELECT announce('events ' ||
+        jsonb_build_object('at', stamp(clock_timestamp()), 'events', events[first:first + 14])::text)
     FROM generate_series(1, cardinality(events), 15) first
 $$;
 
@@ -51,7 +54,8 @@ BEGIN
         IF seen.first IS NULL THEN
             RETURN NULL;
         END IF;
-        changes := ARRAY(SELECT (pool, owner, state, count(*), sum(bytes))::change FROM fresh GROUP BY pool, owner, state);
+        changes := ARRAY(SELECT (pool, owner, state, count(*), sum(bytes))::change
+            FROM fresh GROUP BY pool, owner, state);
     END IF;
     IF TG_OP <> 'INSERT' THEN
         changes := changes ||
@@ -75,7 +79,8 @@ BEGIN
         PERFORM announce('timer');
     END IF;
     IF TG_OP = 'UPDATE' AND 'running' <> ANY (gained) THEN
-        PERFORM announce(format('%s %s %s', CASE WHEN gained && '{failed,timedOut,interrupted}' THEN 'failure' ELSE 'change' END,
+        PERFORM announce(format('%s %s %s', CASE WHEN gained && '{failed,timedOut,interrupted}' THEN 'failure'
+            ELSE 'change' END,
                                 seen.first, seen.last));
     END IF;
     IF seen.ended_runs IS NOT NULL THEN
@@ -87,7 +92,8 @@ BEGIN
     ELSIF TG_OP = 'INSERT' THEN
         PERFORM announce_events(ARRAY(SELECT event_of(fresh) FROM fresh ORDER BY id));
     ELSE
-        PERFORM announce_events(ARRAY(SELECT event FROM (SELECT id, event_of(fresh) FROM fresh EXCEPT SELECT id, event_of(stale) FROM stale)
+        PERFORM announce_events(ARRAY(SELECT event
+            FROM (SELECT id, event_of(fresh) FROM fresh EXCEPT SELECT id, event_of(stale) FROM stale)
                                       changed(id, event) ORDER BY id));
     END IF;
     RETURN NULL;

@@ -36,10 +36,12 @@ BEGIN
     PERFORM require_pool(request);
     SELECT jsonb_object_agg(pool, stats), array_agg(stats) INTO by_name, reports
     FROM pools, stats_of(pool) stats WHERE coalesce(pool = request->>'pool', true);
-    RETURN CASE WHEN request ? 'pool' THEN reports[1] ELSE counts_of(reports) END || jsonb_build_object('pools', by_name);
+    RETURN CASE WHEN request ? 'pool' THEN reports[1]
+        ELSE counts_of(reports) END || jsonb_build_object('pools', by_name);
 END $$;
 
-CREATE OR REPLACE FUNCTION earliest_queued_at(of_pool text) RETURNS timestamptz LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
+CREATE OR REPLACE FUNCTION earliest_queued_at(of_pool text) RETURNS timestamptz
+LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 BEGIN
     RETURN (SELECT queued_at FROM jobs WHERE state = 'queued' AND pool = of_pool ORDER BY queued_at LIMIT 1);
 END $$;
@@ -56,6 +58,10 @@ DECLARE
 BEGIN
     RETURN stats || op_node_list(request) || jsonb_build_object(
         'pools', (SELECT jsonb_object_agg(key, value || jsonb_build_object(
+                      'completedTaskCountTotal', (SELECT coalesce(sum(count.value::bigint), 0)
+                          FROM jsonb_each(measures) count
+                                                  WHERE count.key ~ '^runTime [0-9]'),
+                      'rejectedCountTotal', 0,
                       'waitingCount', coalesce(measures->'waiting', '0'),
                       'oldestQueuedSeconds', greatest(extract(epoch FROM now() - earliest_queued_at(key)), 0),
                       'results', (SELECT jsonb_object_agg(state, coalesce(measures->('results ' || state), '0'))
@@ -63,9 +69,11 @@ BEGIN
                       'queueWait', histogram_of(measures, 'queueWait', request->'bounds'),
                       'runTime', histogram_of(measures, 'runTime', request->'bounds')))
                   FROM jsonb_each(stats->'pools'), measures_of(key) measures),
-        'schedules', ARRAY(SELECT last_run || jsonb_build_object('name', name, 'owner', owner, 'paused', paused, 'missed', missed,
+        'schedules', ARRAY(SELECT last_run ||
+            jsonb_build_object('name', name, 'owner', owner, 'paused', paused, 'missed', missed,
                                       'dueAt', CASE WHEN NOT paused THEN stamp(from_ms(coalesce(fire_at, due_at))) END)
                            FROM schedules WHERE may_see(request, owner) ORDER BY id),
-        'stateBytes', (SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relnamespace = 'jobd'::regnamespace AND relkind = 'r'),
+        'stateBytes', (SELECT sum(pg_total_relation_size(oid)) FROM pg_class
+            WHERE relnamespace = 'jobd'::regnamespace AND relkind = 'r'),
         'startedAt', (SELECT stamp(created_at) FROM cluster), 'version', request->'version', 'storageHealthy', true);
 END $$;

@@ -1,11 +1,14 @@
 -- Nodes, their leases, and their claims.
 
--- A name has one session. `isJoined` is false while another agent has it.
+-- A name has one session. `isJoined` is false while another agent has it, or a node elsewhere may still come back.
 CREATE OR REPLACE FUNCTION join_cluster(newcomer jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     seat integer := hashtext(newcomer->>'node') & 2147483647;
 BEGIN
-    IF NOT pg_try_advisory_lock(1785684581, seat) THEN
+    IF EXISTS (SELECT FROM nodes WHERE name = newcomer->>'node' AND place <> newcomer->'place'
+                  AND greatest(heartbeat_at, pg_postmaster_start_time()) + lease > clock_timestamp()) THEN
+        RETURN '{"isJoined": false}';
+    ELSIF NOT pg_try_advisory_lock(1785684581, seat) THEN
         -- The server may take long to notice that a session's host is gone.
         PERFORM pg_terminate_backend(pid) FROM pg_locks, nodes
         WHERE locktype = 'advisory' AND classid = 1785684581 AND objid = seat AND name = newcomer->>'node'
@@ -14,15 +17,18 @@ BEGIN
         RETURN '{"isJoined": false}';
     END IF;
     PERFORM lock_shared();
-    INSERT INTO nodes(name, agent, lease, heartbeat_at, allows_root)
-    VALUES (newcomer->>'node', newcomer->>'agent', (newcomer->'lease')::bigint * interval '1 ms', clock_timestamp(), (newcomer->'allowsRoot')::boolean)
+    INSERT INTO nodes(name, agent, place, lease, heartbeat_at, allows_root)
+    VALUES (newcomer->>'node', newcomer->>'agent', newcomer->'place',
+            (newcomer->'lease')::bigint * interval '1 ms', clock_timestamp(), (newcomer->'allowsRoot')::boolean)
     ON CONFLICT (name) DO UPDATE
-    SET agent = excluded.agent, lease = excluded.lease, heartbeat_at = excluded.heartbeat_at, allows_root = excluded.allows_root;
+    SET agent = excluded.agent, place = excluded.place, lease = excluded.lease, heartbeat_at = excluded.heartbeat_at,
+        allows_root = excluded.allows_root;
     RETURN jsonb_build_object('isJoined', true, 'cluster', (SELECT identity FROM cluster));
 END $$;
 
 CREATE OR REPLACE FUNCTION describe_claim(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT jsonb_build_object('id', job.id, 'fence', job.fence, 'node', job.node, 'daemon', job.daemon, 'pool', job.pool,
+    SELECT jsonb_build_object('id', job.id, 'fence', job.fence, 'node', job.node, 'daemon', job.daemon,
+        'pool', job.pool,
         'attempt', job.attempt, 'round', job.attempt - job.attempts_before, 'retries', job.spec->'retries',
         'retryDelay', job.spec->'retryDelay', 'claimedAt', stamp(job.claimed_at), 'localId', job.local_id,
         'isCancelled', job.cancel_requested, 'signals', job.signals)
@@ -33,13 +39,18 @@ CREATE OR REPLACE FUNCTION describe_order(job jobs) RETURNS jsonb LANGUAGE sql S
     SELECT job.spec - 'after' || secrets_of(job) || jsonb_build_object('user', job.owner)
 $$;
 
-CREATE OR REPLACE FUNCTION order_of(claim jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT jsonb_build_object('order', (SELECT describe_order(jobs) FROM jobs WHERE id = (claim->'id')::bigint))
+-- What an agent needs to take up a claim of its predecessor's.
+CREATE OR REPLACE FUNCTION recall_claim(claim jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT coalesce((SELECT jsonb_build_object(
+        'order', CASE WHEN claim->'localId' = 'null' THEN describe_order(jobs) END,
+        'stored', ARRAY[output_length(id, attempt, 'stdout'), output_length(id, attempt, 'stderr')])
+    FROM jobs WHERE id = (claim->'id')::bigint AND fence = (claim->'fence')::bigint), '{}')
 $$;
 
 CREATE OR REPLACE FUNCTION claims_of(holder text) RETURNS jsonb LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 BEGIN
-    RETURN to_jsonb(ARRAY(SELECT describe_claim(jobs) FROM jobs WHERE state = 'running' AND node = holder ORDER BY fence));
+    RETURN to_jsonb(ARRAY(SELECT describe_claim(jobs) FROM jobs
+        WHERE state = 'running' AND node = holder ORDER BY fence));
 END $$;
 
 CREATE OR REPLACE FUNCTION lock_head_of_lane(of_pool text, of_owner text, most integer)
@@ -59,7 +70,8 @@ DECLARE
 BEGIN
     SELECT array_agg(job) FILTER (WHERE place <= most AND size_before < 16e6), count(*) INTO ids, locked
     FROM (SELECT job, row_number() OVER line AS place, sum(size) OVER line - size AS size_before
-          FROM unnest(users) owner, lock_head_of_lane(of_pool, owner, most) WINDOW line AS (ORDER BY rank DESC, job)) heads;
+          FROM unnest(users) owner, lock_head_of_lane(of_pool, owner, most) WINDOW line AS (ORDER BY rank DESC,
+              job)) heads;
     has_more := locked >= most OR locked > cardinality(ids);
     IF locked = 0 THEN
         RETURN;
@@ -67,10 +79,12 @@ BEGIN
         PERFORM announce('work'); -- others have skipped what was locked here and not taken
     END IF;
     -- From the clock, so that no fence comes twice even if a failover has lost the last one.
-    WITH claimed AS (UPDATE jobs SET state = 'running', attempt = attempt + 1, node = claimer, daemon = by_daemon, claimed_at = moment,
+    WITH claimed AS (UPDATE jobs
+        SET state = 'running', attempt = attempt + 1, node = claimer, daemon = by_daemon, claimed_at = moment,
                                      fence = greatest(fence + 1, to_ms(moment))
                      WHERE id = ANY (ids) RETURNING jobs AS job)
-    SELECT array_agg(describe_claim(job) || jsonb_build_object('order', describe_order(job)) ORDER BY (job).priority DESC, (job).id)
+    SELECT array_agg(describe_claim(job) || jsonb_build_object('order', describe_order(job))
+        ORDER BY (job).priority DESC, (job).id)
     INTO claims FROM claimed;
 END $$;
 
@@ -79,7 +93,8 @@ DECLARE
     ids bigint[] := ARRAY(SELECT (given->'id')::bigint FROM jsonb_array_elements(results) given);
 BEGIN
     PERFORM lock_shared();
-    IF EXISTS (SELECT FROM edges WHERE parent = ANY (ids)) OR (SELECT count(schedule) FROM jobs WHERE id = ANY (ids)) > 0 THEN
+    IF EXISTS (SELECT FROM edges WHERE parent = ANY (ids))
+        OR (SELECT count(schedule) FROM jobs WHERE id = ANY (ids)) > 0 THEN
         RAISE SQLSTATE 'JD001'; -- which lets go of the shared lock
     END IF;
 EXCEPTION WHEN SQLSTATE 'JD001' THEN
@@ -92,7 +107,8 @@ DECLARE
     active bigint := figures->'activeCount';
     taken bigint := least(claimed, greatest((figures->'poolSize')::bigint - active, 0));
 BEGIN
-    RETURN figures || jsonb_build_object('activeCount', active + taken, 'taskCount', (figures->'taskCount')::bigint + claimed,
+    RETURN figures || jsonb_build_object('activeCount', active + taken,
+        'taskCount', (figures->'taskCount')::bigint + claimed,
                                          'queueSize', (figures->'queueSize')::bigint + claimed - taken);
 END $$;
 
@@ -133,16 +149,19 @@ BEGIN
         got := claim_jobs(wish.pool, wish.most, users, me, turn->>'daemon');
         claims := claims || got.claims;
         has_more := has_more OR got.has_more;
-        report := jsonb_set(report, ARRAY[wish.pool], with_claims(report->wish.pool, coalesce(cardinality(got.claims), 0)));
+        report := jsonb_set(report, ARRAY[wish.pool],
+            with_claims(report->wish.pool, coalesce(cardinality(got.claims), 0)));
     END LOOP;
     UPDATE nodes SET heartbeat_at = clock_timestamp(), pools = report WHERE name = me;
     IF (SELECT count(*) FROM lanes) <> (turn->'lanes')::bigint THEN
-        answer := answer || (SELECT jsonb_build_object('lanes', count(*), 'users', coalesce(jsonb_agg(DISTINCT owner), '[]')) FROM lanes);
+        answer := answer || (SELECT jsonb_build_object('lanes', count(*),
+            'users', coalesce(jsonb_agg(DISTINCT owner), '[]')) FROM lanes);
     END IF;
     RETURN answer || jsonb_build_object('claims', claims, 'hasMore', has_more);
 END $$;
 
--- The claims of nodes that are gone. The asker must have had the database for a node's whole lease: `calm` milliseconds.
+-- The claims of nodes that are gone. The asker must have had the database for a node's whole lease: `calm`
+-- milliseconds.
 CREATE OR REPLACE FUNCTION lapsed_claims(calm bigint) RETURNS jsonb LANGUAGE sql AS $$
     SELECT coalesce(jsonb_agg(claim), '[]') FROM nodes, jsonb_array_elements(claims_of(name)) claim
     WHERE NOT is_live(nodes) AND lease <= calm * interval '1 ms'
@@ -159,7 +178,8 @@ END $$;
 CREATE OR REPLACE FUNCTION op_node_list(request jsonb) RETURNS jsonb LANGUAGE sql AS $$
     SELECT jsonb_build_object('nodes', coalesce(jsonb_agg(jsonb_build_object(
         'name', name, 'live', is_live(nodes), 'draining', draining, 'lastHeartbeatAt', stamp(heartbeat_at),
-        'lease', trim_scale(extract(epoch FROM lease)), 'allowsRoot', allows_root, 'claims', jsonb_array_length(claims_of(name)),
+        'lease', trim_scale(extract(epoch FROM lease)), 'allowsRoot', allows_root,
+            'claims', jsonb_array_length(claims_of(name)),
         'pools', pools) ORDER BY name), '[]'))
     FROM nodes
 $$;
@@ -172,10 +192,12 @@ BEGIN
     PERFORM lock_alone();
     UPDATE nodes SET draining = request->>'op' = 'node.drain' WHERE name = request->>'node' RETURNING * INTO chosen;
     IF NOT FOUND THEN
-        PERFORM refuse('notFound', format('there is no node %s; `jobctl --cluster node list` shows them', request->>'node'));
+        PERFORM refuse('notFound',
+            format('there is no node %s; `jobctl --cluster node list` shows them', request->>'node'));
     ELSIF request->>'op' = 'node.remove' THEN
         IF is_live(chosen) OR claims_of(chosen.name) <> '[]' THEN
-            PERFORM refuse('conflict', format('node %s is not gone yet; stop its jobd-cluster, and wait for its lease to end', chosen.name));
+            PERFORM refuse('conflict',
+                format('node %s is not gone yet; stop its jobd-cluster, and wait for its lease to end', chosen.name));
         END IF;
         DELETE FROM nodes WHERE name = chosen.name;
     END IF;

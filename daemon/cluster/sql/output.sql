@@ -7,7 +7,8 @@ DECLARE
     of_stream text := piece->>'stream';
     cut bigint := piece->'from';
     number integer := (SELECT attempt FROM jobs
-                       WHERE id = of_job AND fence = (piece->'fence')::bigint AND state::text = 'running' AND node || '' = sender);
+                       WHERE id = of_job AND fence = (piece->'fence')::bigint AND state::text = 'running'
+                           AND node || '' = sender);
     bytes bytea := coalesce(decode(piece->'data'->>'base64', 'base64'), convert_to(piece->>'data', 'UTF8'));
 BEGIN
     IF number IS NULL THEN
@@ -17,12 +18,15 @@ BEGIN
     UPDATE outputs SET data = substr(data, 1, (cut - start)::integer)
     WHERE job = of_job AND attempt = number AND stream = of_stream AND start + length(data) > cut
       AND start = (SELECT max(start) FROM outputs WHERE job = of_job AND attempt = number AND stream = of_stream);
-    INSERT INTO outputs SELECT of_job, number, of_stream, (piece->'next')::bigint - length(bytes), bytes WHERE bytes <> '';
+    INSERT INTO outputs SELECT of_job, number, of_stream, (piece->'next')::bigint - length(bytes), bytes
+    WHERE bytes <> '';
     PERFORM announce(format('change %s %s', of_job, of_job));
 END $$;
 
-CREATE OR REPLACE FUNCTION output_length(of_job bigint, number integer, of_stream text) RETURNS bigint LANGUAGE sql STABLE AS $$
-    SELECT coalesce((SELECT start + length(data) FROM outputs WHERE job = of_job AND attempt = number AND stream = of_stream
+CREATE OR REPLACE FUNCTION output_length(of_job bigint, number integer, of_stream text) RETURNS bigint
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce((SELECT start + length(data) FROM outputs
+        WHERE job = of_job AND attempt = number AND stream = of_stream
                      ORDER BY start DESC LIMIT 1), 0)
 $$;
 
@@ -68,7 +72,8 @@ BEGIN
     stretch := read_output(one.id, number::integer, of_stream, wanted, (request->'mostBytes')::integer);
     stretch.first := coalesce(stretch.first, greatest(wanted, total));
     RETURN jsonb_build_object('data', jsonb_build_object('base64', replace(encode(stretch.bytes, 'base64'), E'\n', '')),
-        'start', stretch.first, 'length', total, 'skipped', stretch.first - wanted, 'attempt', number, 'live', NOT has_ended,
+        'start', stretch.first, 'length', total, 'skipped', stretch.first - wanted, 'attempt', number,
+            'live', NOT has_ended,
         'laterAttempt', has_ended AND (number < one.attempt OR one.state < 'succeeded'),
         'lost', coalesce(ending->'outputLost', 'false'));
 END $$;

@@ -2,7 +2,8 @@
 
 -- Of the latest attempt. Its times are the node's once it has ended.
 CREATE OR REPLACE FUNCTION report_attempt(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT coalesce(job.result, '{"exitCode": null, "signal": null, "cpuSeconds": null, "maxRssBytes": null, "error": null,
+    SELECT coalesce(job.result,
+        '{"exitCode": null, "signal": null, "cpuSeconds": null, "maxRssBytes": null, "error": null,
                                   "stdoutBytes": null, "stderrBytes": null, "outputTruncated": false}' ||
                     jsonb_build_object('node', CASE WHEN job.state = 'running' THEN job.node END, 'state', job.state,
                                        'startedAt', CASE WHEN job.state = 'running' THEN stamp(job.claimed_at) END,
@@ -14,7 +15,8 @@ CREATE OR REPLACE FUNCTION report_job(job jobs, request jsonb) RETURNS jsonb LAN
     SELECT request->'jobDefaults' || '{"name": null, "batch": null, "schedule": null, "dueAt": null, "parent": null}' ||
            job.spec || report_attempt(job) || jsonb_build_object(
                'id', job.id, 'state', job.state,
-               'waitingFor', CASE WHEN job.state = 'waiting' THEN CASE WHEN job.is_blocked THEN 'jobs' ELSE 'time' END END,
+               'waitingFor', CASE WHEN job.state = 'waiting' THEN CASE WHEN job.is_blocked THEN 'jobs'
+                   ELSE 'time' END END,
                'readyAt', CASE WHEN job.state = 'waiting' AND NOT job.is_blocked THEN stamp(job.ready_at) END)
 $$;
 
@@ -44,7 +46,8 @@ BEGIN
         attempts := attempts || report_attempt(one);
     END IF;
     IF wanted <> '{}' THEN
-        SELECT coalesce(jsonb_object_agg(key, value), '{}') INTO secrets FROM jsonb_each(secrets_of(one)) WHERE key = ANY (wanted);
+        SELECT coalesce(jsonb_object_agg(key, value), '{}') INTO secrets FROM jsonb_each(secrets_of(one))
+        WHERE key = ANY (wanted);
     END IF;
     RETURN jsonb_build_object('job', report_job(one, request) || secrets || jsonb_build_object('attempts', attempts));
 END $$;
@@ -68,13 +71,18 @@ BEGIN
         PERFORM require_pool(request);
     END IF;
     IF request ? 'name' THEN
-        RETURN ARRAY(SELECT id FROM (SELECT * FROM jobs WHERE name_hash = digest(request->'name') AND -id > -below ORDER BY -id OFFSET 0) named
+        RETURN ARRAY(SELECT id FROM (SELECT * FROM jobs
+            WHERE name_hash = digest(request->'name') AND -id > -below ORDER BY -id OFFSET 0) named
                      WHERE state::text = ANY (states) AND coalesce(pool = in_pool, true)
-                       AND coalesce(owner = viewer, true) AND coalesce(request->'batch' = spec->'batch', true) LIMIT most);
+                       AND coalesce(owner = viewer, true) AND coalesce(request->'batch' = spec->'batch', true)
+                           LIMIT most);
     ELSIF request ? 'batch' THEN
-        RETURN ARRAY(SELECT id FROM (SELECT * FROM spans WHERE batch = (request->'batch')::text ORDER BY batch DESC, first DESC OFFSET 0) spans,
-                     LATERAL (SELECT id, state, pool, owner FROM jobs WHERE id >= first AND id <= least(last, below - 1) ORDER BY id DESC OFFSET 0) job
-                     WHERE state::text = ANY (states) AND coalesce(pool = in_pool, true) AND coalesce(job.owner = viewer, true) LIMIT most);
+        RETURN ARRAY(SELECT id FROM (SELECT * FROM spans
+            WHERE batch = (request->'batch')::text ORDER BY batch DESC, first DESC OFFSET 0) spans,
+                     LATERAL (SELECT id, state, pool, owner FROM jobs
+                         WHERE id >= first AND id <= least(last, below - 1) ORDER BY id DESC OFFSET 0) job
+                     WHERE state::text = ANY (states) AND coalesce(pool = in_pool, true)
+                         AND coalesce(job.owner = viewer, true) LIMIT most);
     END IF;
     RETURN ARRAY(SELECT id FROM lanes, unnest(states::job_state[]) state, newest_in_lane(lanes, state, below, most) id
                  WHERE coalesce(pool = in_pool, true) AND coalesce(owner = viewer, true) ORDER BY id DESC LIMIT most);
@@ -88,7 +96,8 @@ DECLARE
     reports jsonb[] := '{}';
     report jsonb;
 BEGIN
-    FOR report IN SELECT report_job(job, request) FROM unnest(ids[:most]) wanted, LATERAL (SELECT * FROM jobs WHERE id = wanted OFFSET 0) job LOOP
+    FOR report IN SELECT report_job(job, request)
+        FROM unnest(ids[:most]) wanted, LATERAL (SELECT * FROM jobs WHERE id = wanted OFFSET 0) job LOOP
         reports := reports || report;
         room := room - pg_column_size(report);
         EXIT WHEN room < 0;
@@ -98,10 +107,12 @@ END $$;
 
 CREATE OR REPLACE FUNCTION op_select(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    ids int8multirange := (SELECT range_agg(int8range(id, id + 1)) FROM unnest(find_jobs(request || '{"seesAll": false}', NULL)) id);
+    ids int8multirange := (SELECT range_agg(int8range(id, id + 1))
+        FROM unnest(find_jobs(request || '{"seesAll": false}', NULL)) id);
 BEGIN
     IF request->'scheduled' = 'false' THEN
-        ids := ids - (SELECT coalesce(range_agg(int8range(id, id + 1)), '{}') FROM jobs WHERE schedule IS NOT NULL AND ended_at IS NULL);
+        ids := ids - (SELECT coalesce(range_agg(int8range(id, id + 1)), '{}') FROM jobs
+            WHERE schedule IS NOT NULL AND ended_at IS NULL);
     END IF;
     RETURN jsonb_build_object('ids', ids_to_json(ids));
 END $$;
@@ -123,11 +134,13 @@ BEGIN
         PERFORM refuse('notFound', no_such_job(lower(ids - coalesce(range_agg(int8range(id, id + 1)), '{}'))))
         FROM jobs_in(ids) WHERE coalesce(owner = viewer, true);
     END IF;
-    RETURN jsonb_build_object('counts', no_counts() || counts, 'failed', ids_to_json(CASE WHEN counts ?| '{failed,timedOut,interrupted}'
+    RETURN jsonb_build_object('counts', no_counts() || counts,
+        'failed', ids_to_json(CASE WHEN counts ?| '{failed,timedOut,interrupted}'
         THEN (SELECT range_agg(int8range(id, id + 1)) FROM jobs_in(ids) WHERE is_failure(state)) END));
 END $$;
 
-CREATE OR REPLACE FUNCTION last_unfinished(ids int8multirange) RETURNS bigint LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
+CREATE OR REPLACE FUNCTION last_unfinished(ids int8multirange) RETURNS bigint
+LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 DECLARE
     parts int8range[] := ARRAY(SELECT unnest(ids));
     last bigint;
@@ -154,14 +167,17 @@ BEGIN
         tally := op_tally(request);
         unfinished := last_unfinished(ids);
     END IF;
-    RETURN CASE WHEN unfinished IS NOT NULL THEN jsonb_build_object('unfinished', unfinished, 'hasFailure', tally->'failed' <> '[]')
+    RETURN CASE WHEN unfinished IS NOT NULL
+        THEN jsonb_build_object('unfinished', unfinished, 'hasFailure', tally->'failed' <> '[]')
                 WHEN request ? 'id' THEN reply_with_job(request) ELSE tally END;
 END $$;
 
 CREATE OR REPLACE FUNCTION op_batch_list(request jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT jsonb_build_object('batches', coalesce(jsonb_agg(jsonb_build_object('name', batch::jsonb, 'counts', no_counts() || counts)
+    SELECT jsonb_build_object('batches',
+        coalesce(jsonb_agg(jsonb_build_object('name', batch::jsonb, 'counts', no_counts() || counts)
                                                             ORDER BY newest DESC), '[]'))
-    FROM (SELECT batch, max(first) AS newest FROM (SELECT * FROM spans WHERE batch IS NOT NULL ORDER BY first DESC LIMIT 10000) recent
+    FROM (SELECT batch, max(first) AS newest
+        FROM (SELECT * FROM spans WHERE batch IS NOT NULL ORDER BY first DESC LIMIT 10000) recent
           WHERE may_see(request, owner) GROUP BY batch ORDER BY 2 DESC LIMIT (request->'limit')::bigint) named,
          LATERAL (SELECT jsonb_object_agg(state, count) AS counts FROM (
                       SELECT state, count(*) FROM spans, jobs_in(int8multirange(int8range(first, last + 1))) job

@@ -10,10 +10,12 @@ DECLARE
     schedule bigint := submission->'schedule';
     shared_weight integer := submission->'secretsWeight';
 BEGIN
-    INSERT INTO jobs(id, span, schedule, ready_at, queued_at, ended_at, weight, state, priority, is_blocked, pool, owner,
+    INSERT INTO jobs(id, span, schedule, ready_at, queued_at, ended_at, weight, state, priority, is_blocked, pool,
+        owner,
                      name_hash, key_hash, unique_hash, spec, secrets)
     SELECT first_id + place - 1, span, schedule, ready_at, moment, CASE WHEN is_skipped THEN moment END,
-           shared_weight + pg_column_size(job), CASE WHEN is_skipped THEN 'skipped' ELSE state_before_start(is_blocked, ready_at) END,
+           shared_weight + pg_column_size(job), CASE WHEN is_skipped THEN 'skipped'
+               ELSE state_before_start(is_blocked, ready_at) END,
            coalesce((job->'priority')::smallint, 0), is_blocked, job->>'pool', job->>'user',
            digest(job->'name'), digest(job->'key', job->>'user'), digest(job->'unique', job->>'user'),
            job - 'env' - 'stdin' || facts,
@@ -25,18 +27,20 @@ END $$;
 CREATE OR REPLACE FUNCTION check_submission(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE
     newest bigint := (SELECT last_id FROM cluster);
-    known text[] := ARRAY(SELECT pool FROM pools);
+    known text[] := ARRAY(SELECT pool FROM served_pools);
     asker jsonb := jsonb_build_object('asker', request->'asker', 'seesAll', request->'seesAll');
     prefix text := CASE WHEN request->>'op' = 'batch' THEN 'job %s: ' ELSE '' END;
     wrong record;
 BEGIN
-    SELECT place, job->>'pool' AS pool INTO wrong FROM jsonb_array_elements(request->'jobs') WITH ORDINALITY numbered(job, place)
+    SELECT place, job->>'pool' AS pool INTO wrong
+    FROM jsonb_array_elements(request->'jobs') WITH ORDINALITY numbered(job, place)
     WHERE job->>'pool' <> ALL (known) LIMIT 1;
     IF FOUND THEN
         PERFORM refuse('notFound', format(prefix, wrong.place) || no_such_pool(wrong.pool));
     END IF;
     SELECT place, parent::bigint INTO wrong
-    FROM jsonb_array_elements(request->'jobs') WITH ORDINALITY numbered(job, place), jsonb_array_elements(job->'after') parent
+    FROM jsonb_array_elements(request->'jobs') WITH ORDINALITY numbered(job, place),
+        jsonb_array_elements(job->'after') parent
     WHERE parent::bigint NOT BETWEEN newest + 1 AND newest + place - 1
       AND NOT EXISTS (SELECT FROM jobs WHERE id = parent::bigint AND may_see(asker, owner) OFFSET 0) LIMIT 1;
     IF FOUND THEN
@@ -46,24 +50,29 @@ BEGIN
 END $$;
 
 -- One job that concerns others. Returns its id, or that of the job that it duplicates.
-CREATE OR REPLACE FUNCTION admit_one(submission jsonb, job jsonb, span bigint, new_id bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION admit_one(submission jsonb, job jsonb, span bigint, new_id bigint) RETURNS bigint
+LANGUAGE plpgsql AS $$
 DECLARE
     twin bigint := coalesce((SELECT id FROM jobs WHERE key_hash = digest(job->'key', job->>'user')),
-                            (SELECT id FROM jobs WHERE unique_hash = digest(job->'unique', job->>'user') AND ended_at IS NULL));
+                            (SELECT id FROM jobs WHERE unique_hash = digest(job->'unique', job->>'user')
+                                AND ended_at IS NULL));
     parents record;
 BEGIN
     IF twin IS NOT NULL THEN
         RETURN twin;
     END IF;
     SELECT jsonb_agg(DISTINCT parent ORDER BY parent) AS named,
-           array_agg(DISTINCT parent::bigint) FILTER (WHERE state <> 'succeeded') AS unmet, bool_or(state > 'succeeded') AS is_broken,
+           array_agg(DISTINCT parent::bigint) FILTER (WHERE state <> 'succeeded') AS unmet,
+               bool_or(state > 'succeeded') AS is_broken,
            min(parent::bigint) FILTER (WHERE state IS NULL) AS missing INTO parents
-    FROM jsonb_array_elements(job->'after') parent LEFT JOIN LATERAL (SELECT state FROM jobs WHERE id = parent::bigint OFFSET 0) needed ON true;
+    FROM jsonb_array_elements(job->'after') parent LEFT JOIN
+        LATERAL (SELECT state FROM jobs WHERE id = parent::bigint OFFSET 0) needed ON true;
     IF parents.missing IS NOT NULL THEN
         PERFORM refuse('notFound', 'after: ' || no_such_job(parents.missing));
     END IF;
     INSERT INTO edges SELECT unnest(parents.unmet), new_id;
-    PERFORM insert_jobs(submission, jsonb_build_array(job - 'after' || jsonb_strip_nulls(jsonb_build_object('after', parents.named))),
+    PERFORM insert_jobs(submission,
+        jsonb_build_array(job - 'after' || jsonb_strip_nulls(jsonb_build_object('after', parents.named))),
                         span, new_id, parents.unmet IS NOT NULL, parents.is_broken);
     RETURN new_id;
 END $$;
@@ -74,7 +83,8 @@ DECLARE
     given jsonb := submission->'jobs';
     span bigint := (SELECT last_id + 1 FROM cluster);
     shared bytea := digest(nullif(submission->'secrets', '{}'));
-    common jsonb := submission - 'jobs' - 'secrets' || jsonb_build_object('secretsWeight', pg_column_size(submission->'secrets'));
+    common jsonb := submission - 'jobs' - 'secrets' ||
+        jsonb_build_object('secretsWeight', pg_column_size(submission->'secrets'));
     job jsonb;
 BEGIN
     stored := 0;
@@ -93,9 +103,11 @@ BEGIN
         RETURN;
     END IF;
     UPDATE cluster SET last_id = last_id + stored;
-    INSERT INTO spans VALUES (span, span + stored - 1, given->0->>'user', nullif(submission->'facts'->'batch', 'null'), shared);
+    INSERT INTO spans VALUES (span, span + stored - 1, given->0->>'user', nullif(submission->'facts'->'batch', 'null'),
+        shared);
     INSERT INTO shared_secrets SELECT shared, submission->'secrets' WHERE shared IS NOT NULL ON CONFLICT DO NOTHING;
-    INSERT INTO lanes SELECT DISTINCT one->>'pool', one->>'user' FROM jsonb_array_elements(given) one ON CONFLICT DO NOTHING;
+    INSERT INTO lanes SELECT DISTINCT one->>'pool', one->>'user'
+    FROM jsonb_array_elements(given) one ON CONFLICT DO NOTHING;
 END $$;
 
 CREATE OR REPLACE FUNCTION warning_for(job jsonb) RETURNS jsonb LANGUAGE sql AS $$
@@ -118,5 +130,6 @@ BEGIN
     END IF;
     RETURN warning_for(request->'jobs'->0) || CASE WHEN request->>'op' = 'batch'
         THEN jsonb_build_object('ids', admitted.ids) || '{"refused": [], "discarded": [], "displaced": []}'
-        ELSE jsonb_build_object('id', admitted.ids[1], 'outcome', CASE WHEN admitted.stored > 0 THEN 'accepted' ELSE 'duplicate' END) END;
+        ELSE jsonb_build_object('id', admitted.ids[1], 'outcome', CASE WHEN admitted.stored > 0 THEN 'accepted'
+            ELSE 'duplicate' END) END;
 END $$;

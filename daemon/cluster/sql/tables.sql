@@ -83,6 +83,7 @@ CREATE TYPE change AS (pool word, owner word, state job_state, jobs bigint, byte
 CREATE TABLE nodes(
     name word PRIMARY KEY,
     agent text NOT NULL,                      -- new with each start
+    place jsonb NOT NULL,                     -- its host, and its daemon's socket
     lease interval NOT NULL,
     heartbeat_at timestamptz NOT NULL,
     draining boolean NOT NULL DEFAULT false,

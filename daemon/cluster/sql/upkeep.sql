@@ -23,14 +23,16 @@ DECLARE
     touched bigint[];
     unshared bytea[];
 BEGIN
-    WITH gone AS (DELETE FROM jobs WHERE id = ANY (ids) RETURNING span) SELECT array_agg(DISTINCT span) INTO touched FROM gone;
+    WITH gone AS (DELETE FROM jobs WHERE id = ANY (ids) RETURNING span) SELECT array_agg(DISTINCT span) INTO touched
+        FROM gone;
     DELETE FROM earlier_attempts WHERE job = ANY (ids);
     DELETE FROM outputs WHERE job = ANY (ids);
     DELETE FROM edges WHERE child = ANY (ids);
     WITH gone AS (DELETE FROM spans WHERE first = ANY (touched)
                      AND NOT EXISTS (SELECT FROM jobs WHERE id >= first AND id <= last OFFSET 0) RETURNING shared)
     SELECT array_agg(shared) INTO unshared FROM gone;
-    DELETE FROM shared_secrets WHERE hash = ANY (unshared) AND NOT EXISTS (SELECT FROM spans WHERE shared = hash OFFSET 0);
+    DELETE FROM shared_secrets
+    WHERE hash = ANY (unshared) AND NOT EXISTS (SELECT FROM spans WHERE shared = hash OFFSET 0);
 END $$;
 
 -- One step of it, which tells from where to go on.
@@ -46,22 +48,27 @@ BEGIN
                  AND coalesce(clock_timestamp() - ended_at >= (request->'olderThan')::float8 * interval '1 s', true));
     doomed := removable(old, request);
     PERFORM remove_jobs(doomed);
-    RETURN jsonb_build_object('removed', cardinality(doomed), 'kept', cardinality(old) - cardinality(doomed), 'before', seen[1000]);
+    RETURN jsonb_build_object('removed', cardinality(doomed), 'kept', cardinality(old) - cardinality(doomed),
+        'before', seen[1000]);
 END $$;
 
 -- Up to 1,000 of the oldest jobs that are past a limit, from after the `cursor`. A limit of null is none. A job stays
 -- for a few seconds in any case, which gives a client's hold the time to get here.
-CREATE OR REPLACE FUNCTION past_limits(limits jsonb, OUT ids bigint[], OUT cursor jsonb) LANGUAGE plpgsql SET enable_sort = off AS $$
+CREATE OR REPLACE FUNCTION past_limits(limits jsonb, OUT ids bigint[], OUT cursor jsonb)
+LANGUAGE plpgsql SET enable_sort = off AS $$
 DECLARE
-    extra_jobs bigint := (SELECT sum(amount) FROM tallies WHERE measure = ANY (enum_range('succeeded'::job_state, NULL)::text[]))
+    extra_jobs bigint := (SELECT sum(amount) FROM tallies
+        WHERE measure = ANY (enum_range('succeeded'::job_state, NULL)::text[]))
                          - (limits->>'jobs')::bigint;
     extra_bytes bigint := (SELECT sum(amount) FROM tallies WHERE measure = 'bytes') - (limits->>'bytes')::bigint;
     job record;
 BEGIN
     FOR job IN SELECT id, ended_at, bytes FROM jobs WHERE ended_at < now() - interval '3 s'
-                  AND (ended_at, id) > (coalesce(limits->'cursor'->>0, '-infinity')::timestamptz, coalesce((limits->'cursor'->1)::bigint, 0))
+                  AND (ended_at, id) > (coalesce(limits->'cursor'->>0, '-infinity')::timestamptz,
+                      coalesce((limits->'cursor'->1)::bigint, 0))
                ORDER BY ended_at, id LIMIT 1000 LOOP
-        EXIT WHEN (extra_jobs > 0 OR extra_bytes > 0 OR now() - job.ended_at > (limits->>'age')::bigint * interval '1 ms') IS NOT TRUE;
+        EXIT WHEN (extra_jobs > 0 OR extra_bytes > 0
+            OR now() - job.ended_at > (limits->>'age')::bigint * interval '1 ms') IS NOT TRUE;
         ids := ids || job.id;
         extra_jobs := extra_jobs - 1;
         extra_bytes := extra_bytes - job.bytes;
@@ -98,7 +105,8 @@ END $$;
 
 -- An agent that freezes while a long reply is on its way would hold the lock for as long as it is frozen.
 CREATE OR REPLACE FUNCTION evict(unused jsonb) RETURNS jsonb LANGUAGE sql AS $$
-    SELECT jsonb_build_object('evicted', count(pg_terminate_backend(pid))) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    SELECT jsonb_build_object('evicted', count(pg_terminate_backend(pid)))
+    FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND classid = 1785684580 AND objid < 2 AND granted AND datname = current_database()
       AND wait_event_type = 'Client' AND query_start < now() - interval '5 s'
 $$;
@@ -108,6 +116,10 @@ BEGIN
     RETURN (SELECT ready_at FROM jobs WHERE state = 'waiting' AND NOT is_blocked ORDER BY ready_at LIMIT 1);
 END $$;
 
+-- Shows whether nodes can get the lock to renew their leases.
+CREATE OR REPLACE FUNCTION pass_lock(unused jsonb) RETURNS jsonb LANGUAGE sql AS $$ SELECT '{}'::jsonb
+    FROM lock_shared() $$;
+
 -- Queues the jobs whose time has come. Tells which schedules are due, which claims have lapsed, and when to ask again.
 CREATE OR REPLACE FUNCTION tick(agent jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
@@ -116,10 +128,13 @@ BEGIN
     IF first_ready_at() <= moment THEN
         PERFORM lock_alone();
         UPDATE jobs SET state = 'queued', queued_at = clock_timestamp() WHERE id = ANY (ARRAY(
-            SELECT id FROM jobs WHERE state = 'waiting' AND NOT is_blocked AND ready_at <= moment ORDER BY ready_at LIMIT 5000));
+            SELECT id FROM jobs WHERE state = 'waiting' AND NOT is_blocked AND ready_at <= moment ORDER BY ready_at
+                LIMIT 5000));
     END IF;
     RETURN jsonb_build_object(
-        'due', ARRAY(SELECT describe_timetable(schedules) FROM schedules WHERE fire_at <= to_ms(moment) ORDER BY fire_at LIMIT 100),
+        'due', ARRAY(SELECT describe_timetable(schedules) FROM schedules
+            WHERE fire_at <= to_ms(moment) ORDER BY fire_at LIMIT 100),
         'lapsed', lapsed_claims((agent->'calm')::bigint), 'now', stamp(moment),
+        'shortestLease', (SELECT (extract(epoch FROM min(lease)) * 1000)::bigint FROM nodes),
         'pause', least(to_ms(first_ready_at()) + 1, (SELECT min(fire_at) FROM schedules)) - to_ms(clock_timestamp()));
 END $$;
