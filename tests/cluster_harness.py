@@ -17,7 +17,8 @@ BINARIES = max(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: int(p
 class Postgres:
     """It listens only on a socket in its own folder."""
 
-    def __init__(self, parent: str | None = None) -> None:
+    def __init__(self, parent: str | None = None, settings: str = "") -> None:
+        self.settings = settings
         self.folder = Path(tempfile.mkdtemp(prefix="jobd-pg-", dir=parent))
         self.numbers = count(1)
         # The server refuses to run as root.
@@ -32,7 +33,7 @@ class Postgres:
         return str(subprocess.check_output(command, cwd=self.folder, env={"LC_ALL": "C"}, text=True, **self.user))
 
     def start(self) -> None:
-        options = f"-c listen_addresses= -k {self.folder}"
+        options = f"-c listen_addresses= -k {self.folder} {self.settings}"
         self.run("pg_ctl", "start", "--wait", "-D", "data", "-l", "log", "-o", options)
 
     def stop(self) -> None:
@@ -48,6 +49,10 @@ class Postgres:
 
     def sql(self, conninfo: str, script: str) -> str:
         return self.run("psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-d", conninfo, "-c", script).strip()
+
+    def drop_database(self, conninfo: str) -> None:
+        server, name = conninfo.split(" dbname=")
+        self.sql(f"{server} dbname=postgres", f"DROP DATABASE {name} WITH (FORCE)")
 
     def create_database(self, options: str = "") -> str:
         """Returns its connection string."""
@@ -91,4 +96,5 @@ class Node(Daemon):
         """Ends only the agent."""
         if self.process and self.process.poll() is None:
             self.process.send_signal(signal.SIGCONT)
-            assert self.stop() == 0
+            status = self.stop()
+            assert status == 0, f"jobd-cluster exited with {status}"

@@ -32,7 +32,12 @@ bool agent_rules(socket_rules *out) {
 
 bool agent_start_thread(void *(*run)(void *), void *argument) {
     pthread_t thread;
-    return pthread_create(&thread, NULL, run, argument) == 0 && pthread_detach(thread) == 0;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    bool has_started = pthread_create(&thread, &attributes, run, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return has_started;
 }
 
 int bell_create(void) {

@@ -40,6 +40,8 @@ def idle():
         assert not any("SUMMARY" in text or "runtime error" in text for text in found), "\n".join(found)
         assert not was_running or daemon.process.returncode == 0
     finally:
+        for report in reports.iterdir():
+            print(report.read_text())
         if daemon.log.exists():
             print(daemon.log.read_text(errors="replace")[-4000:])
         if os.path.ismount(daemon.state):
@@ -58,7 +60,8 @@ def jobd(idle, request):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with closing(Postgres()) as server:
+    # No test cuts the power, so the syncs would only take time.
+    with closing(Postgres(settings="-c fsync=off")) as server:
         yield server
 
 
@@ -102,6 +105,7 @@ class Cluster:
         print("".join(re.findall(r"(?s)ERROR: .*?STATEMENT", (self.postgres.folder / "log").read_text())[-1:]))
         if not self.postgres.is_running():
             self.postgres.start()
+        self.postgres.drop_database(self.conninfo)
 
 
 @pytest.fixture

@@ -56,7 +56,7 @@ $$;
 
 CREATE OR REPLACE FUNCTION ids_to_json(ids int8multirange) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
     SELECT coalesce(jsonb_agg(CASE WHEN upper(part) = lower(part) + 1 THEN to_jsonb(lower(part))
-                                   ELSE jsonb_build_array(lower(part), upper(part) - 1) END), '[]')
+        ELSE jsonb_build_array(lower(part), upper(part) - 1) END), '[]')
     FROM unnest(ids) part
 $$;
 
@@ -75,15 +75,15 @@ BEGIN
     RETURN job;
 END $$;
 
-CREATE OR REPLACE VIEW totals AS SELECT pool, owner, measure, sum(amount)::bigint AS amount
-    FROM tallies GROUP BY 1, 2, 3;
+CREATE OR REPLACE VIEW totals AS
+SELECT pool, owner, measure, sum(amount)::bigint AS amount FROM tallies GROUP BY 1, 2, 3;
 
-CREATE OR REPLACE VIEW served_pools AS SELECT 'default' COLLATE "C" AS pool UNION SELECT jsonb_object_keys(pools)
-    FROM nodes;
+CREATE OR REPLACE VIEW served_pools AS
+SELECT 'default' COLLATE "C" AS pool UNION SELECT jsonb_object_keys(pools) FROM nodes;
 
 -- With those that still have work.
 CREATE OR REPLACE VIEW pools AS SELECT pool FROM served_pools
-    UNION SELECT pool FROM totals WHERE measure IN ('waiting', 'queued', 'running') AND amount > 0;
+UNION SELECT pool FROM totals WHERE measure IN ('waiting', 'queued', 'running') AND amount > 0;
 
 CREATE OR REPLACE FUNCTION no_such_pool(wanted text) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT format('no node has a pool %s; the cluster has %s', left(wanted, 80), string_agg(pool, ', ' ORDER BY pool))
@@ -109,7 +109,7 @@ BEGIN
     UPDATE tokens SET used_at = now() WHERE hash = token RETURNING reply INTO answer;
     IF FOUND THEN
         RETURN CASE WHEN answer->>'outcome' = 'accepted' AND (request->'isClientsToken')::boolean
-                    THEN answer || '{"outcome": "duplicate"}' ELSE answer END;
+            THEN answer || '{"outcome": "duplicate"}' ELSE answer END;
     END IF;
     EXECUTE format('SELECT %I($1)', request->>'function') INTO answer USING request;
     INSERT INTO tokens VALUES (token, now(), answer);

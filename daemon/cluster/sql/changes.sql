@@ -29,8 +29,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION event_of(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT jsonb_build_object('id', job.id, 'state', job.state, 'pool', job.pool, 'attempt', job.attempt,
-        'owner', job.owner,
-                              'exitCode', job.result->'exitCode', 'signal', job.result->'signal')
+        'owner', job.owner, 'exitCode', job.result->'exitCode', 'signal', job.result->'signal')
 $$;
 
 -- A notice holds at most 8,000 bytes.
@@ -49,7 +48,7 @@ DECLARE
 BEGIN
     IF TG_OP <> 'DELETE' THEN
         SELECT min(id) AS first, max(id) AS last, bool_or(state = 'waiting' AND NOT is_blocked) AS awaits_time,
-               array_agg(id) FILTER (WHERE schedule IS NOT NULL AND ended_at >= now()) AS ended_runs
+            array_agg(id) FILTER (WHERE schedule IS NOT NULL AND ended_at >= now()) AS ended_runs
         INTO seen FROM fresh;
         IF seen.first IS NULL THEN
             RETURN NULL;
@@ -64,9 +63,9 @@ BEGIN
     SELECT array_agg((pool, owner, measure, NULL, amount)::tallies), array_agg(state) FILTER (WHERE jobs > 0)
     INTO amounts, gained
     FROM (SELECT pool, owner, state, sum(jobs) AS jobs, sum(bytes) AS bytes FROM unnest(changes) GROUP BY 1, 2, 3) net,
-         LATERAL (VALUES (state::text, jobs), ('bytes', bytes),
-                         ('results ' || state, CASE WHEN state >= 'succeeded' THEN greatest(jobs, 0) END)
-                 ) measured(measure, amount);
+        LATERAL (VALUES (state::text, jobs), ('bytes', bytes),
+            ('results ' || state, CASE WHEN state >= 'succeeded' THEN greatest(jobs, 0) END)
+        ) measured(measure, amount);
     PERFORM add_to_tallies(amounts);
     IF TG_OP = 'DELETE' THEN
         RETURN NULL;
@@ -79,9 +78,9 @@ BEGIN
         PERFORM announce('timer');
     END IF;
     IF TG_OP = 'UPDATE' AND 'running' <> ANY (gained) THEN
-        PERFORM announce(format('%s %s %s', CASE WHEN gained && '{failed,timedOut,interrupted}' THEN 'failure'
-            ELSE 'change' END,
-                                seen.first, seen.last));
+        PERFORM announce(format('%s %s %s',
+            CASE WHEN gained && '{failed,timedOut,interrupted}' THEN 'failure' ELSE 'change' END,
+            seen.first, seen.last));
     END IF;
     IF seen.ended_runs IS NOT NULL THEN
         PERFORM note_ended_runs(seen.ended_runs);
@@ -94,11 +93,14 @@ BEGIN
     ELSE
         PERFORM announce_events(ARRAY(SELECT event
             FROM (SELECT id, event_of(fresh) FROM fresh EXCEPT SELECT id, event_of(stale) FROM stale)
-                                      changed(id, event) ORDER BY id));
+            changed(id, event) ORDER BY id));
     END IF;
     RETURN NULL;
 END $$;
 
-CREATE OR REPLACE TRIGGER note_inserts AFTER INSERT ON jobs REFERENCING NEW TABLE AS fresh EXECUTE FUNCTION note_changes();
-CREATE OR REPLACE TRIGGER note_updates AFTER UPDATE ON jobs REFERENCING NEW TABLE AS fresh OLD TABLE AS stale EXECUTE FUNCTION note_changes();
-CREATE OR REPLACE TRIGGER note_deletes AFTER DELETE ON jobs REFERENCING OLD TABLE AS stale EXECUTE FUNCTION note_changes();
+CREATE OR REPLACE TRIGGER note_inserts AFTER INSERT ON jobs
+REFERENCING NEW TABLE AS fresh EXECUTE FUNCTION note_changes();
+CREATE OR REPLACE TRIGGER note_updates AFTER UPDATE ON jobs
+REFERENCING NEW TABLE AS fresh OLD TABLE AS stale EXECUTE FUNCTION note_changes();
+CREATE OR REPLACE TRIGGER note_deletes AFTER DELETE ON jobs
+REFERENCING OLD TABLE AS stale EXECUTE FUNCTION note_changes();

@@ -2,13 +2,14 @@
 
 CREATE OR REPLACE FUNCTION sum_of(reports jsonb[], figure text) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN bool_or(report->>figure = 'unbounded') THEN '"unbounded"'
-                ELSE to_jsonb(coalesce(sum(nullif(report->>figure, 'unbounded')::bigint), 0)) END
+        ELSE to_jsonb(coalesce(sum(nullif(report->>figure, 'unbounded')::bigint), 0)) END
     FROM unnest(reports) report
 $$;
 
 CREATE OR REPLACE FUNCTION counts_of(reports jsonb[]) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
     SELECT jsonb_object_agg(figure, sum_of(reports, figure))
-    FROM unnest('{poolSize,activeCount,taskCount,completedTaskCount,queueSize,largestPoolSize,rejectedCount}'::text[]) figure
+    FROM unnest(ARRAY['poolSize', 'activeCount', 'taskCount', 'completedTaskCount', 'queueSize', 'largestPoolSize',
+        'rejectedCount']) figure
 $$;
 
 -- Each pool's tallies, by measure.
@@ -48,7 +49,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION histogram_of(measures jsonb, what text, bounds jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT jsonb_build_object('sum', coalesce((measures->(what || ' sum'))::float8 / 1000, 0),
-                              'counts', jsonb_agg(coalesce(measures->(what || ' ' || bucket), '0') ORDER BY bucket))
+        'counts', jsonb_agg(coalesce(measures->(what || ' ' || bucket), '0') ORDER BY bucket))
     FROM generate_series(0, jsonb_array_length(bounds)) bucket
 $$;
 
@@ -58,21 +59,21 @@ DECLARE
 BEGIN
     RETURN stats || op_node_list(request) || jsonb_build_object(
         'pools', (SELECT jsonb_object_agg(key, value || jsonb_build_object(
-                      'completedTaskCountTotal', (SELECT coalesce(sum(count.value::bigint), 0)
-                          FROM jsonb_each(measures) count
-                                                  WHERE count.key ~ '^runTime [0-9]'),
-                      'rejectedCountTotal', 0,
-                      'waitingCount', coalesce(measures->'waiting', '0'),
-                      'oldestQueuedSeconds', greatest(extract(epoch FROM now() - earliest_queued_at(key)), 0),
-                      'results', (SELECT jsonb_object_agg(state, coalesce(measures->('results ' || state), '0'))
-                                  FROM unnest(enum_range('succeeded'::job_state, NULL)) state),
-                      'queueWait', histogram_of(measures, 'queueWait', request->'bounds'),
-                      'runTime', histogram_of(measures, 'runTime', request->'bounds')))
-                  FROM jsonb_each(stats->'pools'), measures_of(key) measures),
+            'completedTaskCountTotal', (SELECT coalesce(sum(count.value::bigint), 0)
+                FROM jsonb_each(measures) count
+                WHERE count.key ~ '^runTime [0-9]'),
+            'rejectedCountTotal', 0,
+            'waitingCount', coalesce(measures->'waiting', '0'),
+            'oldestQueuedSeconds', greatest(extract(epoch FROM now() - earliest_queued_at(key)), 0),
+            'results', (SELECT jsonb_object_agg(state, coalesce(measures->('results ' || state), '0'))
+                FROM unnest(enum_range('succeeded'::job_state, NULL)) state),
+            'queueWait', histogram_of(measures, 'queueWait', request->'bounds'),
+            'runTime', histogram_of(measures, 'runTime', request->'bounds')))
+            FROM jsonb_each(stats->'pools'), measures_of(key) measures),
         'schedules', ARRAY(SELECT last_run ||
             jsonb_build_object('name', name, 'owner', owner, 'paused', paused, 'missed', missed,
-                                      'dueAt', CASE WHEN NOT paused THEN stamp(from_ms(coalesce(fire_at, due_at))) END)
-                           FROM schedules WHERE may_see(request, owner) ORDER BY id),
+                'dueAt', CASE WHEN NOT paused THEN stamp(from_ms(coalesce(fire_at, due_at))) END)
+            FROM schedules WHERE may_see(request, owner) ORDER BY id),
         'stateBytes', (SELECT sum(pg_total_relation_size(oid)) FROM pg_class
             WHERE relnamespace = 'jobd'::regnamespace AND relkind = 'r'),
         'startedAt', (SELECT stamp(created_at) FROM cluster), 'version', request->'version', 'storageHealthy', true);

@@ -19,16 +19,16 @@ BEGIN
     SELECT array_agg(id) FILTER (WHERE state = 'succeeded'), array_agg(id) FILTER (WHERE state > 'succeeded')
     INTO good, bad FROM jobs WHERE id = ANY (ids);
 
-    WITH met AS (DELETE FROM edges WHERE parent = ANY (good) RETURNING child) SELECT array_agg(child) INTO children
-        FROM met;
+    WITH met AS (DELETE FROM edges WHERE parent = ANY (good) RETURNING child)
+    SELECT array_agg(child) INTO children FROM met;
     UPDATE jobs SET is_blocked = false, queued_at = clock_timestamp(),
-                    state = CASE WHEN state = 'waiting' THEN state_before_start(false, ready_at) ELSE state END
+        state = CASE WHEN state = 'waiting' THEN state_before_start(false, ready_at) ELSE state END
     WHERE id = ANY (children) AND NOT EXISTS (SELECT FROM edges WHERE child = id OFFSET 0);
 
     WITH RECURSIVE doomed(id) AS (
         SELECT unnest(bad)
         UNION SELECT child FROM doomed, LATERAL (SELECT child FROM edges WHERE parent = doomed.id OFFSET 0) edge
-              WHERE (SELECT state FROM jobs WHERE jobs.id = child) = 'waiting')
+        WHERE (SELECT state FROM jobs WHERE jobs.id = child) = 'waiting')
     SELECT array_agg(id) INTO children FROM doomed;
     UPDATE jobs SET state = 'skipped', ended_at = clock_timestamp()
     WHERE id = ANY (children) AND state::text = 'waiting';
@@ -37,9 +37,8 @@ END $$;
 CREATE OR REPLACE FUNCTION observe(pool text, owner text, what text, took interval, bounds jsonb) RETURNS tallies[]
 LANGUAGE sql STABLE AS $$
     SELECT ARRAY[(pool, owner, what || ' sum', NULL, extract(epoch FROM took) * 1000)::tallies,
-                 (pool, owner, what || ' ' || width_bucket(extract(epoch FROM took) - 1e-9,
-                                                           translate(bounds::text, '[]', '{}')::numeric[]), NULL,
-                                                               1)::tallies]
+        (pool, owner, what || ' ' || width_bucket(extract(epoch FROM took) - 1e-9,
+            translate(bounds::text, '[]', '{}')::numeric[]), NULL, 1)::tallies]
 $$;
 
 -- Each of `results` has a claim's `id`, `fence` and `node`. One without a `result` never started. With a `delay` in
@@ -52,31 +51,31 @@ DECLARE
 BEGIN
     WITH valid AS MATERIALIZED (
         SELECT given.*, job.attempt, job.pool, job.owner, job.claimed_at - job.queued_at AS waited,
-               CASE WHEN given.result IS NULL THEN CASE WHEN job.cancel_requested THEN 'cancelled'
-                   ELSE 'queued' END::job_state
-                    WHEN given.delay IS NULL OR job.cancel_requested THEN (given.result->>'state')::job_state
-                    WHEN given.delay = 0 THEN 'queued' ELSE 'waiting' END AS next
+        CASE WHEN given.result IS NULL
+            THEN CASE WHEN job.cancel_requested THEN 'cancelled' ELSE 'queued' END::job_state
+            WHEN given.delay IS NULL OR job.cancel_requested THEN (given.result->>'state')::job_state
+            WHEN given.delay = 0 THEN 'queued' ELSE 'waiting' END AS next
         FROM jsonb_to_recordset(results) given(id bigint, fence bigint, node text, result jsonb, delay bigint),
-             LATERAL (SELECT * FROM jobs WHERE id = given.id OFFSET 0) job
+        LATERAL (SELECT * FROM jobs WHERE id = given.id OFFSET 0) job
         WHERE job.state = 'running' AND job.fence = given.fence AND job.node = given.node
     ), archived AS (
         INSERT INTO earlier_attempts SELECT id, attempt, result FROM valid
         WHERE result IS NOT NULL AND next < 'succeeded'
     ), changed AS (
         UPDATE jobs SET state = next, local_id = NULL, signals = NULL,
-            attempt = jobs.attempt - (valid.result IS NULL)::integer,
-            result = CASE WHEN next >= 'succeeded' THEN valid.result END,
-            ended_at = CASE WHEN next >= 'succeeded' THEN moment END,
-            ready_at = moment + delay * interval '1 ms',
-            queued_at = CASE WHEN valid.result IS NULL THEN queued_at ELSE moment END,
-            bytes = bytes + (SELECT coalesce(sum(length(data)), 0) FROM outputs
-                WHERE job = jobs.id AND attempt = jobs.attempt)
+        attempt = jobs.attempt - (valid.result IS NULL)::integer,
+        result = CASE WHEN next >= 'succeeded' THEN valid.result END,
+        ended_at = CASE WHEN next >= 'succeeded' THEN moment END,
+        ready_at = moment + delay * interval '1 ms',
+        queued_at = CASE WHEN valid.result IS NULL THEN queued_at ELSE moment END,
+        bytes = bytes + (SELECT coalesce(sum(length(data)), 0) FROM outputs
+            WHERE job = jobs.id AND attempt = jobs.attempt)
         FROM valid WHERE jobs.id = valid.id AND jobs.id = ANY (ids)
     )
     SELECT array_agg(seen) INTO amounts FROM valid,
         unnest(observe(pool, owner, 'queueWait', waited, bounds) ||
-               observe(pool, owner, 'runTime',
-                   (result->>'finishedAt')::timestamptz - (result->>'startedAt')::timestamptz, bounds)) seen
+            observe(pool, owner, 'runTime',
+                (result->>'finishedAt')::timestamptz - (result->>'startedAt')::timestamptz, bounds)) seen
     WHERE result->>'state' <> 'interrupted' AND seen.measure IS NOT NULL;
     PERFORM add_to_tallies(amounts);
     PERFORM settle(ids);
@@ -90,7 +89,7 @@ BEGIN
     UPDATE jobs SET state = 'cancelled', ended_at = clock_timestamp()
     WHERE id = ANY (ids) AND state::text IN ('waiting', 'queued');
     FOR runs_on IN UPDATE jobs SET cancel_requested = true
-                   WHERE id = ANY (ids) AND state::text = 'running' AND NOT spares_running RETURNING node LOOP
+        WHERE id = ANY (ids) AND state::text = 'running' AND NOT spares_running RETURNING node LOOP
         PERFORM announce('node ' || runs_on);
     END LOOP;
     PERFORM settle(ids);
@@ -110,8 +109,8 @@ BEGIN
     WHERE child = job.id AND coalesce(state > 'succeeded', true) LIMIT 1;
     IF FOUND THEN
         RETURN format('job %s needs job %s, which did not succeed%s', job.id, other,
-                      CASE WHEN its_state IS NULL THEN ' and is no longer kept; submit it anew'
-                          ELSE '; retry that one' END);
+            CASE WHEN its_state IS NULL THEN ' and is no longer kept; submit it anew'
+                ELSE '; retry that one' END);
     END IF;
     other := (SELECT id FROM jobs WHERE unique_hash = job.unique_hash AND ended_at IS NULL);
     RETURN 'job ' || other || ' now holds the unique value of job ' || job.id;
@@ -121,8 +120,8 @@ CREATE OR REPLACE FUNCTION reopen(job jobs) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO earlier_attempts SELECT job.id, job.attempt, job.result WHERE job.result IS NOT NULL;
     UPDATE jobs SET state = state_before_start(is_blocked, job.ready_at), ready_at = job.ready_at,
-        queued_at = clock_timestamp(),
-                    ended_at = NULL, result = NULL, attempts_before = attempt, cancel_requested = false
+        queued_at = clock_timestamp(), ended_at = NULL, result = NULL, attempts_before = attempt,
+        cancel_requested = false
     WHERE id = job.id;
 END $$;
 
@@ -131,14 +130,15 @@ CREATE OR REPLACE FUNCTION candidates_for_retry(ids int8multirange) RETURNS bigi
     WITH RECURSIVE reached(id) AS (
         SELECT id FROM jobs_in(ids) WHERE state >= 'succeeded'
         UNION SELECT child FROM reached, LATERAL (SELECT child FROM edges WHERE parent = reached.id OFFSET 0) edge
-              WHERE (SELECT state FROM jobs WHERE jobs.id = child) = 'skipped')
+        WHERE (SELECT state FROM jobs WHERE jobs.id = child) = 'skipped')
     SELECT ARRAY(SELECT id FROM reached ORDER BY id)
 $$;
 
 -- `mostJobs` is absent for the node's owner.
 CREATE OR REPLACE FUNCTION check_quota(request jsonb) RETURNS void LANGUAGE sql AS $$
-    SELECT refuse('rejected', format('you would have %s unfinished jobs, and maxJobsPerUser is %s; wait for some, or cancel them',
-                                     sum(amount), request->'mostJobs'))
+    SELECT refuse('rejected',
+        format('you would have %s unfinished jobs, and maxJobsPerUser is %s; wait for some, or cancel them',
+            sum(amount), request->'mostJobs'))
     FROM tallies WHERE request ? 'mostJobs' AND owner = request->>'asker'
         AND measure IN ('waiting', 'queued', 'running')
     HAVING sum(amount) > (request->'mostJobs')::bigint
@@ -149,7 +149,7 @@ BEGIN
     PERFORM lock_alone();
     PERFORM op_tally(request);
     PERFORM cancel_jobs(ARRAY(SELECT id FROM jobs_in((request->>'ids')::int8multirange) WHERE state < 'succeeded'),
-                        request->'unstarted' IS NOT DISTINCT FROM 'true');
+        request->'unstarted' IS NOT DISTINCT FROM 'true');
     RETURN CASE WHEN request ? 'id' THEN reply_with_job(request) ELSE op_tally(request) END;
 END $$;
 
@@ -189,8 +189,8 @@ BEGIN
     END LOOP;
     PERFORM check_quota(request);
     RETURN CASE WHEN request ? 'id' THEN reply_with_job(request)
-                ELSE jsonb_build_object('retried', ids_to_json((SELECT range_agg(part) FROM unnest(retried) part)),
-                    'refused', refused) END;
+        ELSE jsonb_build_object('retried', ids_to_json((SELECT range_agg(part) FROM unnest(retried) part)),
+            'refused', refused) END;
 END $$;
 
 CREATE OR REPLACE FUNCTION op_signal(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$

@@ -6,20 +6,20 @@ DECLARE
     seat integer := hashtext(newcomer->>'node') & 2147483647;
 BEGIN
     IF EXISTS (SELECT FROM nodes WHERE name = newcomer->>'node' AND place <> newcomer->'place'
-                  AND greatest(heartbeat_at, pg_postmaster_start_time()) + lease > clock_timestamp()) THEN
+            AND greatest(heartbeat_at, pg_postmaster_start_time()) + lease > clock_timestamp()) THEN
         RETURN '{"isJoined": false}';
     ELSIF NOT pg_try_advisory_lock(1785684581, seat) THEN
         -- The server may take long to notice that a session's host is gone.
         PERFORM pg_terminate_backend(pid) FROM pg_locks, nodes
         WHERE locktype = 'advisory' AND classid = 1785684581 AND objid = seat AND name = newcomer->>'node'
-          AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-          AND (nodes.agent = newcomer->>'agent' OR NOT is_live(nodes));
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+            AND (nodes.agent = newcomer->>'agent' OR NOT is_live(nodes));
         RETURN '{"isJoined": false}';
     END IF;
     PERFORM lock_shared();
     INSERT INTO nodes(name, agent, place, lease, heartbeat_at, allows_root)
     VALUES (newcomer->>'node', newcomer->>'agent', newcomer->'place',
-            (newcomer->'lease')::bigint * interval '1 ms', clock_timestamp(), (newcomer->'allowsRoot')::boolean)
+        (newcomer->'lease')::bigint * interval '1 ms', clock_timestamp(), (newcomer->'allowsRoot')::boolean)
     ON CONFLICT (name) DO UPDATE
     SET agent = excluded.agent, place = excluded.place, lease = excluded.lease, heartbeat_at = excluded.heartbeat_at,
         allows_root = excluded.allows_root;
@@ -28,8 +28,8 @@ END $$;
 
 CREATE OR REPLACE FUNCTION describe_claim(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT jsonb_build_object('id', job.id, 'fence', job.fence, 'node', job.node, 'daemon', job.daemon,
-        'pool', job.pool,
-        'attempt', job.attempt, 'round', job.attempt - job.attempts_before, 'retries', job.spec->'retries',
+        'pool', job.pool, 'attempt', job.attempt, 'round', job.attempt - job.attempts_before,
+        'retries', job.spec->'retries',
         'retryDelay', job.spec->'retryDelay', 'claimedAt', stamp(job.claimed_at), 'localId', job.local_id,
         'isCancelled', job.cancel_requested, 'signals', job.signals)
 $$;
@@ -44,7 +44,7 @@ CREATE OR REPLACE FUNCTION recall_claim(claim jsonb) RETURNS jsonb LANGUAGE sql 
     SELECT coalesce((SELECT jsonb_build_object(
         'order', CASE WHEN claim->'localId' = 'null' THEN describe_order(jobs) END,
         'stored', ARRAY[output_length(id, attempt, 'stdout'), output_length(id, attempt, 'stderr')])
-    FROM jobs WHERE id = (claim->'id')::bigint AND fence = (claim->'fence')::bigint), '{}')
+        FROM jobs WHERE id = (claim->'id')::bigint AND fence = (claim->'fence')::bigint), '{}')
 $$;
 
 CREATE OR REPLACE FUNCTION claims_of(holder text) RETURNS jsonb LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
@@ -57,12 +57,12 @@ CREATE OR REPLACE FUNCTION lock_head_of_lane(of_pool text, of_owner text, most i
 RETURNS TABLE (job bigint, rank smallint, size integer) LANGUAGE plpgsql SET enable_sort = off AS $$
 BEGIN
     RETURN QUERY SELECT id, priority, weight FROM jobs WHERE state = 'queued' AND pool = of_pool AND owner = of_owner
-                 ORDER BY priority DESC, id LIMIT most FOR UPDATE SKIP LOCKED;
+        ORDER BY priority DESC, id LIMIT most FOR UPDATE SKIP LOCKED;
 END $$;
 
 -- Claims up to `most` jobs, or 16 MB. `has_more` tells whether asking again at once is worth it.
 CREATE OR REPLACE FUNCTION claim_jobs(of_pool text, most integer, users text[], claimer text, by_daemon text,
-                                      OUT claims jsonb[], OUT has_more boolean) LANGUAGE plpgsql AS $$
+    OUT claims jsonb[], OUT has_more boolean) LANGUAGE plpgsql AS $$
 DECLARE
     ids bigint[];
     locked bigint;
@@ -70,8 +70,8 @@ DECLARE
 BEGIN
     SELECT array_agg(job) FILTER (WHERE place <= most AND size_before < 16e6), count(*) INTO ids, locked
     FROM (SELECT job, row_number() OVER line AS place, sum(size) OVER line - size AS size_before
-          FROM unnest(users) owner, lock_head_of_lane(of_pool, owner, most) WINDOW line AS (ORDER BY rank DESC,
-              job)) heads;
+        FROM unnest(users) owner, lock_head_of_lane(of_pool, owner, most)
+        WINDOW line AS (ORDER BY rank DESC, job)) heads;
     has_more := locked >= most OR locked > cardinality(ids);
     IF locked = 0 THEN
         RETURN;
@@ -81,8 +81,8 @@ BEGIN
     -- From the clock, so that no fence comes twice even if a failover has lost the last one.
     WITH claimed AS (UPDATE jobs
         SET state = 'running', attempt = attempt + 1, node = claimer, daemon = by_daemon, claimed_at = moment,
-                                     fence = greatest(fence + 1, to_ms(moment))
-                     WHERE id = ANY (ids) RETURNING jobs AS job)
+        fence = greatest(fence + 1, to_ms(moment))
+        WHERE id = ANY (ids) RETURNING jobs AS job)
     SELECT array_agg(describe_claim(job) || jsonb_build_object('order', describe_order(job))
         ORDER BY (job).priority DESC, (job).id)
     INTO claims FROM claimed;
@@ -109,7 +109,7 @@ DECLARE
 BEGIN
     RETURN figures || jsonb_build_object('activeCount', active + taken,
         'taskCount', (figures->'taskCount')::bigint + claimed,
-                                         'queueSize', (figures->'queueSize')::bigint + claimed - taken);
+        'queueSize', (figures->'queueSize')::bigint + claimed - taken);
 END $$;
 
 -- A node's whole turn: it renews its lease, stores output and results, and claims what it `wants` for its `users`.
@@ -145,7 +145,7 @@ BEGIN
         answer := answer || jsonb_build_object('holds', claims_of(me));
     END IF;
     FOR wish IN SELECT key AS pool, value::integer AS most FROM jsonb_each(turn->'wants')
-                WHERE NOT before.draining AND NOT EXISTS (SELECT FROM paused_pools WHERE pool = key) LOOP
+        WHERE NOT before.draining AND NOT EXISTS (SELECT FROM paused_pools WHERE pool = key) LOOP
         got := claim_jobs(wish.pool, wish.most, users, me, turn->>'daemon');
         claims := claims || got.claims;
         has_more := has_more OR got.has_more;
@@ -171,7 +171,7 @@ CREATE OR REPLACE FUNCTION expire(verdicts jsonb) RETURNS jsonb LANGUAGE plpgsql
 BEGIN
     PERFORM lock_alone();
     PERFORM end_claims((SELECT coalesce(jsonb_agg(given), '[]') FROM jsonb_array_elements(verdicts->'results') given
-                        WHERE NOT (SELECT is_live(nodes) FROM nodes WHERE name = given->>'node')), '[]');
+        WHERE NOT (SELECT is_live(nodes) FROM nodes WHERE name = given->>'node')), '[]');
     RETURN '{}';
 END $$;
 
@@ -179,8 +179,7 @@ CREATE OR REPLACE FUNCTION op_node_list(request jsonb) RETURNS jsonb LANGUAGE sq
     SELECT jsonb_build_object('nodes', coalesce(jsonb_agg(jsonb_build_object(
         'name', name, 'live', is_live(nodes), 'draining', draining, 'lastHeartbeatAt', stamp(heartbeat_at),
         'lease', trim_scale(extract(epoch FROM lease)), 'allowsRoot', allows_root,
-            'claims', jsonb_array_length(claims_of(name)),
-        'pools', pools) ORDER BY name), '[]'))
+        'claims', jsonb_array_length(claims_of(name)), 'pools', pools) ORDER BY name), '[]'))
     FROM nodes
 $$;
 

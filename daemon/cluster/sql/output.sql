@@ -7,8 +7,8 @@ DECLARE
     of_stream text := piece->>'stream';
     cut bigint := piece->'from';
     number integer := (SELECT attempt FROM jobs
-                       WHERE id = of_job AND fence = (piece->'fence')::bigint AND state::text = 'running'
-                           AND node || '' = sender);
+        WHERE id = of_job AND fence = (piece->'fence')::bigint AND state::text = 'running'
+            AND node || '' = sender);
     bytes bytea := coalesce(decode(piece->'data'->>'base64', 'base64'), convert_to(piece->>'data', 'UTF8'));
 BEGIN
     IF number IS NULL THEN
@@ -17,7 +17,7 @@ BEGIN
     DELETE FROM outputs WHERE job = of_job AND attempt = number AND stream = of_stream AND start >= cut;
     UPDATE outputs SET data = substr(data, 1, (cut - start)::integer)
     WHERE job = of_job AND attempt = number AND stream = of_stream AND start + length(data) > cut
-      AND start = (SELECT max(start) FROM outputs WHERE job = of_job AND attempt = number AND stream = of_stream);
+        AND start = (SELECT max(start) FROM outputs WHERE job = of_job AND attempt = number AND stream = of_stream);
     INSERT INTO outputs SELECT of_job, number, of_stream, (piece->'next')::bigint - length(bytes), bytes
     WHERE bytes <> '';
     PERFORM announce(format('change %s %s', of_job, of_job));
@@ -27,21 +27,21 @@ CREATE OR REPLACE FUNCTION output_length(of_job bigint, number integer, of_strea
 LANGUAGE sql STABLE AS $$
     SELECT coalesce((SELECT start + length(data) FROM outputs
         WHERE job = of_job AND attempt = number AND stream = of_stream
-                     ORDER BY start DESC LIMIT 1), 0)
+        ORDER BY start DESC LIMIT 1), 0)
 $$;
 
 -- The first unbroken stretch at or after `wanted`, of about `most` bytes at most. `first` is null if there is none.
 CREATE OR REPLACE FUNCTION read_output(of_job bigint, number integer, of_stream text, wanted bigint, most integer,
-                                       OUT first bigint, OUT bytes bytea) LANGUAGE plpgsql STABLE AS $$
+    OUT first bigint, OUT bytes bytea) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     piece outputs;
     parts bytea[];
     reached bigint;
 BEGIN
     FOR piece IN SELECT * FROM outputs WHERE job = of_job AND attempt = number AND stream = of_stream
-                    AND start >= (SELECT coalesce(max(start), 0) FROM outputs
-                                  WHERE job = of_job AND attempt = number AND stream = of_stream AND start <= wanted)
-                 ORDER BY start LOOP
+        AND start >= (SELECT coalesce(max(start), 0) FROM outputs
+            WHERE job = of_job AND attempt = number AND stream = of_stream AND start <= wanted)
+        ORDER BY start LOOP
         CONTINUE WHEN piece.start + length(piece.data) <= wanted;
         EXIT WHEN piece.start > reached OR reached - first > most;
         first := coalesce(first, greatest(wanted, piece.start));
@@ -58,7 +58,7 @@ DECLARE
     number bigint := coalesce((request->'attempt')::bigint, greatest(one.attempt, 1));
     of_stream text := coalesce(request->>'stream', 'stdout');
     ending jsonb := coalesce((SELECT result FROM earlier_attempts WHERE job = one.id AND attempt = number),
-                             CASE WHEN number = one.attempt THEN one.result END);
+        CASE WHEN number = one.attempt THEN one.result END);
     has_ended boolean := ending IS NOT NULL OR one.state >= 'succeeded';
     total bigint;
     wanted bigint;
@@ -73,7 +73,7 @@ BEGIN
     stretch.first := coalesce(stretch.first, greatest(wanted, total));
     RETURN jsonb_build_object('data', jsonb_build_object('base64', replace(encode(stretch.bytes, 'base64'), E'\n', '')),
         'start', stretch.first, 'length', total, 'skipped', stretch.first - wanted, 'attempt', number,
-            'live', NOT has_ended,
+        'live', NOT has_ended,
         'laterAttempt', has_ended AND (number < one.attempt OR one.state < 'succeeded'),
         'lost', coalesce(ending->'outputLost', 'false'));
 END $$;

@@ -4,20 +4,20 @@
 CREATE OR REPLACE FUNCTION report_attempt(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT coalesce(job.result,
         '{"exitCode": null, "signal": null, "cpuSeconds": null, "maxRssBytes": null, "error": null,
-                                  "stdoutBytes": null, "stderrBytes": null, "outputTruncated": false}' ||
-                    jsonb_build_object('node', CASE WHEN job.state = 'running' THEN job.node END, 'state', job.state,
-                                       'startedAt', CASE WHEN job.state = 'running' THEN stamp(job.claimed_at) END,
-                                       'finishedAt', stamp(job.ended_at))) || jsonb_build_object('attempt', job.attempt)
+        "stdoutBytes": null, "stderrBytes": null, "outputTruncated": false}' ||
+        jsonb_build_object('node', CASE WHEN job.state = 'running' THEN job.node END, 'state', job.state,
+            'startedAt', CASE WHEN job.state = 'running' THEN stamp(job.claimed_at) END,
+            'finishedAt', stamp(job.ended_at))) || jsonb_build_object('attempt', job.attempt)
 $$;
 
 -- `jobDefaults` has the fields that are reported also where a job has not set them.
 CREATE OR REPLACE FUNCTION report_job(job jobs, request jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT request->'jobDefaults' || '{"name": null, "batch": null, "schedule": null, "dueAt": null, "parent": null}' ||
-           job.spec || report_attempt(job) || jsonb_build_object(
-               'id', job.id, 'state', job.state,
-               'waitingFor', CASE WHEN job.state = 'waiting' THEN CASE WHEN job.is_blocked THEN 'jobs'
-                   ELSE 'time' END END,
-               'readyAt', CASE WHEN job.state = 'waiting' AND NOT job.is_blocked THEN stamp(job.ready_at) END)
+        job.spec || report_attempt(job) || jsonb_build_object(
+            'id', job.id, 'state', job.state,
+            'waitingFor', CASE WHEN job.state = 'waiting'
+                THEN CASE WHEN job.is_blocked THEN 'jobs' ELSE 'time' END END,
+            'readyAt', CASE WHEN job.state = 'waiting' AND NOT job.is_blocked THEN stamp(job.ready_at) END)
 $$;
 
 CREATE OR REPLACE FUNCTION reply_with_job(request jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
@@ -39,7 +39,7 @@ DECLARE
     one jobs := require_job(request);
     wanted text[] := ARRAY(SELECT name FROM unnest('{env,stdin}'::text[]) name WHERE request->name = 'true');
     attempts jsonb[] := ARRAY(SELECT result || jsonb_build_object('attempt', attempt) FROM earlier_attempts
-                              WHERE job = one.id AND attempt > one.attempt - 100 ORDER BY attempt);
+        WHERE job = one.id AND attempt > one.attempt - 100 ORDER BY attempt);
     secrets jsonb := '{}';
 BEGIN
     IF one.state = 'running' OR one.result IS NOT NULL THEN
@@ -56,7 +56,7 @@ CREATE OR REPLACE FUNCTION newest_in_lane(lane lanes, wanted job_state, below bi
 LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 BEGIN
     RETURN QUERY SELECT id FROM jobs WHERE pool = lane.pool AND owner = lane.owner AND state = wanted AND -id > -below
-                 ORDER BY -id LIMIT most;
+        ORDER BY -id LIMIT most;
 END $$;
 
 -- The newest jobs that pass the request's filters, of which `states` is always there. `most` may be null.
@@ -73,19 +73,19 @@ BEGIN
     IF request ? 'name' THEN
         RETURN ARRAY(SELECT id FROM (SELECT * FROM jobs
             WHERE name_hash = digest(request->'name') AND -id > -below ORDER BY -id OFFSET 0) named
-                     WHERE state::text = ANY (states) AND coalesce(pool = in_pool, true)
-                       AND coalesce(owner = viewer, true) AND coalesce(request->'batch' = spec->'batch', true)
-                           LIMIT most);
+            WHERE state::text = ANY (states) AND coalesce(pool = in_pool, true)
+                AND coalesce(owner = viewer, true) AND coalesce(request->'batch' = spec->'batch', true)
+            LIMIT most);
     ELSIF request ? 'batch' THEN
         RETURN ARRAY(SELECT id FROM (SELECT * FROM spans
             WHERE batch = (request->'batch')::text ORDER BY batch DESC, first DESC OFFSET 0) spans,
-                     LATERAL (SELECT id, state, pool, owner FROM jobs
-                         WHERE id >= first AND id <= least(last, below - 1) ORDER BY id DESC OFFSET 0) job
-                     WHERE state::text = ANY (states) AND coalesce(pool = in_pool, true)
-                         AND coalesce(job.owner = viewer, true) LIMIT most);
+            LATERAL (SELECT id, state, pool, owner FROM jobs
+                WHERE id >= first AND id <= least(last, below - 1) ORDER BY id DESC OFFSET 0) job
+            WHERE state::text = ANY (states) AND coalesce(pool = in_pool, true)
+                AND coalesce(job.owner = viewer, true) LIMIT most);
     END IF;
     RETURN ARRAY(SELECT id FROM lanes, unnest(states::job_state[]) state, newest_in_lane(lanes, state, below, most) id
-                 WHERE coalesce(pool = in_pool, true) AND coalesce(owner = viewer, true) ORDER BY id DESC LIMIT most);
+        WHERE coalesce(pool = in_pool, true) AND coalesce(owner = viewer, true) ORDER BY id DESC LIMIT most);
 END $$;
 
 CREATE OR REPLACE FUNCTION op_list(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
@@ -136,7 +136,7 @@ BEGIN
     END IF;
     RETURN jsonb_build_object('counts', no_counts() || counts,
         'failed', ids_to_json(CASE WHEN counts ?| '{failed,timedOut,interrupted}'
-        THEN (SELECT range_agg(int8range(id, id + 1)) FROM jobs_in(ids) WHERE is_failure(state)) END));
+            THEN (SELECT range_agg(int8range(id, id + 1)) FROM jobs_in(ids) WHERE is_failure(state)) END));
 END $$;
 
 CREATE OR REPLACE FUNCTION last_unfinished(ids int8multirange) RETURNS bigint
@@ -147,7 +147,7 @@ DECLARE
 BEGIN
     FOR place IN REVERSE cardinality(parts)..1 LOOP
         SELECT id INTO last FROM jobs WHERE id >= lower(parts[place]) AND id < upper(parts[place])
-           AND state::text IN ('waiting', 'queued', 'running') ORDER BY id DESC LIMIT 1;
+            AND state::text IN ('waiting', 'queued', 'running') ORDER BY id DESC LIMIT 1;
         EXIT WHEN FOUND;
     END LOOP;
     RETURN last;
@@ -169,18 +169,18 @@ BEGIN
     END IF;
     RETURN CASE WHEN unfinished IS NOT NULL
         THEN jsonb_build_object('unfinished', unfinished, 'hasFailure', tally->'failed' <> '[]')
-                WHEN request ? 'id' THEN reply_with_job(request) ELSE tally END;
+        WHEN request ? 'id' THEN reply_with_job(request) ELSE tally END;
 END $$;
 
 CREATE OR REPLACE FUNCTION op_batch_list(request jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT jsonb_build_object('batches',
         coalesce(jsonb_agg(jsonb_build_object('name', batch::jsonb, 'counts', no_counts() || counts)
-                                                            ORDER BY newest DESC), '[]'))
+            ORDER BY newest DESC), '[]'))
     FROM (SELECT batch, max(first) AS newest
         FROM (SELECT * FROM spans WHERE batch IS NOT NULL ORDER BY first DESC LIMIT 10000) recent
-          WHERE may_see(request, owner) GROUP BY batch ORDER BY 2 DESC LIMIT (request->'limit')::bigint) named,
-         LATERAL (SELECT jsonb_object_agg(state, count) AS counts FROM (
-                      SELECT state, count(*) FROM spans, jobs_in(int8multirange(int8range(first, last + 1))) job
-                      WHERE spans.batch = named.batch AND may_see(request, job.owner) GROUP BY state) by_state) counted
+        WHERE may_see(request, owner) GROUP BY batch ORDER BY 2 DESC LIMIT (request->'limit')::bigint) named,
+        LATERAL (SELECT jsonb_object_agg(state, count) AS counts FROM (
+            SELECT state, count(*) FROM spans, jobs_in(int8multirange(int8range(first, last + 1))) job
+            WHERE spans.batch = named.batch AND may_see(request, job.owner) GROUP BY state) by_state) counted
     WHERE counts IS NOT NULL
 $$;

@@ -7,9 +7,8 @@ $$;
 
 CREATE OR REPLACE FUNCTION describe_timetable(one schedules) RETURNS jsonb LANGUAGE sql AS $$
     SELECT jsonb_build_object('id', one.id, 'version', one.version, 'name', one.name, 'rule', one.rule,
-        'seed', one.seed,
-        'dueAt', one.due_at, 'fireAt', one.fire_at,
-            'isRunning', unfinished_runs_of(one.id) <> '{}', 'now', to_ms(clock_timestamp()))
+        'seed', one.seed, 'dueAt', one.due_at, 'fireAt', one.fire_at,
+        'isRunning', unfinished_runs_of(one.id) <> '{}', 'now', to_ms(clock_timestamp()))
 $$;
 
 CREATE OR REPLACE FUNCTION note_ended_runs(ids bigint[]) RETURNS void LANGUAGE plpgsql AS $$
@@ -89,15 +88,15 @@ END $$;
 
 CREATE OR REPLACE FUNCTION report_schedule(one schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT one.job - 'env' - 'stdin' || one.rule || one.last_run || '{"source": "added", "file": null, "line": null}' ||
-           jsonb_build_object('name', one.name, 'owner', one.owner, 'paused', one.paused, 'missed', one.missed,
-                              'nextAt', stamp(from_ms(one.fire_at)))
+        jsonb_build_object('name', one.name, 'owner', one.owner, 'paused', one.paused, 'missed', one.missed,
+            'nextAt', stamp(from_ms(one.fire_at)))
 $$;
 
 -- Without `owner`, the asker's own; for the node's owner, else another user's, if only one has that name.
 CREATE OR REPLACE FUNCTION require_schedule(request jsonb) RETURNS schedules LANGUAGE plpgsql STABLE AS $$
 DECLARE
     named schedules[] := ARRAY(SELECT schedules FROM schedules WHERE name = request->>'name' AND may_see(request, owner)
-                               AND coalesce(owner = request->>'owner', true) ORDER BY owner = request->>'asker' DESC);
+            AND coalesce(owner = request->>'owner', true) ORDER BY owner = request->>'asker' DESC);
 BEGIN
     IF cardinality(named) <> 1 AND named[1].owner IS DISTINCT FROM request->>'asker' THEN
         PERFORM refuse('notFound',
@@ -130,14 +129,14 @@ CREATE OR REPLACE FUNCTION op_schedule_add(request jsonb) RETURNS jsonb LANGUAGE
 BEGIN
     PERFORM check_submission(request);
     IF NOT (request->'seesAll')::boolean AND
-       (SELECT count(*) FROM schedules WHERE owner = request->>'asker') >= (request->'mostSchedules')::bigint THEN
+        (SELECT count(*) FROM schedules WHERE owner = request->>'asker') >= (request->'mostSchedules')::bigint THEN
         PERFORM refuse('rejected', format('a user may have at most %s schedules', request->'mostSchedules'));
     END IF;
     INSERT INTO schedules(name, owner, rule, seed, jitter, job, due_at, fire_at)
     VALUES (request->>'name', request->>'asker', request->'rule', (request->'seed')::bigint,
         (request->'jitter')::bigint,
-            request->'jobs'->0 || (request->'secrets') || jsonb_build_object('name', request->'name'),
-            (request->>'dueAt')::bigint, (request->>'dueAt')::bigint + (request->'jitter')::bigint)
+        request->'jobs'->0 || (request->'secrets') || jsonb_build_object('name', request->'name'),
+        (request->>'dueAt')::bigint, (request->>'dueAt')::bigint + (request->'jitter')::bigint)
     ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
         PERFORM refuse('conflict',
@@ -154,8 +153,8 @@ DECLARE
     pauses boolean := request->>'op' = 'schedule.pause';
     due bigint := CASE WHEN one.due_at IS NOT NULL THEN greatest(one.due_at, (request->>'dueAt')::bigint) END;
 BEGIN
-    UPDATE schedules SET version = version + 1, paused = pauses, due_at = due, fire_at = CASE WHEN NOT pauses
-        THEN due + jitter END
+    UPDATE schedules SET version = version + 1, paused = pauses, due_at = due,
+        fire_at = CASE WHEN NOT pauses THEN due + jitter END
     WHERE id = one.id AND paused <> pauses;
     PERFORM announce('timer');
     RETURN op_schedule_show(request);

@@ -3,7 +3,7 @@
 
 -- Their ids run from `first_id`.
 CREATE OR REPLACE FUNCTION insert_jobs(submission jsonb, given jsonb, span bigint, first_id bigint, is_blocked boolean,
-                                       is_skipped boolean) RETURNS void LANGUAGE plpgsql AS $$
+    is_skipped boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     moment timestamptz := clock_timestamp();
     facts jsonb := submission->'facts' || jsonb_build_object('submittedAt', stamp(moment));
@@ -11,17 +11,16 @@ DECLARE
     shared_weight integer := submission->'secretsWeight';
 BEGIN
     INSERT INTO jobs(id, span, schedule, ready_at, queued_at, ended_at, weight, state, priority, is_blocked, pool,
-        owner,
-                     name_hash, key_hash, unique_hash, spec, secrets)
+        owner, name_hash, key_hash, unique_hash, spec, secrets)
     SELECT first_id + place - 1, span, schedule, ready_at, moment, CASE WHEN is_skipped THEN moment END,
-           shared_weight + pg_column_size(job), CASE WHEN is_skipped THEN 'skipped'
-               ELSE state_before_start(is_blocked, ready_at) END,
-           coalesce((job->'priority')::smallint, 0), is_blocked, job->>'pool', job->>'user',
-           digest(job->'name'), digest(job->'key', job->>'user'), digest(job->'unique', job->>'user'),
-           job - 'env' - 'stdin' || facts,
-           CASE WHEN job ?| '{env,stdin}' THEN jsonb_build_object('env', job->'env', 'stdin', job->'stdin') END
+        shared_weight + pg_column_size(job),
+        CASE WHEN is_skipped THEN 'skipped' ELSE state_before_start(is_blocked, ready_at) END,
+        coalesce((job->'priority')::smallint, 0), is_blocked, job->>'pool', job->>'user',
+        digest(job->'name'), digest(job->'key', job->>'user'), digest(job->'unique', job->>'user'),
+        job - 'env' - 'stdin' || facts,
+        CASE WHEN job ?| '{env,stdin}' THEN jsonb_build_object('env', job->'env', 'stdin', job->'stdin') END
     FROM jsonb_array_elements(given) WITH ORDINALITY numbered(job, place),
-         coalesce(moment + (job->'delay')::float8 * interval '1 s', (job->>'at')::timestamptz) ready_at;
+        coalesce(moment + (job->'delay')::float8 * interval '1 s', (job->>'at')::timestamptz) ready_at;
 END $$;
 
 CREATE OR REPLACE FUNCTION check_submission(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
@@ -42,7 +41,7 @@ BEGIN
     FROM jsonb_array_elements(request->'jobs') WITH ORDINALITY numbered(job, place),
         jsonb_array_elements(job->'after') parent
     WHERE parent::bigint NOT BETWEEN newest + 1 AND newest + place - 1
-      AND NOT EXISTS (SELECT FROM jobs WHERE id = parent::bigint AND may_see(asker, owner) OFFSET 0) LIMIT 1;
+        AND NOT EXISTS (SELECT FROM jobs WHERE id = parent::bigint AND may_see(asker, owner) OFFSET 0) LIMIT 1;
     IF FOUND THEN
         PERFORM refuse('notFound', format(prefix, wrong.place) || 'after: ' || no_such_job(wrong.parent));
     END IF;
@@ -54,26 +53,26 @@ CREATE OR REPLACE FUNCTION admit_one(submission jsonb, job jsonb, span bigint, n
 LANGUAGE plpgsql AS $$
 DECLARE
     twin bigint := coalesce((SELECT id FROM jobs WHERE key_hash = digest(job->'key', job->>'user')),
-                            (SELECT id FROM jobs WHERE unique_hash = digest(job->'unique', job->>'user')
-                                AND ended_at IS NULL));
+        (SELECT id FROM jobs WHERE unique_hash = digest(job->'unique', job->>'user')
+                AND ended_at IS NULL));
     parents record;
 BEGIN
     IF twin IS NOT NULL THEN
         RETURN twin;
     END IF;
     SELECT jsonb_agg(DISTINCT parent ORDER BY parent) AS named,
-           array_agg(DISTINCT parent::bigint) FILTER (WHERE state <> 'succeeded') AS unmet,
-               bool_or(state > 'succeeded') AS is_broken,
-           min(parent::bigint) FILTER (WHERE state IS NULL) AS missing INTO parents
-    FROM jsonb_array_elements(job->'after') parent LEFT JOIN
-        LATERAL (SELECT state FROM jobs WHERE id = parent::bigint OFFSET 0) needed ON true;
+        array_agg(DISTINCT parent::bigint) FILTER (WHERE state <> 'succeeded') AS unmet,
+        bool_or(state > 'succeeded') AS is_broken,
+        min(parent::bigint) FILTER (WHERE state IS NULL) AS missing INTO parents
+    FROM jsonb_array_elements(job->'after') parent
+        LEFT JOIN LATERAL (SELECT state FROM jobs WHERE id = parent::bigint OFFSET 0) needed ON true;
     IF parents.missing IS NOT NULL THEN
         PERFORM refuse('notFound', 'after: ' || no_such_job(parents.missing));
     END IF;
     INSERT INTO edges SELECT unnest(parents.unmet), new_id;
     PERFORM insert_jobs(submission,
         jsonb_build_array(job - 'after' || jsonb_strip_nulls(jsonb_build_object('after', parents.named))),
-                        span, new_id, parents.unmet IS NOT NULL, parents.is_broken);
+        span, new_id, parents.unmet IS NOT NULL, parents.is_broken);
     RETURN new_id;
 END $$;
 
@@ -103,8 +102,8 @@ BEGIN
         RETURN;
     END IF;
     UPDATE cluster SET last_id = last_id + stored;
-    INSERT INTO spans VALUES (span, span + stored - 1, given->0->>'user', nullif(submission->'facts'->'batch', 'null'),
-        shared);
+    INSERT INTO spans
+    VALUES (span, span + stored - 1, given->0->>'user', nullif(submission->'facts'->'batch', 'null'), shared);
     INSERT INTO shared_secrets SELECT shared, submission->'secrets' WHERE shared IS NOT NULL ON CONFLICT DO NOTHING;
     INSERT INTO lanes SELECT DISTINCT one->>'pool', one->>'user'
     FROM jsonb_array_elements(given) one ON CONFLICT DO NOTHING;
@@ -112,8 +111,9 @@ END $$;
 
 CREATE OR REPLACE FUNCTION warning_for(job jsonb) RETURNS jsonb LANGUAGE sql AS $$
     SELECT CASE WHEN job->>'user' = 'root' AND NOT EXISTS (SELECT FROM nodes WHERE allows_root)
-                THEN '{"warning": "no node runs jobs as root, so this stays queued; give --user, or start jobd-cluster with --allow-root"}'
-                ELSE '{}' END::jsonb
+        THEN jsonb_build_object('warning',
+            'no node runs jobs as root, so this stays queued; give --user, or start jobd-cluster with --allow-root')
+        ELSE '{}' END
 $$;
 
 CREATE OR REPLACE FUNCTION op_submit(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -130,6 +130,6 @@ BEGIN
     END IF;
     RETURN warning_for(request->'jobs'->0) || CASE WHEN request->>'op' = 'batch'
         THEN jsonb_build_object('ids', admitted.ids) || '{"refused": [], "discarded": [], "displaced": []}'
-        ELSE jsonb_build_object('id', admitted.ids[1], 'outcome', CASE WHEN admitted.stored > 0 THEN 'accepted'
-            ELSE 'duplicate' END) END;
+        ELSE jsonb_build_object('id', admitted.ids[1],
+            'outcome', CASE WHEN admitted.stored > 0 THEN 'accepted' ELSE 'duplicate' END) END;
 END $$;

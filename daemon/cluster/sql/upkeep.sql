@@ -23,13 +23,13 @@ DECLARE
     touched bigint[];
     unshared bytea[];
 BEGIN
-    WITH gone AS (DELETE FROM jobs WHERE id = ANY (ids) RETURNING span) SELECT array_agg(DISTINCT span) INTO touched
-        FROM gone;
+    WITH gone AS (DELETE FROM jobs WHERE id = ANY (ids) RETURNING span)
+    SELECT array_agg(DISTINCT span) INTO touched FROM gone;
     DELETE FROM earlier_attempts WHERE job = ANY (ids);
     DELETE FROM outputs WHERE job = ANY (ids);
     DELETE FROM edges WHERE child = ANY (ids);
     WITH gone AS (DELETE FROM spans WHERE first = ANY (touched)
-                     AND NOT EXISTS (SELECT FROM jobs WHERE id >= first AND id <= last OFFSET 0) RETURNING shared)
+            AND NOT EXISTS (SELECT FROM jobs WHERE id >= first AND id <= last OFFSET 0) RETURNING shared)
     SELECT array_agg(shared) INTO unshared FROM gone;
     DELETE FROM shared_secrets
     WHERE hash = ANY (unshared) AND NOT EXISTS (SELECT FROM spans WHERE shared = hash OFFSET 0);
@@ -45,7 +45,7 @@ BEGIN
     PERFORM lock_alone();
     seen := find_jobs(request || CASE WHEN request ? 'batch' THEN '{"seesAll": false}' ELSE '{}' END::jsonb, 1000);
     old := ARRAY(SELECT id FROM jobs WHERE id = ANY (seen)
-                 AND coalesce(clock_timestamp() - ended_at >= (request->'olderThan')::float8 * interval '1 s', true));
+            AND coalesce(clock_timestamp() - ended_at >= (request->'olderThan')::float8 * interval '1 s', true));
     doomed := removable(old, request);
     PERFORM remove_jobs(doomed);
     RETURN jsonb_build_object('removed', cardinality(doomed), 'kept', cardinality(old) - cardinality(doomed),
@@ -59,16 +59,16 @@ LANGUAGE plpgsql SET enable_sort = off AS $$
 DECLARE
     extra_jobs bigint := (SELECT sum(amount) FROM tallies
         WHERE measure = ANY (enum_range('succeeded'::job_state, NULL)::text[]))
-                         - (limits->>'jobs')::bigint;
+        - (limits->>'jobs')::bigint;
     extra_bytes bigint := (SELECT sum(amount) FROM tallies WHERE measure = 'bytes') - (limits->>'bytes')::bigint;
     job record;
 BEGIN
     FOR job IN SELECT id, ended_at, bytes FROM jobs WHERE ended_at < now() - interval '3 s'
-                  AND (ended_at, id) > (coalesce(limits->'cursor'->>0, '-infinity')::timestamptz,
-                      coalesce((limits->'cursor'->1)::bigint, 0))
-               ORDER BY ended_at, id LIMIT 1000 LOOP
+        AND (ended_at, id) > (coalesce(limits->'cursor'->>0, '-infinity')::timestamptz,
+            coalesce((limits->'cursor'->1)::bigint, 0))
+        ORDER BY ended_at, id LIMIT 1000 LOOP
         EXIT WHEN (extra_jobs > 0 OR extra_bytes > 0
-            OR now() - job.ended_at > (limits->>'age')::bigint * interval '1 ms') IS NOT TRUE;
+                OR now() - job.ended_at > (limits->>'age')::bigint * interval '1 ms') IS NOT TRUE;
         ids := ids || job.id;
         extra_jobs := extra_jobs - 1;
         extra_bytes := extra_bytes - job.bytes;
@@ -94,7 +94,7 @@ DECLARE
     merged tallies[];
 BEGIN
     DELETE FROM tokens WHERE hash = ANY (ARRAY(SELECT hash FROM tokens WHERE used_at < now() - interval '7 days'
-                                               LIMIT 10000 FOR UPDATE SKIP LOCKED));
+        LIMIT 10000 FOR UPDATE SKIP LOCKED));
     IF (SELECT count(*) - 8 * count(DISTINCT (pool, owner, measure)) FROM tallies) > 100 THEN
         PERFORM lock_alone();
         WITH gone AS (DELETE FROM tallies RETURNING tallies) SELECT array_agg(tallies) INTO merged FROM gone;
@@ -108,7 +108,7 @@ CREATE OR REPLACE FUNCTION evict(unused jsonb) RETURNS jsonb LANGUAGE sql AS $$
     SELECT jsonb_build_object('evicted', count(pg_terminate_backend(pid)))
     FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND classid = 1785684580 AND objid < 2 AND granted AND datname = current_database()
-      AND wait_event_type = 'Client' AND query_start < now() - interval '5 s'
+        AND wait_event_type = 'Client' AND query_start < now() - interval '5 s'
 $$;
 
 CREATE OR REPLACE FUNCTION first_ready_at() RETURNS timestamptz LANGUAGE plpgsql SET enable_sort = off AS $$
@@ -117,8 +117,9 @@ BEGIN
 END $$;
 
 -- Shows whether nodes can get the lock to renew their leases.
-CREATE OR REPLACE FUNCTION pass_lock(unused jsonb) RETURNS jsonb LANGUAGE sql AS $$ SELECT '{}'::jsonb
-    FROM lock_shared() $$;
+CREATE OR REPLACE FUNCTION pass_lock(unused jsonb) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT '{}'::jsonb FROM lock_shared()
+$$;
 
 -- Queues the jobs whose time has come. Tells which schedules are due, which claims have lapsed, and when to ask again.
 CREATE OR REPLACE FUNCTION tick(agent jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -129,7 +130,7 @@ BEGIN
         PERFORM lock_alone();
         UPDATE jobs SET state = 'queued', queued_at = clock_timestamp() WHERE id = ANY (ARRAY(
             SELECT id FROM jobs WHERE state = 'waiting' AND NOT is_blocked AND ready_at <= moment ORDER BY ready_at
-                LIMIT 5000));
+            LIMIT 5000));
     END IF;
     RETURN jsonb_build_object(
         'due', ARRAY(SELECT describe_timetable(schedules) FROM schedules
