@@ -95,9 +95,16 @@ def test_a_node_takes_only_its_own_pools_and_only_with_a_free_worker(cluster):
 
 
 def test_claims_made_ahead_go_back_when_a_long_job_comes(cluster):
-    a, gate = cluster.add("a", size=1), Gate(cluster)
-    jobs = a.batch(["true"] * 200 + [gate.command] + ["true"] * 100)
-    until(lambda: a.daemon.ids(state="cancelled") and a.ids(state="running") == [jobs[200]])
+    a = cluster.add("a", size=1)
+    # On a busy machine the short jobs may not seem short, and then nothing is claimed ahead.
+    for round in range(20):
+        gate, before = Gate(cluster, f"gate{round}"), a.daemon.ids(state="cancelled")
+        jobs = a.batch(["true"] * 200 + [gate.command] + ["true"] * 100)
+        until(lambda: a.ids(state="running") == [jobs[200]])
+        if a.daemon.ids(state="cancelled") != before:
+            break
+        gate.open()
+        a.call("wait", ids=jobs)
     b = cluster.add("b")
     b.call("wait", ids=jobs[201:])
     assert {(job["attempt"], job["node"]) for job in b.call("list")["jobs"]} == {(1, "b")}

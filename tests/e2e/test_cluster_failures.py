@@ -181,7 +181,10 @@ def test_a_daemon_that_has_lost_its_state_is_not_given_a_claim_again(cluster):
 def test_an_agent_that_freezes_inside_a_reply_does_not_hold_up_the_others(cluster):
     a, b = cluster.add("a"), cluster.add("b")
     waits_for_a = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'ClientWrite'"
-    stores_jobs = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query = 'SELECT once($1)'"
+    stores_jobs = (
+        "SELECT count(*) FROM pg_stat_activity JOIN pg_locks USING (pid)"
+        " WHERE query = 'SELECT once($1)' AND relation = 'jobd.jobs'::regclass AND mode = 'RowExclusiveLock'"
+    )
     b.call("node.drain")
     with a.connect() as client:
         client.send({"op": "batch", "defaults": {"command": "true", "delay": 600}, "jobs": [{}] * 100000})
