@@ -201,9 +201,10 @@ static json_t *take_reply(daemon_link *self, bool keeps_request) {
         reconnect(self);
         return NULL;
     }
-    if (*text_at(reply, "warning") && !target.has_warned)
+    if (*text_at(reply, "warning") && !target.has_warned) {
         say("%s", text_at(reply, "warning"));
-    target.has_warned = target.has_warned || *text_at(reply, "warning");
+        target.has_warned = true;
+    }
     target.has_answered = true;
     target.lost_at = 0;
     if (!keeps_request) {

@@ -60,7 +60,7 @@ static void print_pools(json_t *pools) {
         buffer_add_text(table_add(&rows, PLAIN), name);
         for (size_t i = 0; i < COUNT_OF(keys); i++)
             describe_value(table_add(&rows, PLAIN), json_object_get(pool, keys[i]));
-        bool runs = strcmp(text_at(pool, "runState"), "RUNNING") == 0 && !is_true_at(pool, "paused");
+        bool runs = has_text(pool, "runState", "RUNNING") && !is_true_at(pool, "paused");
         add_run_state(table_add(&rows, runs ? GREEN : YELLOW), pool);
     }
     table_print(&rows);

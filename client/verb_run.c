@@ -27,7 +27,7 @@ static json_t *submit_request(const job_spec *spec) {
 }
 
 static bool has_outcome(const json_t *reply, const char *outcome) {
-    return strcmp(text_at(reply, "outcome"), outcome) == 0;
+    return has_text(reply, "outcome", outcome);
 }
 
 int verb_submit(const invocation *command) {

@@ -35,9 +35,8 @@ int64_t timetable_first(const timetable *self, int64_t now) {
     return self->rule.cron.data ? timetable_next(self, start, start) : start;
 }
 
-int64_t timetable_follow(const timetable *self, int64_t due, int64_t now) {
-    if (self->rule.fixed_delay != UNSET)
-        return UNSET; /* the run's end tells */
+/* For a due time on a grid that was noticed in time. */
+static int64_t follow(const timetable *self, int64_t due, int64_t now) {
     int64_t lateness = now - self->jitter - due;
     bool replays = self->rule.overlap == OVERLAP_QUEUE ||
                    (self->rule.overlap == OVERLAP_ALLOW && lateness < CRON_SMALL_JUMP_SECONDS * SECOND_MS);
@@ -61,11 +60,11 @@ int64_t timetable_overlap(const timetable *self) {
 
 int64_t timetable_advance(const timetable *self, int64_t due, int64_t now, bool was_down, bool is_in_time,
                           bool has_fired) {
-    if (self->rule.fixed_delay != UNSET)
+    if (self->rule.fixed_delay != UNSET) /* after a run, its end tells */
         return has_fired ? UNSET : now + self->rule.fixed_delay;
     if (!is_in_time) /* on to the first that may still be in time */
         return timetable_next(self, due, MAX(due, now - self->jitter - (self->rule.cron.data ? 60 * SECOND_MS : 0)));
-    return was_down ? timetable_next(self, due, now - self->jitter) : timetable_follow(self, due, now);
+    return was_down ? timetable_next(self, due, now - self->jitter) : follow(self, due, now);
 }
 
 int64_t timetable_fire_time(const timetable *self, int64_t due, int64_t now) {

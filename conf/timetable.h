@@ -20,9 +20,6 @@ int64_t timetable_first(const timetable *self, int64_t now);
 /* The first due time after `now`, given an earlier one. */
 int64_t timetable_next(const timetable *self, int64_t earlier_due, int64_t now);
 
-/* The due time to go on with after `due` has been dealt with at `now`. */
-int64_t timetable_follow(const timetable *self, int64_t due, int64_t now);
-
 /* Whether a due time still runs when its moment lies `lateness` back, because the daemon was down or the clock jumped.
  */
 bool timetable_runs_late(const timetable *self, int64_t lateness, bool was_down);
@@ -30,7 +27,7 @@ bool timetable_runs_late(const timetable *self, int64_t lateness, bool was_down)
 /* What becomes of a due time while the last run lasts. */
 int64_t timetable_overlap(const timetable *self);
 
-/* Like timetable_follow, also for a due time that was late or started no run. */
+/* The due time to go on with after `due` has been dealt with at `now`. */
 int64_t timetable_advance(const timetable *self, int64_t due, int64_t now, bool was_down, bool is_in_time,
                           bool has_fired);
 

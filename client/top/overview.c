@@ -72,7 +72,7 @@ static void draw_pool(const json_t *pool) {
     long long limit = MAX(integer_at(pool, "maximumPoolSize"), integer_at(pool, "poolSize"));
     double oldest = json_number_value(json_object_get(pool, "oldestQueuedSeconds"));
     bool is_paused = is_true_at(pool, "paused");
-    bool is_open = strcmp(text_at(pool, "runState"), "RUNNING") == 0;
+    bool is_open = has_text(pool, "runState", "RUNNING");
     bool is_slow = oldest >= STALLED_SECONDS;
     paint_text(name_width(), PLAIN, text_at(pool, "name"));
     paint_bar(bar_width(), CYAN, (double)active / (double)MAX(limit, 1),

@@ -40,12 +40,7 @@ static bool check(const json_t *message, bool is_post, problem *why) {
 }
 
 static void refuse(struct evhttp_request *request, int status, const problem *why) {
-    json_t *reply = problem_to_reply(why);
-    buffer line = {0};
-    frame_add_line(&line, reply);
-    http_reply(request, status, "application/json", line.data, line.size);
-    buffer_free(&line);
-    json_decref(reply);
+    http_reply_json(request, status, problem_to_reply(why));
 }
 
 static void report_no_answer(struct evhttp_request *request) {

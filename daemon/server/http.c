@@ -6,7 +6,6 @@
 #include "daemon/loop.h"
 #include "daemon/site.h"
 #include "daemon/store/vitals.h"
-#include "proto/frame.h"
 #include "proto/http/server.h"
 #include "proto/memory.h"
 #include "proto/prometheus.h"
@@ -110,12 +109,7 @@ static void ask_store(struct evhttp_request *request, bool wants_metrics) {
 
 static void reply_with_stats(struct evhttp_request *request) {
     problem never;
-    json_t *stats = pools_stats(NULL, false, &never);
-    buffer line = {0};
-    frame_add_line(&line, stats);
-    http_reply(request, HTTP_OK, "application/json", line.data, line.size);
-    buffer_free(&line);
-    json_decref(stats);
+    http_reply_json(request, HTTP_OK, pools_stats(NULL, false, &never));
 }
 
 static void route(struct evhttp_request *request) {

@@ -1,5 +1,6 @@
 #include "proto/http/server.h"
 
+#include "proto/frame.h"
 #include "proto/memory.h"
 #include "proto/tcp_address.h"
 
@@ -195,4 +196,12 @@ void http_reply(struct evhttp_request *request, int status, const char *type, co
 
 void http_reply_text(struct evhttp_request *request, int status, const char *text) {
     http_reply(request, status, "text/plain; charset=utf-8", text, strlen(text));
+}
+
+void http_reply_json(struct evhttp_request *request, int status, json_t *value) {
+    buffer line = {0};
+    frame_add_line(&line, value);
+    http_reply(request, status, "application/json", line.data, line.size);
+    buffer_free(&line);
+    json_decref(value);
 }

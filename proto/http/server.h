@@ -25,3 +25,6 @@ const char *http_path(const struct evhttp_request *request);
 void http_add_header(struct evhttp_request *request, const char *name, const char *value);
 void http_reply(struct evhttp_request *request, int status, const char *type, const char *body, size_t size);
 void http_reply_text(struct evhttp_request *request, int status, const char *text);
+
+/* It takes the value over. */
+void http_reply_json(struct evhttp_request *request, int status, json_t *value);
