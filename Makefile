@@ -2,6 +2,7 @@
 # make demo     run real jobs through a private daemon
 # make demo-cluster   the same through three nodes and a private PostgreSQL
 # make test     run the tests; FLAVOUR=asan or FLAVOUR=tsan runs them under the sanitizers
+# make test-upgrade   upgrade a daemon and a cluster of the last release, with jobs running
 # make install | uninstall | deb | test-package
 # make lint | format | bench | soak | fuzz | deps | clean
 
@@ -14,7 +15,7 @@ BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite
 	libncurses-dev libjs-chart.js tzdata
 CLUSTER_PACKAGES := libpq-dev
 TEST_PACKAGES := $(CLUSTER_PACKAGES) postgresql check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
-	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium
+	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy node-typescript
 BENCH_PACKAGES := python3 $(CLUSTER_PACKAGES) postgresql task-spooler parallel
 FUZZ_PACKAGES := clang libclang-rt-dev
@@ -44,9 +45,10 @@ CLUSTER := $(if $(shell pkg-config --exists libpq 2>/dev/null && echo found),$(O
 COMMANDS := $(OUT)/jobd $(OUT)/jobctl $(CLUSTER)
 HELPERS := $(OUT)/jobd-runner $(OUT)/jobctl-top $(OUT)/jobctl-web
 PROGRAMS := $(COMMANDS) $(HELPERS)
+SHIMS := $(patsubst tests/tools/%_shim.c,$(OUT)/%-shim.so,$(wildcard tests/tools/*_shim.c))
 DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
 
-.PHONY: all libraries deps demo demo-cluster test test-programs lint format bench soak fuzz fuzz-targets clean
+.PHONY: all libraries deps demo demo-cluster test test-programs test-upgrade lint format bench soak fuzz fuzz-targets clean
 .SECONDARY:
 all: $(PROGRAMS)
 ifeq ($(CLUSTER),)
@@ -89,7 +91,7 @@ $(OUT)/obj/client/web/assets.o: $(wildcard client/web/page/*)
 $(OUT)/unit-tests: $(call objects,$(wildcard tests/unit/*.c) $(DAEMON_SOURCES) $(CLIENT_SOURCES) $(COMMON_SOURCES))
 	$(LINK) $^ $(DAEMON_LINK) $(shell pkg-config --libs check) -o $@
 
-$(OUT)/disk-shim.so: tests/tools/disk_shim.c
+$(OUT)/%-shim.so: tests/tools/%_shim.c
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -shared -fPIC $< -o $@
 
@@ -117,7 +119,11 @@ demo-cluster: deps
 	@$(SUBMAKE) all
 	@tests/demo-cluster build
 
-test-programs: $(PROGRAMS) $(OUT)/unit-tests $(OUT)/disk-shim.so
+$(OUT)/debian-crontab:
+	@tests/packages --unpack cron $@.files
+	@install -m755 $@.files/usr/bin/crontab $@ && rm -r $@.files
+
+test-programs: $(OUT)/debian-crontab $(PROGRAMS) $(OUT)/unit-tests $(SHIMS)
 	@rm -rf $(OUT)/installed
 	@$(MAKE) -s install DESTDIR=$(OUT)/installed PREFIX=/run/jobd-prefix >/dev/null
 
@@ -126,6 +132,19 @@ test: deps
 	@$(SUBMAKE) $(if $(filter plain,$(FLAVOUR)),all,libraries)
 	@$(SUBMAKE) OUT=build/$(FLAVOUR) test-programs
 	@PYTHON=$(PYTHON) tests/run build/$(FLAVOUR)
+
+# The last release, from the history. It is built as it was, so a newer compiler's warnings are no errors.
+RELEASE := c2ec8cb
+build/release/build/jobd:
+	@rm -rf build/release && mkdir -p build/release
+	@git archive $(RELEASE) | tar -x -C build/release
+	@env -u MAKEFLAGS $(MAKE) -j$$(nproc) -s -C build/release OUT=build WERROR= all
+
+test-upgrade: deps
+	@tests/packages $(TEST_PACKAGES) git
+	@$(SUBMAKE) all build/disk-shim.so build/release/build/jobd
+	cd tests/e2e && JOBD_PROGRAMS=$(abspath build) JOBD_RELEASE=$(abspath build/release/build) \
+		$(PYTHON) -B -m pytest -q -rfEs -p no:cacheprovider -n 2 --timeout=240 upgrade.py
 
 soak: deps
 	@tests/packages python3

@@ -1,5 +1,6 @@
 #include "client/autostart.h"
 
+#include "client/logout.h"
 #include "client/terminal.h"
 #include "proto/clock.h"
 #include "proto/memory.h"
@@ -9,6 +10,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,7 +28,7 @@ bool autostart_is_allowed(void) {
     return true;
 }
 
-static pid_t spawn_daemon(int log) {
+static pid_t spawn_daemon(char *program, int log) {
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, log, STDOUT_FILENO);
@@ -35,12 +37,10 @@ static pid_t spawn_daemon(int log) {
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    char *program = paths_beside_program("jobd");
     pid_t pid;
     errno = posix_spawn(&pid, program, &files, &attributes, (char *[]){program, NULL}, environ);
     if (errno)
         die("cannot start %s: %m", program);
-    free(program);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     return pid;
@@ -58,18 +58,24 @@ static int start(int log, const char *log_path, const char *socket_path) {
     if (lseek(log, 0, SEEK_END) > LARGEST_LOG && ftruncate(log, 0) < 0)
         die("cannot shorten %s: %m", log_path);
     off_t log_start = lseek(log, 0, SEEK_END);
-    pid_t pid = spawn_daemon(log);
+    char *program = paths_beside_program("jobd");
+    bool is_service = logout_start_as_service(program, log_path);
+    pid_t pid = is_service ? 0 : spawn_daemon(program, log);
+    free(program);
     int fd;
     for (int64_t deadline = clock_steady_ms() + START_PATIENCE_MS; (fd = paths_connect(socket_path, 0)) < 0;) {
-        if (waitpid(pid, NULL, WNOHANG) == pid || clock_steady_ms() > deadline)
+        if (is_service || waitpid(pid, NULL, WNOHANG) == pid || clock_steady_ms() > deadline)
             report_failed_start(log, log_start, log_path);
         clock_sleep_ms(2);
     }
+    struct ucred daemon = {0};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &daemon, &(socklen_t){sizeof daemon});
     int system = geteuid() ? paths_connect(SYSTEM_SOCKET, 0) : -1;
-    say("started a daemon for you (pid %d); `jobctl shutdown` stops it%s", pid,
+    say("started a daemon for you (pid %d); `jobctl shutdown` stops it%s", daemon.pid,
         system >= 0 ? ", and --system reaches the system's daemon instead" : "");
     if (system >= 0)
         close(system);
+    logout_warn(is_service);
     return fd;
 }
 

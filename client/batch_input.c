@@ -1,5 +1,6 @@
 #include "client/batch_input.h"
 
+#include "client/leftovers.h"
 #include "client/template.h"
 #include "proto/environment.h"
 #include "proto/frame.h"
@@ -53,7 +54,8 @@ static void anchor_directory(json_t *object, job_spec *own, const job_spec *defa
     json_object_set_new(object, "cwd", text_to_json(whole.data, whole.size));
 }
 
-static bool add_object(const job_spec *defaults, const char *line, size_t length, buffer *json, problem *why) {
+static bool add_object(const job_spec *defaults, const char *line, size_t length, size_t number, buffer *json,
+                       problem *why) {
     json_t *object = frame_parse(line, length, why);
     /* What an onRejected hook has parked is a whole request. */
     const char *op = json_string_value(json_object_get(object, "op"));
@@ -66,6 +68,7 @@ static bool add_object(const job_spec *defaults, const char *line, size_t length
         anchor_directory(object, &own, defaults);
         job_spec whole = job_spec_with_defaults(&own, defaults);
         valid = job_spec_check(&whole, why);
+        leftovers_warn_ahead(whole.command.data, &whole, number);
         frame_add_value(json, object);
     }
     fields_free(JOB_FIELDS, &own);
@@ -74,7 +77,7 @@ static bool add_object(const job_spec *defaults, const char *line, size_t length
 }
 
 /* Adds nothing for a line that holds no job. */
-static bool add_line(const input_format *format, char *line, size_t length, buffer *json, problem *why) {
+static bool add_line(const input_format *format, char *line, size_t length, size_t number, buffer *json, problem *why) {
     bool is_value = format->kind >= INPUT_VALUES_FOR_WORDS;
     if (strlen(line) < length)
         return FAIL_BAD(why, is_value ? "it holds a NUL; for values that end with one, add -0"
@@ -91,8 +94,10 @@ static bool add_line(const input_format *format, char *line, size_t length, buff
     char first = line[strspn(line, " \t")];
     if (!first || first == '#')
         return true;
-    return format->kind == INPUT_JSON_LINES ? add_object(format->defaults, line, length, json, why)
-                                            : add_command(json, &(buffer){line, length, 0}, why);
+    if (format->kind == INPUT_JSON_LINES)
+        return add_object(format->defaults, line, length, number, json, why);
+    leftovers_warn_ahead(line, format->defaults, number);
+    return add_command(json, &(buffer){line, length, 0}, why);
 }
 
 bool batch_input_parse(const input_format *format, buffer *input, batch_jobs *out, problem *why) {
@@ -105,7 +110,7 @@ bool batch_input_parse(const input_format *format, buffer *input, batch_jobs *ou
         line[length] = '\0';
         at += length + 1;
         size_t before = out->json.size;
-        if (!add_line(format, line, length, &out->json, why))
+        if (!add_line(format, line, length, number, &out->json, why))
             return FAIL_AT(why, "line %zu: ", number);
         if (out->json.size == before)
             continue;

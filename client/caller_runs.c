@@ -1,23 +1,17 @@
 #include "client/caller_runs.h"
 
+#include "client/subprocess.h"
 #include "client/terminal.h"
 #include "proto/environment.h"
-#include "proto/memory.h"
+#include "proto/text.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static char **split_words(const buffer *words) {
-    char **list = memory_zeroed((words->size + 1) * sizeof *list);
-    size_t count = 0;
-    BUFFER_EACH_WORD (word, words)
-        list[count++] = (char *)word;
-    return list;
-}
 
 static const char *variable_or(const char *name, const char *fallback) {
     const char *value = getenv(name);
@@ -55,12 +49,14 @@ static _Noreturn void become_job(const job_spec *spec) {
     if (value_or(spec->timeout, UNBOUNDED) != UNBOUNDED)
         add_time_limit(spec, &words);
     job_spec_add_program(spec, &words);
-    environ = split_words(&variables);
-    execvp(words.data, split_words(&words));
+    environ = subprocess_split_words(&variables);
+    execvp(words.data, subprocess_split_words(&words));
     die_with(errno == ENOENT ? 127 : 126, "cannot run %s: %m", words.data);
 }
 
-int caller_runs(const job_spec *spec) {
+int caller_runs(job_spec *spec, const json_t *reply) {
+    if (!spec->interpreter.data)
+        text_from_json(json_object_get(reply, "interpreter"), &spec->interpreter);
     say("pool %s is full, so the job runs here (callerRuns)", job_spec_pool(spec));
     signal(SIGCHLD, SIG_DFL);
     pid_t pid = fork();

@@ -4,4 +4,4 @@
 #include "proto/job_spec.h"
 
 /* Returns the status that `run` would exit with. */
-int caller_runs(const job_spec *spec);
+int caller_runs(job_spec *spec, const json_t *reply);

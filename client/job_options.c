@@ -1,5 +1,6 @@
 #include "client/job_options.h"
 
+#include "client/leftovers.h"
 #include "client/terminal.h"
 #include "proto/clock.h"
 #include "proto/frame.h"
@@ -115,4 +116,5 @@ void job_options_read_with_program(const invocation *command, job_spec *spec) {
     problem why;
     if (!job_spec_check(spec, &why))
         usage_error(command, "%s", why.message);
+    leftovers_warn_ahead(spec->command.data, spec, 0);
 }

@@ -1,11 +1,17 @@
 #include "client/job_status.h"
 
+#include "client/leftovers.h"
 #include "client/terminal.h"
 #include "proto/job_state.h"
 
 #include <inttypes.h>
 
 int job_status_conclude(const json_t *job) {
+    buffer leftovers = {0};
+    leftovers_describe(&leftovers, job);
+    if (leftovers.size)
+        say("warning: job %" PRId64 ": %s", integer_at(job, "id"), leftovers.data);
+    buffer_free(&leftovers);
     job_state state = job_state_from_name(text_at(job, "state"));
     if (state == JOB_SUCCEEDED || state == JOB_FAILED) {
         if (json_is_integer(json_object_get(job, "exitCode")))

@@ -1,6 +1,7 @@
 #include "client/link.h"
 
 #include "client/autostart.h"
+#include "client/health_watch.h"
 #include "client/terminal.h"
 #include "client/verbs.h"
 #include "proto/clock.h"
@@ -227,6 +228,7 @@ static void read_more(daemon_link *self, int64_t waiting_since) {
 }
 
 daemon_link *link_await(daemon_link *const *links, size_t count, int timeout_ms, bool keeps_request, json_t **reply) {
+    int64_t give_up_at = timeout_ms < 0 ? UNBOUNDED : clock_steady_ms() + timeout_ms;
     for (;;) {
         struct pollfd fds[MOST_LINKS];
         for (size_t i = 0; i < count; i++) {
@@ -235,8 +237,11 @@ daemon_link *link_await(daemon_link *const *links, size_t count, int timeout_ms,
             fds[i] = (struct pollfd){links[i]->unanswered.size ? links[i]->fd : -1, POLLIN, 0};
         }
         int64_t waiting_since = target.lost_at ? clock_steady_ms() : 0;
-        struct timespec timeout = clock_timespec((int64_t)timeout_ms * 1000);
-        if (ppoll(fds, count, timeout_ms < 0 ? NULL : &timeout, target.mask_while_waiting) <= 0)
+        int64_t wake_at =
+            MIN(give_up_at, keeps_request || target.is_cluster ? UNBOUNDED : health_watch(target.socket_path));
+        struct timespec timeout = clock_timespec(MAX(0, MIN(wake_at - clock_steady_ms(), DAY_MS)) * 1000);
+        int ready = ppoll(fds, count, &timeout, target.mask_while_waiting);
+        if (ready < 0 || (!ready && clock_steady_ms() >= give_up_at))
             return NULL;
         for (size_t i = 0; i < count; i++)
             if (fds[i].revents)

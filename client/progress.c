@@ -17,6 +17,8 @@ int64_t progress_count(const json_t *counts, unsigned states) {
     return count;
 }
 
+static bool is_drawn;
+
 void progress_draw(const progress *self, const json_t *counts) {
     int64_t ended = progress_count(counts, ENDED_STATES);
     int64_t failed = progress_count(counts, FAILURE_STATES);
@@ -41,10 +43,13 @@ void progress_draw(const progress *self, const json_t *counts) {
         buffer_format(&line, "%s] ", terminal_colour(stderr, PLAIN));
     }
     fprintf(stderr, "\r%s%.*s\033[K", line.size ? line.data : "", room, figures.data);
+    is_drawn = true;
     buffer_free(&line);
     buffer_free(&figures);
 }
 
 void progress_erase(void) {
-    fputs("\r\033[K", stderr);
+    if (is_drawn)
+        fputs("\r\033[K", stderr);
+    is_drawn = false;
 }

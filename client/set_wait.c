@@ -1,5 +1,6 @@
 #include "client/set_wait.h"
 
+#include "client/leftovers.h"
 #include "client/output_stream.h"
 #include "client/progress.h"
 #include "client/terminal.h"
@@ -19,15 +20,8 @@ typedef struct {
     size_t printed;
     progress bar;
     bool shows_bar;
-    bool bar_is_drawn;
     int64_t next_draw_at;
 } waiting;
-
-static void erase_bar(waiting *self) {
-    if (self->bar_is_drawn)
-        progress_erase();
-    self->bar_is_drawn = false;
-}
 
 static void draw_bar(waiting *self) {
     int64_t asked_at = clock_steady_ms();
@@ -37,7 +31,6 @@ static void draw_bar(waiting *self) {
     if (!self->bar.total)
         self->bar = (progress){id_set_size(self->plan->ids), asked_at, progress_count(counts, ENDED_STATES)};
     progress_draw(&self->bar, counts);
-    self->bar_is_drawn = true;
     json_decref(reply);
     /* Counting a huge batch takes the daemon a while, which must stay a small part of its time. */
     int64_t now = clock_steady_ms();
@@ -54,8 +47,8 @@ static void print_output(waiting *self, json_t *reply) {
     const json_t *job = json_object_get(link_expect(reply), "job");
     self->printed++;
     ask_for_next_output(self);
-    if (integer_at(job, "stdoutBytes") || integer_at(job, "stderrBytes")) {
-        erase_bar(self);
+    if (integer_at(job, "stdoutBytes") || integer_at(job, "stderrBytes") || is_true_at(job, "outputTruncated")) {
+        progress_erase();
         output_print(&self->helper, integer_at(job, "id"), integer_at(job, "attempt"));
     }
     json_decref(reply);
@@ -71,7 +64,7 @@ static json_t *await_end(waiting *self, daemon_link *jobd) {
         json_t *reply;
         daemon_link *source = link_await((daemon_link *[]){jobd, &self->printer}, 2, timeout, false, &reply);
         if (source == jobd) {
-            erase_bar(self);
+            progress_erase();
             self->shows_bar = false;
             ended = link_expect(reply);
         } else if (source) {
@@ -131,6 +124,18 @@ static void summarise(waiting *self, const json_t *reply, int64_t took_ms) {
     list_failures(self, reply);
 }
 
+static void warn_of_leftovers(const json_t *reply) {
+    id_set ids = {0};
+    id_set_from_json(&ids, json_object_get(reply, "withLeftoversKilled"));
+    char others[48] = "";
+    if (id_set_size(&ids) > 1)
+        snprintf(others, sizeof others, " and %" PRId64 " more", id_set_size(&ids) - 1);
+    if (ids.count)
+        say("warning: background processes of job %" PRId64 "%s were stopped at the job's end; " LEFTOVERS_REMEDY,
+            ids.ranges->first, others);
+    id_set_free(&ids);
+}
+
 int set_wait_run(const set_wait *plan, daemon_link *jobd) {
     int64_t started_at = clock_steady_ms();
     bool is_watched = terminal_width(stderr) > 0;
@@ -152,6 +157,7 @@ int set_wait_run(const set_wait *plan, daemon_link *jobd) {
         say("`jobctl logs ID` shows a job's output, and `jobctl retry --batch %s` runs these again", name.data);
         buffer_free(&name);
     }
+    warn_of_leftovers(reply);
     json_decref(reply);
     link_close(&self.helper);
     link_close(&self.printer);

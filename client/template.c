@@ -1,6 +1,7 @@
 #include "client/template.h"
 
 #include "proto/memory.h"
+#include "proto/shell_text.h"
 #include "proto/text.h"
 
 static size_t placeholder_length(const char *text) {
@@ -30,60 +31,7 @@ void template_fill(buffer *out, const char *text, const char *value, bool quotes
     buffer_add_text(out, text);
 }
 
-/* Where a shell reads what: a stack of the constructs that are open, each by the character that closes it. */
-typedef struct {
-    buffer open;
-    const char *too_subtle; /* a construct after which no place is known to be safe */
-} shell_context;
-
-enum { IN_COMMENT = '\n', IN_ARITHMETIC = '#' };
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-static const char *enter(shell_context *self, char closer, const char *rest) {
-    buffer_add(&self->open, &closer, 1);
-    return rest;
-}
-
-static const char *step_in_code(shell_context *self, const char *at, char previous) {
-    if (starts_with(at, "<<") || starts_with(at, "$'"))
-        self->too_subtle = *at == '<' ? "after a here-document" : "after $'";
-    if (*at == '#' && strchr(" \t\n;&|()<>", previous))
-        return enter(self, IN_COMMENT, at + 1);
-    if (starts_with(at, "(("))
-        return enter(self, IN_ARITHMETIC, at + 2);
-    if (*at == '\'' || *at == '"' || *at == '(')
-        return enter(self, (char)(*at == '(' ? ')' : *at), at + 1);
-    return at + 1;
-}
-
-/* Moves past one construct's start or end, or one character. */
-static const char *step(shell_context *self, const char *at, char previous) {
-    char closer = (char)(self->open.size ? self->open.data[self->open.size - 1] : 0);
-    if (closer == IN_ARITHMETIC ? starts_with(at, "))") : *at == closer) {
-        buffer_truncate(&self->open, self->open.size - 1);
-        return at + 1 + (closer == IN_ARITHMETIC);
-    }
-    if (closer == '\'' || closer == IN_COMMENT)
-        return at + 1;
-    if (*at == '\\')
-        return at + 1 + (at[1] && !placeholder_length(at + 1));
-    if (closer == '`')
-        return at + 1;
-    if (*at == '`')
-        return enter(self, '`', at + 1);
-    if (starts_with(at, "$(("))
-        return enter(self, IN_ARITHMETIC, at + 3);
-    if (starts_with(at, "$(") || (starts_with(at, "${") && !placeholder_length(at + 1)))
-        return enter(self, at[1] == '(' ? ')' : '}', at + 2);
-    if (closer == '}' && *at == '\'' && strchr(self->open.data, '"'))
-        self->too_subtle = "after a quote in \"${...}\"";
-    return closer == '"' ? at + 1 : step_in_code(self, at, previous);
-}
-
-static const char *danger_here(const shell_context *self, char previous) {
+static const char *danger_here(const shell_scanner *self, char previous) {
     const char *open = self->open.size ? self->open.data : "";
     if (self->too_subtle)
         return self->too_subtle;
@@ -91,7 +39,7 @@ static const char *danger_here(const shell_context *self, char previous) {
         return previous == '$' ? "after $" : "after a backslash";
     if (strpbrk(open, "'\""))
         return "inside quotes";
-    if (strchr(open, IN_COMMENT))
+    if (strchr(open, SHELL_IN_COMMENT))
         return "in a comment";
     return open[strspn(open, ")")] ? "inside `...`, ${...} or $((...))" : NULL;
 }
@@ -105,13 +53,13 @@ bool template_from_shell_text(const char *text, buffer *out, problem *why) {
             return FAIL_BAD(why, "the value would be run as a command; put {} where it belongs");
         buffer_add_text(out, " {}");
     }
-    shell_context context = {0};
+    shell_scanner context = {.placeholder_length = placeholder_length};
     const char *danger = NULL;
     for (const char *at = out->data; *at && !danger;) {
         char previous = (char)(at == out->data ? ' ' : at[-1]);
         size_t length = placeholder_length(at);
         danger = length ? danger_here(&context, previous) : NULL;
-        at = length ? at + length : step(&context, at, previous);
+        at = length ? at + length : shell_scanner_step(&context, at, previous);
     }
     buffer_free(&context.open);
     return !danger || FAIL_BAD(why,

@@ -1,11 +1,13 @@
 /* batch. */
 #include "client/batch_input.h"
 #include "client/job_options.h"
+#include "client/leftovers.h"
 #include "client/set_wait.h"
 #include "client/template.h"
 #include "client/terminal.h"
 #include "client/verbs.h"
 #include "proto/memory.h"
+#include "proto/shell_text.h"
 #include "proto/text.h"
 
 #include <errno.h>
@@ -76,6 +78,18 @@ static void describe_defaults(batch *self, const invocation *command, const job_
     json_decref(request);
 }
 
+static void check_interpreter(const invocation *command, const input_format *format) {
+    const char *interpreter = format->defaults->interpreter.data;
+    if (interpreter && format->kind == INPUT_VALUES_FOR_WORDS)
+        usage_error(command, "--interpreter is for shell text; use --shell 'TEXT {}' in place of -- PROGRAM");
+    if (format->kind != INPUT_VALUES_FOR_SHELL)
+        return;
+    if (interpreter && !shell_is_posix(interpreter))
+        usage_error(command, "--shell quotes values for sh and its kin, not for %s; pass them with -- PROGRAM {}",
+                    interpreter);
+    leftovers_warn_ahead(format->template->data, format->defaults, 0);
+}
+
 static void read_jobs(batch *self, const invocation *command, bool waits) {
     buffer template = {0};
     input_format format = choose_format(command, &template);
@@ -86,6 +100,7 @@ static void read_jobs(batch *self, const invocation *command, bool waits) {
     job_spec defaults;
     job_options_read(command, &defaults);
     format.defaults = &defaults;
+    check_interpreter(command, &format);
     self->source = has_file ? command->words[0] : "standard input";
     buffer input = {0};
     if (!(has_file ? buffer_read_file(&input, self->source, LARGEST_INPUT)

@@ -221,6 +221,10 @@ int verb_clean(const invocation *command) {
     report_count(command, "removed", integer_at(reply, "removed"));
     if (integer_at(reply, "kept"))
         say("kept %" PRId64 " that a waiting job or a client still needs", integer_at(reply, "kept"));
+    int64_t emptied = integer_at(reply, "outputRemoved");
+    if (emptied)
+        say("since the disk was full, removed the output of %" PRId64 " job%s among those", emptied,
+            emptied == 1 ? "" : "s");
     json_decref(reply);
     return 0;
 }

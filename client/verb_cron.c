@@ -1,5 +1,5 @@
-/* cron next and cron check, which need no daemon. */
-#include "client/table.h"
+/* cron next, and what the verbs that take a crontab share. None needs a daemon. */
+#include "client/terminal.h"
 #include "client/verbs.h"
 #include "conf/cron_clock.h"
 #include "conf/crontab.h"
@@ -41,10 +41,12 @@ int verb_cron_next(const invocation *command) {
     return 0;
 }
 
-void cron_read_table(const char *path, buffer *text) {
-    if (!(strcmp(path, "-") == 0 ? buffer_read_fd(text, STDIN_FILENO, LARGEST_CRONTAB)
-                                 : buffer_read_file(text, path, LARGEST_CRONTAB)))
-        die("cannot read %s: %s", path, errno == EFBIG ? "a crontab may hold at most 4 MiB" : strerror(errno));
+bool cron_read_table(const char *path, buffer *text) {
+    bool was_read = strcmp(path, "-") == 0 ? buffer_read_fd(text, STDIN_FILENO, LARGEST_CRONTAB)
+                                           : buffer_read_file(text, path, LARGEST_CRONTAB);
+    if (!was_read)
+        say("cannot read %s: %s", path, errno == EFBIG ? "a crontab may hold at most 4 MiB" : strerror(errno));
+    return was_read;
 }
 
 bool cron_report_faults(const crontab *parsed) {
@@ -53,29 +55,4 @@ bool cron_report_faults(const crontab *parsed) {
     for (size_t i = 0; i < json_array_size(parsed->errors); i++)
         say("%s", json_string_value(json_array_get(parsed->errors, i)));
     return json_array_size(parsed->errors) > 0;
-}
-
-static void print_entries(const json_t *entries) {
-    static const table_column columns[] = {
-        {"LINE", true, 0}, {"WHEN", false, 0}, {"USER", false, 0}, {"COMMAND", false, 0}, {0}};
-    static const char *const keys[] = {"line", "cron", "user", "command"};
-    table rows = {.columns = columns};
-    for (size_t cell = 0; cell < 4 * json_array_size(entries); cell++)
-        describe_value(table_add(&rows, PLAIN), json_object_get(json_array_get(entries, cell / 4), keys[cell % 4]));
-    table_print(&rows);
-}
-
-int verb_cron_check(const invocation *command) {
-    require_words(command, 1, 1);
-    buffer text = {0};
-    cron_read_table(command->words[0], &text);
-    crontab parsed = crontab_parse(command->words[0], text.data, text.size, option_is_on(command, "system"));
-    if (option_is_on(command, "json"))
-        print_json(parsed.entries);
-    else if (json_array_size(parsed.entries))
-        print_entries(parsed.entries);
-    bool has_errors = cron_report_faults(&parsed);
-    crontab_free(&parsed);
-    buffer_free(&text);
-    return has_errors;
 }

@@ -24,7 +24,7 @@ static bool lacks_table(const json_t *reply) {
 
 /* Scripts look for these messages as they are, so they get no prefix. */
 static int conclude(json_t *reply) {
-    int status = *reply_error_code(reply) != '\0';
+    int status = !*reply_error_code(reply) ? 0 : lacks_table(reply) ? 1 : failure_status;
     if (status)
         fprintf(stderr, "%s\n", reply_error_message(reply));
     json_decref(reply);
@@ -85,8 +85,7 @@ static bool edit_and_install(const invocation *command, const char *path, const 
             say("the editor failed, so nothing was installed");
             break;
         }
-        cron_read_table(path, &edited);
-        is_ready = are_equal(&edited, original) || is_valid(path, &edited);
+        is_ready = cron_read_table(path, &edited) && (are_equal(&edited, original) || is_valid(path, &edited));
     } while (!is_ready && confirm("Do you want to retry the same edit?"));
     bool is_done = is_ready && are_equal(&edited, original);
     if (is_done) {
@@ -126,8 +125,7 @@ static int edit(const invocation *command) {
 static int install(const invocation *command, bool only_checks) {
     const char *path = command->word_count ? command->words[0] : "-";
     buffer table = {0};
-    cron_read_table(path, &table);
-    int status = !is_valid(path, &table);
+    int status = !cron_read_table(path, &table) || !is_valid(path, &table);
     if (!status && only_checks)
         fputs("The syntax of the crontab file was successfully checked.\n", stderr);
     else if (!status)
@@ -150,6 +148,7 @@ int verb_crontab(const invocation *command) {
         return option_is_on(command, "interactive") && !confirm("crontab: really delete the crontab?")
                    ? 0
                    : conclude(ask(command, "crontab.remove", NULL));
+    failure_status = EXIT_NO_STATUS; /* programs such as Ansible take 1 for an empty table, and then write it back */
     json_t *reply = ask(command, "crontab.get", NULL);
     buffer table = {0};
     if (text_from_json(json_object_get(reply, "table"), &table))

@@ -1,5 +1,6 @@
 /* list and show. */
 #include "client/job_table.h"
+#include "client/leftovers.h"
 #include "client/link.h"
 #include "client/verbs.h"
 #include "proto/job_state.h"
@@ -53,8 +54,8 @@ static void print_line(const char *label, buffer *value) {
 }
 
 static void print_settings(const json_t *job, buffer *value) {
-    static const char *const plain[] = {"name", "batch",  "schedule", "pool", "node",  "user",
-                                        "cwd",  "parent", "after",    "key",  "unique"};
+    static const char *const plain[] = {"name", "batch",       "schedule", "pool",  "node", "user",
+                                        "cwd",  "interpreter", "parent",   "after", "key",  "unique"};
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
         describe_value(value, json_object_get(job, plain[i]));
         print_line(plain[i], value);
@@ -90,6 +91,8 @@ static void print_result(const json_t *job, buffer *value) {
                       units_format_size(integer_at(job, "stderrBytes")).text,
                       is_true_at(job, "outputTruncated") ? "; not all was kept" : "");
     print_line("output", value);
+    leftovers_describe(value, job);
+    print_line("leftovers", value);
     size_t index;
     const json_t *attempt;
     json_array_foreach (json_object_get(job, "attempts"), index, attempt) {

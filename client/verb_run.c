@@ -44,7 +44,7 @@ int verb_submit(const invocation *command) {
     else if (!has_outcome(reply, "callerRuns"))
         printf("%" PRId64 "\n", integer_at(reply, "id"));
     if (has_outcome(reply, "callerRuns"))
-        status = caller_runs(&spec);
+        status = caller_runs(&spec, reply);
     if (has_outcome(reply, "discarded")) {
         say("pool %s is full, and discarded the job", job_spec_pool(&spec));
         status = EXIT_REFUSED;
@@ -139,7 +139,7 @@ int verb_run(const invocation *command) {
     int64_t id = integer_at(reply, "id");
     int status;
     if (has_outcome(reply, "callerRuns")) {
-        status = caller_runs(&spec);
+        status = caller_runs(&spec, reply);
     } else {
         request = json_pack("{sssIsb}", "op", "wait", "id", (json_int_t)id, "hold", true);
         link_add_caller(request);

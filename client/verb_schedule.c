@@ -67,9 +67,10 @@ static void add_row(table *rows, const json_t *schedule) {
     bool is_paused = is_true_at(schedule, "paused");
     describe_value(table_add(rows, PLAIN), json_object_get(schedule, "name"));
     describe_rule(table_add(rows, PLAIN), schedule);
-    buffer *next = table_add(rows, is_paused ? YELLOW : PLAIN);
+    bool has_error = *text_at(schedule, "error");
+    buffer *next = table_add(rows, has_error ? RED : is_paused ? YELLOW : PLAIN);
     describe_local_time(next, time_at(schedule, "nextAt"), false);
-    buffer_add_text(next, is_paused ? "paused" : next->size ? "" : "-");
+    buffer_add_text(next, has_error ? "error" : is_paused ? "paused" : next->size ? "" : "-");
     const char *state = text_at(schedule, "lastState");
     buffer_add_text(table_add(rows, colour_of_state(state)), *state ? state : "-");
     describe_value(table_add(rows, PLAIN), json_object_get(schedule, "user"));
@@ -88,6 +89,11 @@ static void print_schedules(const json_t *schedules) {
     for (size_t i = 0; i < json_array_size(schedules); i++)
         add_row(&rows, json_array_get(schedules, i));
     table_print(&rows);
+    size_t index;
+    const json_t *schedule;
+    json_array_foreach (schedules, index, schedule)
+        if (*text_at(schedule, "error"))
+            say("%s cannot fire: %s", text_at(schedule, "name"), text_at(schedule, "error"));
 }
 
 int verb_schedule_list(const invocation *command) {

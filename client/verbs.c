@@ -72,7 +72,8 @@ static const option CRON_NEXT[] = {
     {"count", "COUNT", "how many (default: 5)", 'n'},
     {0},
 };
-static const option CRON_CHECK[] = {{"system", NULL, "the table has a user column, as /etc/crontab does", 0}, {0}};
+static const option CRON_CHECK[] = {
+    {"system", NULL, "the tables have a user column (default: /etc/crontab and those in cron.d)", 0}, {0}};
 
 #define COMMAND_FORMS "[OPTIONS] 'SHELL TEXT'\n[OPTIONS] -- PROGRAM [ARGUMENT...]"
 
@@ -127,7 +128,7 @@ const verb VERBS[] = {
      "Replace, print, edit or remove your crontab", .options = CRONTAB},
     {"cron next", NULL, verb_cron_next, "EXPR [--tz ZONE] [--from TIME] [-n COUNT]", "Print when an expression is due",
      .options = CRON_NEXT},
-    {"cron check", NULL, verb_cron_check, "[--system] FILE", "Check a crontab and list its jobs",
+    {"cron check", NULL, verb_cron_check, "[--system] FILE...", "Check crontabs and list their jobs",
      .options = CRON_CHECK},
     {"reload", NULL, verb_reload, "", "Have the daemon read its config file again", .options = NULL},
     {"shutdown", NULL, verb_shutdown, "[--now]", "Stop the daemon once its running jobs have ended",

@@ -40,6 +40,6 @@ int verb_reload(const invocation *command);
 int verb_shutdown(const invocation *command);
 int verb_backup(const invocation *command);
 
-/* For `cron check` and `crontab`. The first ends the program on a failure; the second is true if there are errors. */
-void cron_read_table(const char *path, buffer *text);
+/* For `cron check` and `crontab`. Both tell the user what is wrong; the second is true if there are errors. */
+bool cron_read_table(const char *path, buffer *text);
 bool cron_report_faults(const crontab *parsed);

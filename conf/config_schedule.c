@@ -48,6 +48,8 @@ json_t *config_schedule_finish(const config_schedule *self, problem *why) {
         problem_prefix(why, "schedule %s: ", self->name);
         return NULL;
     }
+    if (self->job.key.data) /* not an error, which would keep the daemon from starting after an upgrade */
+        warning = "key is ignored: " WHY_NO_KEY;
     return json_pack("{sisososs*}", "line", self->line, "rule", fields_to_json(SCHEDULE_FIELDS, &self->rule), "job",
                      fields_to_json(JOB_FIELDS, &self->job), "warning", warning);
 }

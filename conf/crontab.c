@@ -1,6 +1,7 @@
 #include "conf/crontab.h"
 
 #include "conf/cron_expression.h"
+#include "conf/crontab_slips.h"
 #include "conf/time_zone.h"
 #include "proto/environment.h"
 #include "proto/memory.h"
@@ -31,6 +32,11 @@ static void note(const reading *self, json_t *list, const char *cause) {
     json_array_append_new(list, json_string(shown.data));
     buffer_free(&shown);
     free(plain);
+}
+
+static void warn(const reading *self, const char *warning) {
+    if (warning)
+        note(self, self->result.warnings, warning);
 }
 
 static bool is_quote(char character) {
@@ -88,15 +94,20 @@ static bool add_setting(reading *self, const char *name, const char *value, prob
         self->variables = json_copy(self->variables);
     }
     self->settings_size += SETTING_OVERHEAD + strlen(name) + strlen(value);
-    return set_variable(self->variables, name, value, why) && check_special(self, name, why);
+    if (!set_variable(self->variables, name, value, why) || !check_special(self, name, why))
+        return false;
+    warn(self, crontab_slip_in_setting(name, text_at(self->variables, name), value));
+    return true;
 }
 
-/* The first % that has no backslash ends the command; the rest is its input. */
+/* The first % that has no backslash ends the command; the rest is its input, which has no value without one. */
 static void split_command(const char *at, buffer *command, buffer *input) {
     for (buffer_reserve(command, 0); *at && *at != '%'; at++) {
         at += *at == '\\' && (at[1] == '%' || at[1] == '\\');
         buffer_add(command, at, 1);
     }
+    if (*at)
+        buffer_reserve(input, 0);
     for (at += *at == '%'; *at; at++) {
         bool is_escaped = *at == '\\' && at[1] == '%';
         at += is_escaped;
@@ -128,8 +139,7 @@ static bool check_job(reading *self, const buffer *cron, const buffer *command, 
     self->text_size += self->settings_size;
     if (json_array_size(self->result.entries) == MOST_JOBS || self->text_size > MOST_TEXT)
         return FAIL_BAD(why, "a table may have at most %d jobs, with 16 MiB of settings among them", MOST_JOBS);
-    if (expression.warning)
-        note(self, self->result.warnings, expression.warning);
+    warn(self, expression.warning);
     return true;
 }
 
@@ -147,6 +157,9 @@ static bool add_job(reading *self, const char *at, problem *why) {
     bool mails_only_failures = strncmp(at, "-n", 2) == 0 && at[2] && strchr(BLANKS, at[2]);
     split_command(mails_only_failures ? at + 2 + strspn(at + 2, BLANKS) : at, &command, &input);
     bool valid = check_job(self, &cron, &command, why);
+    const char *shell = text_at(self->variables, "SHELL");
+    if (valid)
+        warn(self, crontab_slip_in_job(user.data, command.data, input.data, *shell ? shell : "/bin/sh"));
     if (valid)
         json_array_append_new(self->result.entries,
                               json_pack("{sisssososo?sOso*so*}", "line", self->line, "cron", cron.data, "user",

@@ -14,6 +14,9 @@ typedef struct {
     json_t *warnings;
 } crontab;
 
+/* What a file in the spool may hold: a table, and the header that `crontab` puts before it. */
+enum { LARGEST_SPOOL_FILE = LARGEST_CRONTAB + 256 };
+
 /* A system table has a user before each command. */
 crontab crontab_parse(const char *file_name, const char *text, size_t size, bool is_system);
 void crontab_free(crontab *self);

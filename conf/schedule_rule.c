@@ -46,7 +46,10 @@ json_t *schedule_rule_take(json_t *request, problem *why) {
     schedule_rule rule;
     fields_init(SCHEDULE_FIELDS, &rule);
     const char *warning;
-    bool valid = fields_parse(SCHEDULE_FIELDS, &rule, given, "field", why) && schedule_rule_check(&rule, &warning, why);
+    const json_t *key = json_object_get(request, "key");
+    bool valid = fields_parse(SCHEDULE_FIELDS, &rule, given, "field", why) &&
+                 schedule_rule_check(&rule, &warning, why) &&
+                 (!key || json_is_null(key) || FAIL_BAD(why, "key: " WHY_NO_KEY));
     json_t *taken = valid ? fields_to_json(SCHEDULE_FIELDS, &rule) : NULL;
     fields_free(SCHEDULE_FIELDS, &rule);
     json_decref(given);

@@ -3,7 +3,9 @@
 #include "proto/buffer.h"
 #include "proto/memory.h"
 
+#include <limits.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { LONGEST_ZONE = 200 };
 
@@ -26,17 +28,43 @@ void time_zone_init(void) {
     choose(own_zone);
 }
 
-bool time_zone_check(const char *zone, problem *why) {
+static bool has_rules(const char *zone) {
     const char *folder = getenv("TZDIR");
-    char *path = memory_format("%s/%s", folder ? folder : "/usr/share/zoneinfo", zone);
+    char *path =
+        *zone == '/' ? memory_string(zone) : memory_format("%s/%s", folder ? folder : "/usr/share/zoneinfo", zone);
     buffer start = {0};
-    /* The zones under right/ count leap seconds, which the system's clock does not. */
-    if (strlen(zone) <= LONGEST_ZONE && *zone != '/' && !strchr(zone, '.') && strncmp(zone, "right/", 6) != 0)
-        buffer_read_file(&start, path, 0);
-    bool exists = strcmp(zone, "UTC") == 0 || (start.size && strncmp(start.data, "TZif", 4) == 0);
+    buffer_read_file(&start, path, 0);
+    bool exists = start.size && strncmp(start.data, "TZif", 4) == 0;
     buffer_free(&start);
     free(path);
-    return exists || FAIL_BAD(why, "unknown time zone \"%.80s\"; give an IANA name such as Europe/Berlin", zone);
+    return exists;
+}
+
+bool time_zone_check(const char *zone, problem *why) {
+    /* The zones under right/ count leap seconds, which the system's clock does not. */
+    bool is_name =
+        strlen(zone) <= LONGEST_ZONE && *zone != '/' && !strchr(zone, '.') && strncmp(zone, "right/", 6) != 0;
+    return strcmp(zone, "UTC") == 0 || (is_name && has_rules(zone)) ||
+           FAIL_BAD(why, "unknown time zone \"%.80s\"; give an IANA name such as Europe/Berlin", zone);
+}
+
+bool time_zone_is_installed(const char *zone, problem *why) {
+    const char *name = zone ? zone : own_zone + (*own_zone == ':');
+    char target[PATH_MAX] = "";
+    if (has_rules(name))
+        return true;
+    /* No /etc/localtime at all means UTC, unlike a link that leads nowhere. */
+    if (*name == '/' && readlink(name, target, sizeof target - 1) < 0)
+        return true;
+    name = *target ? target : name;
+    bool spells_out_rules = !zone && strcspn(name, "0123456789") < strcspn(name, "/");
+    return !*name || spells_out_rules || strcmp(basename(name), "UTC") == 0 ||
+           FAIL_BAD(why, "%s time zone %.120s is not installed; install its rules, or name another zone",
+                    zone ? "its" : "the daemon's", name);
+}
+
+void time_zone_forget(void) {
+    choose("UTC0");
 }
 
 int64_t time_zone_offset(const char *zone, int64_t seconds) {

@@ -1,6 +1,7 @@
 #include "conf/timetable.h"
 
 #include "conf/cron_clock.h"
+#include "conf/time_zone.h"
 #include "proto/text.h"
 
 #include <sys/param.h>
@@ -19,6 +20,10 @@ timetable timetable_of(const json_t *definition) {
 
 void timetable_free(timetable *self) {
     fields_free(SCHEDULE_FIELDS, &self->rule);
+}
+
+bool timetable_check_zone(const timetable *self, problem *why) {
+    return !self->rule.cron.data || self->expression.is_reboot || time_zone_is_installed(self->rule.zone.data, why);
 }
 
 int64_t timetable_next(const timetable *self, int64_t earlier_due, int64_t now) {

@@ -14,6 +14,9 @@ typedef struct {
 timetable timetable_of(const json_t *definition);
 void timetable_free(timetable *self);
 
+/* False if its zone has gone. The times would then be those of UTC, and must not be used. */
+bool timetable_check_zone(const timetable *self, problem *why);
+
 /* These give UNSET where there is no such time. */
 int64_t timetable_first(const timetable *self, int64_t now);
 

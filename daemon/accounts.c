@@ -15,8 +15,9 @@ static account_status look_up(const char *name, uid_t uid, account *out) {
     int failure = name ? getpwnam_r(name, &entry, strings, sizeof strings, &found)
                        : getpwuid_r(uid, &entry, strings, sizeof strings, &found);
     *out = (account){0};
+    /* glibc gives 0 for a user that does not exist, and ENOENT for a directory that is down. */
     if (!found)
-        return failure && failure != ENOENT && failure != ERANGE ? ACCOUNT_TRY_LATER : ACCOUNT_UNKNOWN;
+        return failure && failure != ERANGE ? ACCOUNT_TRY_LATER : ACCOUNT_UNKNOWN;
     *out = (account){.uid = entry.pw_uid,
                      .gid = entry.pw_gid,
                      .name = memory_string(entry.pw_name),
@@ -42,7 +43,7 @@ account_status account_find(uid_t uid, account *out) {
 account_status account_find_named(const char *name, account *out) {
     account_status status = look_up(name, 0, out);
     int64_t number;
-    if (status == ACCOUNT_UNKNOWN && units_parse_integer(name, &number) && number >= 0 && number < UINT32_MAX)
+    if (status != ACCOUNT_FOUND && units_parse_integer(name, &number) && number >= 0 && number < UINT32_MAX)
         return account_find((uid_t)number, out);
     return status;
 }

@@ -3,6 +3,7 @@
 #include "daemon/accounts.h"
 #include "daemon/active_config.h"
 #include "daemon/jobs/children.h"
+#include "daemon/jobs/clock_steps.h"
 #include "daemon/jobs/drain.h"
 #include "daemon/jobs/last_call.h"
 #include "daemon/jobs/pool_control.h"
@@ -16,6 +17,7 @@
 #include "daemon/service.h"
 #include "daemon/site.h"
 #include "daemon/startup.h"
+#include "daemon/store/repair.h"
 #include "proto/memory.h"
 #include "proto/paths.h"
 #include "proto/tcp_address.h"
@@ -27,6 +29,7 @@
 
 static const char USAGE[] =
     "usage: jobd [--config FILE] [--socket PATH] [--state-dir DIR] [--http ADDRESS:PORT] [--check]\n"
+    "       jobd [--state-dir DIR] (--stop-jobs | --restore FILE | --accept-loss)\n"
     "\n"
     "Runs jobs in pools, for jobctl and other clients. It stays in the foreground.\n"
     "\n"
@@ -37,14 +40,16 @@ static const char USAGE[] =
     "                   serve /stats, /metrics and /healthz there\n"
     "  --check          check the config file and exit\n"
     "  --stop-jobs      stop the jobs that the last daemon left running, and exit\n"
+    "  --restore FILE   put a copy made by `jobctl backup` in place of the state, and exit\n"
+    "  --accept-loss    go on with a database that has lost acknowledged changes, and exit\n"
     "  --version        print the version and exit\n";
 
 typedef struct {
     const char *config;
     const char *socket;
     const char *state;
-    bool only_checks;
-    bool only_stops_jobs;
+    const char *backup;
+    int task; /* the letter of an option that takes the place of serving, or 0 */
 } options;
 
 static options parse_options(int argc, char **argv) {
@@ -54,6 +59,8 @@ static options parse_options(int argc, char **argv) {
                                           {"http", required_argument, NULL, 't'},
                                           {"check", no_argument, NULL, 'k'},
                                           {"stop-jobs", no_argument, NULL, 'j'},
+                                          {"restore", required_argument, NULL, 'r'},
+                                          {"accept-loss", no_argument, NULL, 'a'},
                                           {"version", no_argument, NULL, 'v'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
@@ -64,14 +71,19 @@ static options parse_options(int argc, char **argv) {
             fputs(option == 'h' ? USAGE : "jobd " JOBD_VERSION "\n", stdout);
             exit(0);
         }
-        if (option == 'k' || option == 'j')
-            *(option == 'k' ? &chosen.only_checks : &chosen.only_stops_jobs) = true;
-        else if (option == 't')
+        if (strchr("kjra", option) && chosen.task)
+            break;
+        if (strchr("kjra", option))
+            chosen.task = option;
+        if (option == 't')
             site.http_address = optarg;
-        else
-            *(option == 'c' ? &chosen.config : option == 's' ? &chosen.socket : &chosen.state) = optarg;
+        else if (strchr("csdr", option))
+            *(option == 'c'   ? &chosen.config
+              : option == 's' ? &chosen.socket
+              : option == 'd' ? &chosen.state
+                              : &chosen.backup) = optarg;
     }
-    if (option == '?' || optind < argc) {
+    if (option != -1 || optind < argc) {
         fputs(USAGE, stderr);
         exit(2);
     }
@@ -126,16 +138,30 @@ static void handle_signals(void) {
     }
 }
 
+/* None of these reads the config, so that a fault there cannot stand in their way. */
+static void work_on_state(const options *chosen) {
+    char *backup = chosen->backup ? paths_absolute(chosen->backup) : NULL;
+    if (chosen->backup && !backup)
+        log_fatal("the current directory is gone; give an absolute path");
+    startup_prepare_process();
+    startup_enter_state(chosen->state);
+    if (backup)
+        repair_restore(backup, last_call_stop_jobs);
+    else if (chosen->task == 'a')
+        repair_accept_loss();
+    else
+        last_call_stop_jobs();
+    free(backup);
+}
+
 int main(int argc, char **argv) {
     options chosen = parse_options(argc, argv);
-    if (chosen.only_stops_jobs) {
-        startup_prepare_process();
-        startup_enter_state(chosen.state);
-        last_call_stop_jobs();
+    if (chosen.task && chosen.task != 'k') {
+        work_on_state(&chosen);
         return 0;
     }
     load_config(&chosen);
-    if (chosen.only_checks) {
+    if (chosen.task) {
         bool exists = site.config_path && access(site.config_path, F_OK) == 0;
         printf(exists ? "%s is valid\n" : "there is no %s, so the defaults apply\n",
                site.config_path ? site.config_path : "config file");
@@ -148,7 +174,6 @@ int main(int argc, char **argv) {
     loop_init();
     handle_signals();
     store_open();
-    startup_make_folders();
     open_http();
     listener_open();
 
@@ -156,6 +181,7 @@ int main(int argc, char **argv) {
     chores_init();
     pool_control_load();
     backlog_init();
+    clock_steps_init(ticker_follow_clock);
     retention_init();
     recovery_run();
     sources_init();

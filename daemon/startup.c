@@ -7,7 +7,6 @@
 #include "proto/memory.h"
 #include "proto/paths.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <malloc.h>
@@ -117,6 +116,7 @@ static void lock_and_enter(void) {
 
 void startup_enter_state(const char *state_folder) {
     name_state_folder(state_folder);
+    read_boot_id();
     lock_and_enter();
 }
 
@@ -143,11 +143,4 @@ void startup_settle_in(const char *state_folder, const char *socket_path) {
     lock_and_enter();
     if (strcmp(site.socket_path, SYSTEM_SOCKET) == 0)
         make_system_socket_folder();
-}
-
-void startup_make_folders(void) {
-    static const char *const names[] = {RUNNERS_FOLDER, OUTPUT_FOLDER, HOOKS_FOLDER};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (mkdir(names[i], 0700) < 0 && errno != EEXIST)
-            log_fatal("cannot make %s/%s: %m", site.state_folder, names[i]);
 }

@@ -10,6 +10,3 @@ void startup_enter_state(const char *state_folder);
 
 /* The same, and fills in the rest of `site`. */
 void startup_settle_in(const char *state_folder, const char *socket_path);
-
-/* After the database exists, since their presence says that it did. */
-void startup_make_folders(void);

@@ -12,6 +12,8 @@
 
 enum { STALE_PATIENCE_MS = 1000 };
 
+static struct stat bound_file;
+
 static void remove_if_stale(const char *path) {
     struct stat file;
     if (lstat(path, &file) < 0)
@@ -42,7 +44,14 @@ int unix_socket_bind(const char *path) {
     if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0)
         log_fatal("cannot listen on %s: %m", path);
     umask(usual_mask);
+    lstat(path, &bound_file);
     return fd;
+}
+
+void unix_socket_remove(const char *path) {
+    struct stat file;
+    if (lstat(path, &file) == 0 && file.st_dev == bound_file.st_dev && file.st_ino == bound_file.st_ino)
+        unlink(path);
 }
 
 bool unix_peer_identify(int fd, unix_peer *out, problem *why) {

@@ -9,6 +9,9 @@
 /* Main thread. Binds a socket in place of a stale one. A failure ends the program. */
 int unix_socket_bind(const char *path);
 
+/* Main thread. Removes the socket that was bound, unless another has taken its place. */
+void unix_socket_remove(const char *path);
+
 /* The calling process, as the kernel saw it when it connected. */
 typedef struct {
     uid_t uid;

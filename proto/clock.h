@@ -1,4 +1,4 @@
-/* The two clocks that jobd reads. Any thread. */
+/* The clocks that jobd reads. Any thread. */
 #pragma once
 
 #include <stdint.h>
@@ -22,6 +22,11 @@ static inline int64_t clock_steady_us(void) {
 
 static inline int64_t clock_steady_ms(void) {
     return clock_steady_us() / 1000;
+}
+
+/* Unlike the steady clock, it goes on while the machine is suspended. */
+static inline int64_t clock_since_boot_ms(void) {
+    return clock_microseconds(CLOCK_BOOTTIME) / 1000;
 }
 
 static inline struct timespec clock_timespec(int64_t microseconds) {

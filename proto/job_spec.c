@@ -11,6 +11,8 @@ static const char *const LEFTOVERS[] = {"kill", "keep", NULL};
 const field JOB_FIELDS[] = {
     {"command", FIELD_TEXT, AT(command), 1, LONGEST_ARGUMENT, .help = NULL},
     {"argv", FIELD_WORDS, AT(argv), 0, LONGEST_ARGUMENT, .help = NULL},
+    {"interpreter", FIELD_TEXT, AT(interpreter), 1, PATH_MAX - 1,
+     .help = "the shell for the command, such as /bin/bash (default: the pool's)"},
     {"pool", FIELD_NAME, AT(pool), .help = "the pool to run in (default: default)"},
     {"name", FIELD_TEXT, AT(name), 0, LONGEST_LABEL, .help = "a label to find the job by"},
     {"cwd", FIELD_TEXT, AT(cwd), 1, PATH_MAX - 1, .help = "the directory to run in (default: this one)"},
@@ -44,6 +46,8 @@ job_spec job_spec_with_defaults(const job_spec *own, const job_spec *defaults) {
         whole.command = own->command;
         whole.argv = own->argv;
     }
+    if (own->argv.data)
+        whole.interpreter = own->interpreter;
     if (own->delay != UNSET || own->at != UNSET) {
         whole.delay = own->delay;
         whole.at = own->at;
@@ -56,6 +60,8 @@ bool job_spec_check(const job_spec *self, problem *why) {
         return FAIL_BAD(why, "a job needs exactly one of command and argv");
     if (self->command.data && !self->command.data[strspn(self->command.data, " \t\r\n")])
         return FAIL_BAD(why, "command: must not be empty");
+    if (self->interpreter.data && self->argv.data)
+        return FAIL_BAD(why, "interpreter: it is for shell text, and argv goes through no shell");
     if (self->delay != UNSET && self->at != UNSET)
         return FAIL_BAD(why, "give either delay or at, not both");
     if (self->cwd.data && *self->cwd.data != '/')
@@ -71,7 +77,7 @@ bool job_reader_next(job_reader *self, const json_t *fields, job_spec *own, job_
     if (whole->priority > 0 && !self->is_for_owner)
         return FAIL(why, PROBLEM_DENIED, "only the daemon's owner may give a priority above 0");
     self->text_size += whole->command.size + whole->argv.size + whole->name.size + whole->cwd.size + whole->key.size +
-                       whole->unique.size;
+                       whole->unique.size + whole->interpreter.size;
     self->parent_count += whole->after.size / sizeof(int64_t);
     if (self->text_size > MOST_TEXT_IN_A_REQUEST || self->parent_count > MOST_PARENTS_IN_A_REQUEST)
         return FAIL(
@@ -95,7 +101,7 @@ void job_spec_add_program(const job_spec *self, buffer *words) {
         buffer_add(words, self->argv.data, self->argv.size);
         return;
     }
-    buffer_add_word(words, "/bin/sh");
+    buffer_add_word(words, self->interpreter.data ? self->interpreter.data : DEFAULT_INTERPRETER);
     buffer_add_word(words, "-c");
     /* The shell would take such a command for its own options. */
     if (*self->command.data == '-' || *self->command.data == '+')

@@ -4,6 +4,7 @@
 #include "proto/field.h"
 
 #define DEFAULT_POOL "default"
+#define DEFAULT_INTERPRETER "/bin/sh"
 #define DEFAULT_KILL_GRACE_MS (10 * SECOND_MS)
 #define DEFAULT_RETRY_DELAY_MS SECOND_MS
 #define DEFAULT_OUTPUT_LIMIT GIB
@@ -17,6 +18,7 @@ enum { LEFTOVERS_KILL, LEFTOVERS_KEEP };
 typedef struct {
     buffer command;
     buffer argv;
+    buffer interpreter;
     buffer pool;
     buffer name;
     buffer cwd;
@@ -61,5 +63,5 @@ bool job_reader_next(job_reader *self, const json_t *fields, job_spec *own, job_
 const char *job_spec_pool(const job_spec *self);
 const int64_t *job_spec_after(const job_spec *self, size_t *count);
 
-/* Appends the words to execute: `argv`, or the shell with `command`. */
+/* Appends the words to execute: `argv`, or the interpreter with `command`. */
 void job_spec_add_program(const job_spec *self, buffer *words);

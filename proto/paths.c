@@ -3,6 +3,7 @@
 #include "proto/memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <sys/socket.h>
@@ -74,6 +75,15 @@ bool paths_make_folder(const char *path, mode_t mode) {
     }
     free(partial);
     return mkdir(path, mode) == 0 || errno == EEXIST;
+}
+
+bool paths_sync(const char *path) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool synced = fsync(fd) == 0;
+    close(fd);
+    return synced;
 }
 
 bool paths_socket_address(const char *path, struct sockaddr_un *address, problem *why) {

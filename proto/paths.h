@@ -29,6 +29,9 @@ char *paths_helper(const char *name);
 /* Like mkdir -p. False with errno set. */
 bool paths_make_folder(const char *path, mode_t mode);
 
+/* Syncs a file or a folder. False with errno set. */
+bool paths_sync(const char *path);
+
 bool paths_socket_address(const char *path, struct sockaddr_un *address, problem *why);
 
 /* A connected socket, or -1 with errno set. `flags` are for socket(2). */

@@ -1,8 +1,10 @@
 #include "proto/pool_settings.h"
 
 #include "proto/environment.h"
+#include "proto/job_spec.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <sched.h>
 #include <sys/param.h>
 
@@ -25,6 +27,7 @@ const field POOL_FIELDS[] = {
     {"rejectionPolicy", FIELD_CHOICE, AT(policy), .help = "what happens when it is full", .choices = POLICIES},
     {"growth", FIELD_CHOICE, AT(growth), .help = "queue or grow first, above the core size", .choices = GROWTHS},
     {"locked", FIELD_BOOLEAN, AT(locked), .help = "refuse live changes"},
+    {"interpreter", FIELD_TEXT, AT(interpreter), 1, PATH_MAX - 1, .help = "the shell for jobs that name none"},
     {"beforeExecute", FIELD_TEXT, AT(before_execute), 0, LONGEST_ARGUMENT,
      .help = "a command to run before each attempt"},
     {"afterExecute", FIELD_TEXT, AT(after_execute), 0, LONGEST_ARGUMENT, .help = "a command to run after each attempt"},
@@ -41,6 +44,10 @@ const field POOL_FIELDS[] = {
      .help = "descriptors for each process"},
     {0},
 };
+
+bool pool_settings_is_hook(const field *setting) {
+    return setting->kind == FIELD_TEXT && setting->offset != AT(interpreter);
+}
 
 void pool_settings_expand_size(pool_settings *layer) {
     layer->core_size = value_or(layer->core_size, layer->size);
@@ -68,6 +75,8 @@ static void apply_preset(pool_settings *self) {
     self->core_times_out = value_or(self->core_times_out, false);
     self->policy = value_or(self->policy, POOL_ABORT);
     self->growth = value_or(self->growth, POOL_QUEUE_FIRST);
+    if (!self->interpreter.data)
+        buffer_add_text(&self->interpreter, DEFAULT_INTERPRETER);
 }
 
 static bool check(const pool_settings *self, problem *why) {

@@ -30,6 +30,7 @@ typedef struct {
     int64_t policy;
     int64_t growth;
     int64_t locked;
+    buffer interpreter;
     buffer before_execute;
     buffer after_execute;
     buffer on_rejected;
@@ -38,6 +39,9 @@ typedef struct {
 } pool_settings;
 
 extern const field POOL_FIELDS[];
+
+/* A hook may hold a secret, so only the daemon's owner sees it. */
+bool pool_settings_is_hook(const field *setting);
 
 /* Replaces `size` with the two settings that it stands for, where those are not set. */
 void pool_settings_expand_size(pool_settings *layer);

@@ -91,6 +91,7 @@ static const request_form FORMS[] = {
     {"reload", "", false},
     {"shutdown", "now", false},
     {"backup", "!path", false},
+    {"health", "", false},
     {"daemon.show", "", false},
     {"node.list", "", false},
     {"node.drain", "node", false},

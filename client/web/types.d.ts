@@ -32,6 +32,7 @@ interface Job extends Attempt, Program {
     submittedAt: string;
     waitingFor: string | null;
     outputTruncated: boolean;
+    leftoversKilled: number | null;
     attempts?: Attempt[];
 }
 
@@ -71,6 +72,7 @@ interface Schedule extends ScheduleState, Program {
     fixedRate?: number;
     fixedDelay?: number;
     nextAt: string | null;
+    error: string | null;
     runs?: Job[];
 }
 

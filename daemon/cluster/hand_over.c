@@ -30,8 +30,9 @@ static json_t *variables_of(const claim *self, const json_t *order) {
 /* Retries, delays and dependencies are the cluster's to see to. As a batch that feeds, it is never refused for a full
  * pool, and the job's environment, as its defaults, is stored once. */
 static json_t *request_for(const claim *self) {
-    static const char *const passed[] = {"command", "argv",  "pool",     "name",    "cwd",       "umask",
-                                         "env",     "stdin", "priority", "timeout", "killGrace", "leftovers"};
+    static const char *const passed[] = {"command",   "argv",      "pool",       "name",     "cwd",
+                                         "umask",     "env",       "stdin",      "priority", "timeout",
+                                         "killGrace", "leftovers", "interpreter"};
     const json_t *order = json_object_get(self->about, "order");
     json_t *defaults = json_object();
     for (size_t i = 0; i < COUNT_OF(passed); i++)

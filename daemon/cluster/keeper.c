@@ -27,10 +27,17 @@ static bool call(const char *function, json_t *arguments, problem *why) {
     return reply != NULL;
 }
 
-static bool fire(const json_t *due, problem *why) {
+static bool fire(const json_t *due, int64_t *pause, problem *why) {
+    static trouble with_zones = {.subject = "schedules"};
+    problem zone_fault = {0};
     size_t index;
     const json_t *schedule;
     json_array_foreach (due, index, schedule) {
+        if (!timing_check_zone(json_object_get(schedule, "rule"), &zone_fault)) {
+            problem_prefix(&zone_fault, "this node cannot fire %s: ", text_at(schedule, "name"));
+            *pause = RETRY_MS; /* it stays due, for a node that can */
+            continue;
+        }
         json_t *reply = database_call_new(&session, "fire", timing_plan_firing(schedule), why);
         if (*text_at(reply, "obstacle"))
             log_message(LOG_WARNING, "schedule %s did not run at %s: %s", text_at(schedule, "name"),
@@ -39,6 +46,7 @@ static bool fire(const json_t *due, problem *why) {
         if (!reply)
             return false;
     }
+    trouble_note(&with_zones, *zone_fault.message ? &zone_fault : NULL);
     return true;
 }
 
@@ -119,7 +127,7 @@ static bool do_round(int64_t *pause, problem *why) {
     *pause = MIN(LONGEST_PAUSE_MS, lease / 5);
     if (json_is_integer(json_object_get(state, "pause")))
         *pause = MAX(0, MIN(*pause, integer_at(state, "pause")));
-    bool is_fine = state && fire(json_object_get(state, "due"), why) &&
+    bool is_fine = state && fire(json_object_get(state, "due"), pause, why) &&
                    (!json_array_size(lapsed) || expire(lapsed, text_at(state, "now"), why)) && publish_holds(why) &&
                    tidy(pause, why);
     json_decref(state);

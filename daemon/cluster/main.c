@@ -8,6 +8,7 @@
 #include "daemon/cluster/notices.h"
 #include "daemon/cluster/server.h"
 #include "daemon/log.h"
+#include "daemon/unix_socket.h"
 #include "proto/memory.h"
 #include "proto/paths.h"
 #include "proto/version.h"
@@ -139,7 +140,7 @@ int main(int argc, char **argv) {
     sigwait(&endings, &(int){0});
 
     /* Whatever the threads are doing is as safe to break off as in a crash. */
-    unlink(agent.socket.data);
+    unix_socket_remove(agent.socket.data);
     log_message(LOG_NOTICE, "stopped");
 #ifdef __SANITIZE_ADDRESS__
     __lsan_do_leak_check();

@@ -96,11 +96,24 @@ static json_t *serve_node_control(query *self) {
 
 static json_t *serve_schedule_resume(query *self) {
     json_t *schedule = query_ask(self, "timetable_of");
-    if (!schedule)
-        return NULL;
-    json_object_update_new(self->parameters, timing_after_pause(schedule));
+    bool can_go_on = schedule && timing_check_zone(json_object_get(schedule, "rule"), &self->why);
+    if (can_go_on)
+        json_object_update_new(self->parameters, timing_after_pause(schedule));
     json_decref(schedule);
-    return query_change(self);
+    return can_go_on ? query_change(self) : NULL;
+}
+
+static void add_zone_error(json_t *schedule) {
+    problem why;
+    json_object_set_new(schedule, "error", timing_check_zone(schedule, &why) ? json_null() : json_string(why.message));
+}
+
+static json_t *serve_schedules(query *self) {
+    json_t *reply = serve_plainly(self);
+    add_zone_error(json_object_get(reply, "schedule"));
+    for (size_t i = 0; i < json_array_size(json_object_get(reply, "schedules")); i++)
+        add_zone_error(json_array_get(json_object_get(reply, "schedules"), i));
+    return reply;
 }
 
 typedef struct {
@@ -133,8 +146,8 @@ static const cluster_op OPS[] = {
     {"pool.pause", serve_pool_control, "op_pool_control", true},
     {"pool.resume", serve_pool_control, "op_pool_control", true},
     {"schedule.add", serve_schedule_add, "op_schedule_add", false},
-    {"schedule.list", serve_plainly, "op_schedule_list", false},
-    {"schedule.show", serve_plainly, "op_schedule_show", false},
+    {"schedule.list", serve_schedules, "op_schedule_list", false},
+    {"schedule.show", serve_schedules, "op_schedule_show", false},
     {"schedule.pause", query_change, "op_schedule_pause", false},
     {"schedule.resume", serve_schedule_resume, "op_schedule_pause", false},
     {"schedule.run", query_change, "op_schedule_run", false},

@@ -6,6 +6,7 @@
 #include "proto/units.h"
 
 EMBED(sql_tables, "daemon/cluster/sql/tables.sql");
+EMBED(sql_version_2, "daemon/cluster/sql/version_2.sql");
 EMBED(sql_basics, "daemon/cluster/sql/basics.sql");
 EMBED(sql_changes, "daemon/cluster/sql/changes.sql");
 EMBED(sql_figures, "daemon/cluster/sql/figures.sql");
@@ -18,7 +19,7 @@ EMBED(sql_submit, "daemon/cluster/sql/submit.sql");
 EMBED(sql_upkeep, "daemon/cluster/sql/upkeep.sql");
 
 /* Each leads from one version to the next. The functions are replaced after any of them. */
-static const char *const MIGRATIONS[CLUSTER_SCHEMA_VERSION] = {sql_tables};
+static const char *const MIGRATIONS[CLUSTER_SCHEMA_VERSION] = {sql_tables, sql_version_2};
 static const char *const FUNCTIONS[] = {sql_basics, sql_changes, sql_lifecycle, sql_submit,    sql_queries,
                                         sql_output, sql_nodes,   sql_figures,   sql_schedules, sql_upkeep};
 

@@ -4,7 +4,7 @@
 #include "daemon/cluster/database.h"
 
 /* It rises with any change to sql/ after a release. */
-enum { CLUSTER_SCHEMA_VERSION = 1 };
+enum { CLUSTER_SCHEMA_VERSION = 2 };
 
 /* Makes or migrates them, in one transaction. Several agents may do that at once. */
 bool schema_ensure(database *self, problem *why);

@@ -1,5 +1,6 @@
 #include "daemon/cluster/timing.h"
 
+#include "conf/time_zone.h"
 #include "conf/timetable.h"
 #include "daemon/cluster/agent.h"
 #include "proto/frame.h"
@@ -11,6 +12,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static timetable open_timetable(const json_t *schedule) {
     pthread_mutex_lock(&lock);
+    time_zone_forget();
     timetable times = timetable_of(schedule);
     if (!times.rule.zone.data)
         buffer_add_text(&times.rule.zone, "UTC");
@@ -69,4 +71,8 @@ json_t *timing_plan_firing(const json_t *schedule) {
                                : "run",
                   "then", sequel(&times, timetable_advance(&times, due, now, was_down, is_in_time, true), now), "else",
                   sequel(&times, timetable_advance(&times, due, now, was_down, is_in_time, false), now)));
+}
+
+bool timing_check_zone(const json_t *fields, problem *why) {
+    return !*text_at(fields, "tz") || time_zone_is_installed(text_at(fields, "tz"), why);
 }

@@ -14,3 +14,6 @@ json_t *timing_after_pause(const json_t *schedule);
 
 /* The argument of `fire`. */
 json_t *timing_plan_firing(const json_t *schedule);
+
+/* False if this node lacks the zone of a rule or a reported schedule. It must then work out none of its times. */
+bool timing_check_zone(const json_t *fields, problem *why);

@@ -5,6 +5,7 @@
 #include "proto/memory.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -43,6 +44,8 @@ struct executor {
     int64_t ceiling_step;
 };
 
+static atomic_int_fast64_t workers_that_ask;
+
 static int64_t plus_lent(const executor *self, int64_t size) {
     return size > INT64_MAX - self->lent ? INT64_MAX : size + self->lent;
 }
@@ -77,6 +80,7 @@ static void retire(executor *self, worker *idle) {
     LIST_REMOVE(idle, idle_link);
     idle->state = WORKER_RETIRED;
     self->stats.pool_size--;
+    workers_that_ask -= self->callbacks->may_grow != NULL;
     pthread_cond_signal(&idle->changed);
 }
 
@@ -90,9 +94,7 @@ static void hold_growth(executor *self) {
 static void *work_until_retired(void *argument);
 
 /* The new worker is idle, at the head of the list. */
-static bool start_worker(executor *self, bool is_prestarted) {
-    if (self->stats.pool_size >= self->ceiling)
-        return false;
+static bool start_thread(executor *self, bool is_prestarted) {
     worker *started = memory_zeroed(sizeof *started);
     started->pool = self;
     started->is_prestarted = is_prestarted;
@@ -112,8 +114,18 @@ static bool start_worker(executor *self, bool is_prestarted) {
     make_idle(self, started);
     self->threads++;
     self->stats.pool_size++;
+    workers_that_ask += self->callbacks->may_grow != NULL;
     self->stats.largest_pool_size = MAX(self->stats.largest_pool_size, self->stats.pool_size);
     return true;
+}
+
+static bool start_worker(executor *self, bool is_prestarted) {
+    if (self->stats.pool_size >= self->ceiling)
+        return false;
+    if (!self->stats.pool_size || !self->callbacks->may_grow || self->callbacks->may_grow(workers_that_ask))
+        return start_thread(self, is_prestarted);
+    hold_growth(self);
+    return false;
 }
 
 /* Brings workers and run state in line with the queue and the settings. */
@@ -280,7 +292,7 @@ void executor_restore(executor *self, task restored) {
 
 bool executor_adopt(executor *self, task adopted) {
     pthread_mutex_lock(&self->lock);
-    bool started = start_worker(self, false);
+    bool started = start_thread(self, false);
     if (started)
         assign(self, LIST_FIRST(&self->idle), adopted);
     pthread_mutex_unlock(&self->lock);

@@ -31,6 +31,9 @@ typedef struct {
      * returns false for a task that the owner has withdrawn meanwhile. Both are optional. */
     void *(*assigned)(void *owner, task given);
     bool (*finished)(void *owner, void *work, task_outcome outcome, bool busy);
+    /* Locked, and optional: whether the system can take one more worker, beside the `workers` of all executors that
+     * have this callback. A pool's first worker does not ask. */
+    bool (*may_grow)(int64_t workers);
     /* Locked. Growth has been held back for lack of threads or processes: call executor_retry_growth in a while. */
     void (*starved)(void *owner);
     /* Locked. True if nothing is left to tidy; else the owner calls executor_finish_tidying. */

@@ -10,6 +10,8 @@
 #include "daemon/store/claims.h"
 #include "proto/clock.h"
 
+#include <signal.h>
+
 enum { POSTPONEMENT_MS = 500 };
 
 /* Taken inside an executor's lock, and around the store's. It also guards each pool's `lookahead`. */
@@ -77,6 +79,8 @@ static void claim(attempt *self, const job_row *job, attempt_phase phase) {
     self->runs_after_hook = settings->after_execute.size > 0;
     fields_free(JOB_FIELDS, &self->spec);
     store_job_load_spec(job, true, &self->spec, NULL);
+    if (!self->spec.interpreter.data)
+        buffer_add_text(&self->spec.interpreter, settings->interpreter.data);
     hook_free(self->before_hook);
     job_row about_to_run = *job;
     about_to_run.state = JOB_RUNNING;
@@ -301,9 +305,31 @@ static void send_control(attempt *self) {
         wire_try_send(self->control_fd, MESSAGE_CANCEL, NULL, 0);
     if (self->control_is_hook)
         return;
-    if (self->pending_signal)
-        wire_try_send(self->control_fd, MESSAGE_SIGNAL, &(int32_t){self->pending_signal}, sizeof(int32_t));
-    self->pending_signal = 0;
+    for (int32_t number = 1; self->pending_signals && number < NSIG; number++)
+        if ((self->pending_signals & SIGNAL_BIT(number)) &&
+            wire_try_send(self->control_fd, MESSAGE_SIGNAL, &number, sizeof number))
+            self->pending_signals &= ~SIGNAL_BIT(number);
+}
+
+/* As in the kernel: a signal is pending once, and CONT and the stop signals undo each other. */
+static void add_pending_signal(attempt *self, int number) {
+    const signal_set stops = SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
+    self->pending_signals &= ~(number == SIGCONT ? stops : SIGNAL_BIT(number) & stops ? SIGNAL_BIT(SIGCONT) : 0);
+    self->pending_signals |= SIGNAL_BIT(number);
+}
+
+signal_set attempt_take_signals(attempt *self) {
+    pthread_mutex_lock(&lock);
+    signal_set taken = self->pending_signals;
+    self->pending_signals = 0;
+    pthread_mutex_unlock(&lock);
+    return taken;
+}
+
+void attempt_return_signals(attempt *self, signal_set signals) {
+    pthread_mutex_lock(&lock);
+    self->pending_signals |= signals;
+    pthread_mutex_unlock(&lock);
 }
 
 void attempt_route_control(attempt *self, int fd, bool is_hook) {
@@ -320,6 +346,8 @@ void attempt_note_output(attempt *self, const int64_t lengths[STREAM_COUNT]) {
     if (self->is_followed)
         store_wake(&self->op);
     self->is_followed = false;
+    if (self->pending_signals) /* the runner's socket was full */
+        send_control(self);
     pthread_mutex_unlock(&lock);
 }
 
@@ -385,7 +413,7 @@ void attempts_signal(int64_t job, int number) {
     pthread_mutex_lock(&lock);
     attempt *self = id_tree_find(&latest_by_job, job);
     if (phase_of(self) == PHASE_ASSIGNED) {
-        self->pending_signal = number;
+        add_pending_signal(self, number);
         send_control(self);
     }
     pthread_mutex_unlock(&lock);

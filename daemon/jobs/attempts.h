@@ -52,7 +52,7 @@ typedef struct attempt {
     bool is_superseded;
     bool is_followed;
     bool is_cancelled;
-    int pending_signal;
+    signal_set pending_signals;
     int control_fd;
     bool control_is_hook;
     int64_t claimed_at_us;
@@ -75,6 +75,11 @@ bool attempt_is_cancelled(attempt *self);
 
 /* Where cancels and signals go from now on, and those that came before; -1 for nowhere. A hook gets no signals. */
 void attempt_route_control(attempt *self, int fd, bool is_hook);
+
+/* Takes the signals that came before the start, or puts them back if the attempt did not start after all. */
+signal_set attempt_take_signals(attempt *self);
+void attempt_return_signals(attempt *self, signal_set signals);
+
 void attempt_note_output(attempt *self, const int64_t lengths[STREAM_COUNT]);
 
 /* Ends the attempt while the worker stays busy, and waits until that is stored. Returns the afterExecute hook, if any.

@@ -7,6 +7,8 @@
 #include "proto/clock.h"
 #include "proto/memory.h"
 
+#include <sys/param.h>
+
 enum { JOBS_A_STEP = 1000 };
 
 static wall_alarm *alarm_clock;
@@ -36,6 +38,25 @@ static store_op release_op = {.run = release_due_jobs};
 
 void backlog_init(void) {
     alarm_clock = wall_alarm_create(&release_op);
+    store_wake(&release_op);
+}
+
+static int64_t whole_delay_of(const job_row *job) {
+    int64_t attempts = job->attempt - job->attempts_before;
+    return attempts ? job_retry_delay(JOB_FAILED, attempts, attempts, job->retry_delay) : value_or(job->delay, 0);
+}
+
+void backlog_follow_clock(int64_t step) {
+    int64_t now = clock_wall_ms();
+    id_set delayed = {0};
+    store_jobs_select_delayed(step ? UNSET : now, &delayed);
+    job_row job;
+    ID_SET_EACH (id, &delayed) {
+        store_job_load(id, &job);
+        job.ready_at = MIN(job.ready_at + step, now + whole_delay_of(&job));
+        store_job_update(&job);
+    }
+    id_set_free(&delayed);
     store_wake(&release_op);
 }
 

@@ -22,6 +22,10 @@ typedef struct {
 void backlog_init(void);
 void backlog_init_pool(struct pool *self);
 
+/* The wall clock has jumped by `step`, or by an unknown amount for 0. Jobs that wait for a duration keep what was left
+ * of it, and at most the whole. */
+void backlog_follow_clock(int64_t step);
+
 /* A job has begun to wait until this time on the wall clock. */
 void backlog_note_time(int64_t ready_at);
 

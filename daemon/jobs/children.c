@@ -3,12 +3,8 @@
 #include "daemon/id_tree.h"
 #include "daemon/log.h"
 #include "daemon/loop.h"
-#include "daemon/runner/processes.h"
 #include "daemon/runner/wire.h"
 #include "daemon/site.h"
-#include "proto/clock.h"
-#include "proto/environment.h"
-#include "proto/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,18 +12,17 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { LONGEST_KILLING_MS = 5000, LARGEST_ENVIRONMENT = 8 * MIB };
 
 /* Held from a spawn until its pid is listed, so that a new runner is never taken for a job's orphan. */
 static pthread_rwlock_t spawning = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *runner_pids;
 
-static bool is_runner(pid_t pid) {
+bool children_is_runner(pid_t pid) {
     pthread_mutex_lock(&list_lock);
     bool found = id_tree_find(&runner_pids, pid) != NULL;
     pthread_mutex_unlock(&list_lock);
@@ -47,6 +42,9 @@ static void reap(evutil_socket_t number, short what, void *unused) {
 
 void children_init(void) {
     static struct event *child_ended;
+    if (!processes_can_be_listed())
+        log_message(LOG_WARNING, "this kernel lacks CONFIG_PROC_CHILDREN, so a process that leaves its job's process "
+                                 "group cannot be found, and is not stopped with the job");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     child_ended = evsignal_new(loop_base(), SIGCHLD, reap, NULL);
     evsignal_add(child_ended, NULL);
@@ -77,7 +75,7 @@ pid_t children_spawn_runner(const char *socket_path, int control_fd, int journal
     pthread_rwlock_rdlock(&spawning);
     int failure =
         posix_spawn(&pid, program, &files, &attributes, (char *[]){"jobd-runner", (char *)socket_path, NULL}, environ);
-    if (!failure && !is_runner(pid)) {
+    if (!failure && !children_is_runner(pid)) {
         int64_t *listed = memory_zeroed(sizeof *listed);
         *listed = pid;
         pthread_mutex_lock(&list_lock);
@@ -91,89 +89,14 @@ pid_t children_spawn_runner(const char *socket_path, int control_fd, int journal
     return failure ? -1 : pid;
 }
 
-typedef struct {
-    pid_t runner;
-    pid_t session; /* 0 if unknown */
-    int64_t born_after_us;
-    int64_t born_before_us;
-    buffer marks[2]; /* its processes have inherited one of these */
-    bool session_is_proven;
-} remains;
-
-void children_add_marks(buffer *out, int64_t job, int64_t attempt, bool is_of_cluster) {
-    environment_add_number(out, is_of_cluster ? "JOBD_LOCAL_ATTEMPT" : "JOBD_ATTEMPT", attempt);
-    environment_add_number(out, is_of_cluster ? "JOBD_LOCAL_JOB_ID" : "JOBD_JOB_ID", job);
-    environment_add(out, is_of_cluster ? "JOBD_LOCAL_SOCKET" : "JOBD_SOCKET", site.socket_path);
-}
-
-static bool has_all(const buffer *variables, const buffer *marks) {
-    BUFFER_EACH_WORD (mark, marks)
-        if (!memmem(variables->data, variables->size, mark, strlen(mark) + 1))
-            return false;
-    return true;
-}
-
-static bool carries_marks(const remains *self, const process *candidate) {
-    char path[40];
-    snprintf(path, sizeof path, "/proc/%d/environ", candidate->pid);
-    buffer variables = {0};
-    buffer_add_word(&variables, "");
-    bool carries = buffer_read_file(&variables, path, LARGEST_ENVIRONMENT) &&
-                   (has_all(&variables, &self->marks[0]) || has_all(&variables, &self->marks[1]));
-    buffer_free(&variables);
-    return carries;
-}
-
-/* A pid or a session's number alone proves nothing, since either may have been used again. */
-static void mark_remains(remains *self, process_table *table) {
-    for (process *each = table->items; each < table->items + table->count; each++) {
-        if (each->born_us < self->born_after_us || each->pid == getpid())
-            continue;
-        bool is_leader = each->pid == self->session && each->born_us <= self->born_before_us;
-        if (self->runner)
-            each->marked = each->parent == self->runner || (each->parent == getpid() && !is_runner(each->pid));
-        else
-            each->marked = is_leader || (!each->is_zombie && carries_marks(self, each));
-        self->session_is_proven = self->session_is_proven || (each->marked && each->session == self->session);
-    }
-    for (size_t i = 0; self->session && self->session_is_proven && i < table->count; i++)
-        table->items[i].marked = table->items[i].marked || table->items[i].session == self->session;
-    processes_mark_descendants(table);
-}
-
-/* True if there may be more to do. */
-static bool kill_once(remains *self) {
-    process_table table;
+void children_add_orphans(process_set *found, int64_t born_after_us) {
+    process_set children = {0};
     pthread_rwlock_wrlock(&spawning);
-    bool more = !processes_scan(&table);
-    mark_remains(self, &table);
+    processes_add_children(&children);
+    for (const process *each = children.items; each < children.items + children.count; each++)
+        if (!children_is_runner(each->pid) && (each->is_hidden || each->born_us >= born_after_us))
+            processes_add(found, each->pid);
     pthread_rwlock_unlock(&spawning);
-    const process *runner = processes_find(&table, self->runner);
-    more = more || (runner && !runner->is_zombie); /* its children have yet to come to the daemon */
-    for (const process *each = table.items; each < table.items + table.count; each++)
-        if (each->marked && !each->is_zombie && each->pid != getpid() && kill(each->pid, SIGKILL) == 0)
-            more = true;
-    free(table.items);
-    return more;
-}
-
-void children_kill_remains(pid_t runner, int64_t job, int64_t attempt, const journal_record *record) {
-    remains self = {.runner = runner};
-    if (record) {
-        self.session = record->pid;
-        self.born_after_us = processes_round_to_tick(record->born_after_us);
-        self.born_before_us = record->born_before_us;
-    }
-    children_add_marks(&self.marks[0], job, attempt, false);
-    children_add_marks(&self.marks[1], job, attempt, true);
-    int64_t deadline = clock_steady_ms() + LONGEST_KILLING_MS;
-    for (int64_t pause = 1; kill_once(&self); pause *= 2) {
-        if (clock_steady_ms() > deadline) {
-            log_message(LOG_WARNING, "some processes of job %lld could not be killed", (long long)job);
-            break;
-        }
-        clock_sleep_ms(pause);
-    }
-    buffer_free(&self.marks[0]);
-    buffer_free(&self.marks[1]);
+    found->is_incomplete = found->is_incomplete || children.is_incomplete;
+    processes_free(&children);
 }

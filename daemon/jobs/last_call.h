@@ -3,5 +3,6 @@
  * needs neither the database nor the config, so that a fault in those cannot cost a job its grace. */
 #pragma once
 
-/* Main thread, with the state folder's lock, once no job is being started. Returns when the results are on disk. */
+/* Main thread, with the state folder's lock, once no job is being started. Returns when the results are on disk,
+ * and ends the program if it could not stop them all. */
 void last_call_stop_jobs(void);

@@ -15,6 +15,7 @@
 #include "proto/memory.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 /* Jobs whose children have yet to hear of them. A list, since a chain may be far deeper than the stack. */
 typedef struct {
@@ -178,7 +179,7 @@ void lifecycle_finish_attempt(job_row *job, int64_t attempt, const attempt_resul
         end(job, outcome);
         return;
     }
-    job->ready_at = result->finished_at + delay;
+    job->ready_at = MIN(result->finished_at, clock_wall_ms()) + delay; /* the clock may have been set back since */
     store_attempt_archive(job);
     lifecycle_advance(job);
     CRASH_POINT("retry-written");

@@ -4,6 +4,7 @@
 #include "daemon/jobs/hooks.h"
 #include "daemon/jobs/worker.h"
 #include "daemon/loop.h"
+#include "daemon/process_limit.h"
 #include "proto/memory.h"
 #include "proto/text.h"
 
@@ -99,6 +100,7 @@ static executor_settings executor_settings_of(const pool_settings *settings) {
 static pool *create(const char *name, const executor_settings *sizes) {
     static const executor_callbacks callbacks = {.assigned = attempts_on_assigned,
                                                  .finished = attempts_on_finished,
+                                                 .may_grow = process_limit_allows_worker,
                                                  .starved = on_starved,
                                                  .tidy = on_tidy,
                                                  .prepare = worker_prepare,
@@ -190,7 +192,7 @@ static json_t *describe(const pool *self, bool for_owner, executor_stats *sum) {
     json_object_set_new(object, "runState", json_string(executor_state_name(stats.state)));
     json_object_set_new(object, "paused", json_boolean(self->paused));
     for (const field *setting = POOL_FIELDS; setting->name; setting++)
-        if (setting->offset != offsetof(pool_settings, size) && (for_owner || setting->kind != FIELD_TEXT))
+        if (setting->offset != offsetof(pool_settings, size) && (for_owner || !pool_settings_is_hook(setting)))
             json_object_set_new(object, setting->name, field_to_json(setting, &self->settings));
     return object;
 }

@@ -1,21 +1,41 @@
 #include "daemon/jobs/recovery.h"
 
 #include "daemon/jobs/attempts.h"
-#include "daemon/jobs/children.h"
 #include "daemon/jobs/lifecycle.h"
+#include "daemon/jobs/remains.h"
 #include "daemon/jobs/survey.h"
 #include "daemon/jobs/verdict.h"
 #include "daemon/jobs/worker.h"
 #include "daemon/log.h"
 #include "daemon/store/job_search.h"
+#include "proto/clock.h"
 #include "proto/memory.h"
+
+#include <sys/param.h>
 
 /* A claim whose attempt does not run now. */
 typedef struct {
     int64_t job;
     int64_t attempt;
     attempt_result result; /* without an outcome if it never started */
+    int64_t output_limit;
 } settlement;
+
+typedef struct {
+    const journal_record *record;
+    size_t runner;
+} journal_entry;
+
+/* What the runners tell, arranged so that no claim needs a look at all of them. */
+typedef struct {
+    surveyed_runner *runners;
+    journal_entry *entries; /* by job and attempt */
+    size_t entry_count;
+    json_t *damaged_pools; /* as keys */
+    bool *is_adopted;
+    lost_attempt *lost;
+    size_t lost_count;
+} findings;
 
 static struct {
     settlement *settlements;
@@ -28,6 +48,7 @@ static struct {
 
 static void queue_again(job_row *job) {
     lifecycle_mark_unstarted(job);
+    job->ready_at = MIN(job->ready_at, clock_wall_ms()); /* it was ready, whatever the clock says now */
     if (job->state == JOB_QUEUED)
         lifecycle_advance(job);
     if (job->cancel_requested && !job_state_has_ended(job->state))
@@ -63,71 +84,99 @@ static void forget_plan(store_op *op) {
     free(plan.overflow);
 }
 
-static attempt_evidence gather_evidence(const claim_row *claim, const job_row *job, const surveyed_runner *runners,
-                                        size_t *holder) {
-    attempt_evidence evidence = {.is_of_this_boot = claim->is_of_this_boot};
-    for (size_t i = 0; i < plan.runner_count && !evidence.record; i++) {
-        if (strcmp(runners[i].row.pool, job->pool) != 0)
-            continue;
-        *holder = i;
-        evidence.record = journal_find(&runners[i].journal, claim->job, claim->attempt);
-        evidence.runner_is_alive = runners[i].fd >= 0;
-        evidence.journal_is_damaged |= runners[i].is_damaged && runners[i].row.is_of_this_boot;
-    }
-    return evidence;
+static int compare_entries(const void *left, const void *right) {
+    const journal_record *a = ((const journal_entry *)left)->record;
+    const journal_record *b = ((const journal_entry *)right)->record;
+    return a->job != b->job ? (a->job > b->job) - (a->job < b->job)
+                            : (a->attempt > b->attempt) - (a->attempt < b->attempt);
 }
 
-/* Returns the index of the runner that was adopted, or SIZE_MAX. */
-static size_t settle_claim(const claim_row *claim, const surveyed_runner *runners) {
-    settlement settled = {claim->job, claim->attempt, NO_RESULT};
-    job_row job;
-    if (store_job_load(claim->job, &job) && (job.state == JOB_QUEUED || job.state == JOB_RUNNING)) {
-        size_t holder = 0;
-        attempt_evidence evidence = gather_evidence(claim, &job, runners, &holder);
-        attempt_verdict verdict = verdict_decide(&evidence);
-        if (verdict == VERDICT_ADOPT) {
-            attempts_adopt(&job, evidence.record, plan.runners[holder]);
-            return holder;
-        }
-        if (verdict == VERDICT_KILL_AND_INTERRUPT)
-            children_kill_remains(0, claim->job, claim->attempt, evidence.record);
-        if (verdict == VERDICT_RECORD) {
-            settled.result = verdict_result(evidence.record);
-        } else if (verdict != VERDICT_QUEUE_AGAIN) {
-            const char *reason = !claim->is_of_this_boot ? "the machine restarted"
-                                 : evidence.record       ? "its runner was killed"
-                                                         : "a runner's journal is damaged";
-            log_message(LOG_WARNING, "job %lld is interrupted: %s", (long long)job.id, reason);
-            int64_t started_at = evidence.record ? evidence.record->started_at_ms : job.last.started_at;
-            settled.result = worker_interrupted_result(job.id, claim->attempt, job.output_limit, started_at, reason);
-        }
+static findings survey_and_index(void) {
+    findings found = {.runners = survey_runners(&plan.runner_count), .damaged_pools = json_object()};
+    found.entries = memory_resize(NULL, plan.runner_count * JOURNAL_SLOTS, sizeof *found.entries);
+    found.is_adopted = memory_zeroed(plan.runner_count * sizeof *found.is_adopted);
+    for (size_t i = 0; i < plan.runner_count; i++) {
+        const surveyed_runner *runner = &found.runners[i];
+        if (runner->is_damaged && runner->row.is_of_this_boot)
+            json_object_set_new(found.damaged_pools, runner->row.pool, json_true());
+        for (size_t slot = 0; slot < JOURNAL_SLOTS; slot++)
+            if (runner->journal.slots[slot].kind != RECORD_EMPTY)
+                found.entries[found.entry_count++] = (journal_entry){&runner->journal.slots[slot], i};
     }
-    plan.settlements = memory_grow(plan.settlements, plan.settlement_count, sizeof settled);
-    plan.settlements[plan.settlement_count++] = settled;
-    return SIZE_MAX;
+    qsort(found.entries, found.entry_count, sizeof *found.entries, compare_entries);
+    return found;
+}
+
+static const char *describe_interruption(const claim_row *claim, const journal_record *record) {
+    if (!claim->is_of_this_boot)
+        return "the machine restarted";
+    if (record)
+        return "its runner was killed";
+    return claim->is_doubted ? "it may have run in the part of the database that was lost"
+                             : "a runner's journal is damaged";
+}
+
+/* False if the attempt runs, and has been adopted. */
+static bool settle_claim(findings *found, const claim_row *claim, const job_row *job, settlement *settled) {
+    journal_entry wanted = {.record = &(journal_record){.job = claim->job, .attempt = claim->attempt}};
+    const journal_entry *entry = bsearch(&wanted, found->entries, found->entry_count, sizeof wanted, compare_entries);
+    const journal_record *record = entry ? entry->record : NULL;
+    attempt_verdict verdict = verdict_decide(&(attempt_evidence){
+        .is_of_this_boot = claim->is_of_this_boot,
+        .record = record,
+        .runner_is_alive = entry && found->runners[entry->runner].fd >= 0,
+        .journal_is_damaged = claim->is_doubted || json_object_get(found->damaged_pools, job->pool)});
+    if (entry && verdict == VERDICT_ADOPT) {
+        attempts_adopt(job, record, plan.runners[entry->runner]);
+        found->is_adopted[entry->runner] = true;
+        return false;
+    }
+    if (verdict == VERDICT_KILL_AND_INTERRUPT) {
+        found->lost = memory_grow(found->lost, found->lost_count, sizeof *found->lost);
+        found->lost[found->lost_count++] = (lost_attempt){claim->job, claim->attempt, .record = record};
+    }
+    if (verdict == VERDICT_RECORD) {
+        settled->result = verdict_result(record);
+    } else if (verdict != VERDICT_QUEUE_AGAIN) {
+        settled->result =
+            verdict_without_record(JOB_INTERRUPTED, clock_wall_ms(), describe_interruption(claim, record));
+        settled->result.started_at = record ? record->started_at_ms : job->last.started_at;
+        settled->output_limit = job->output_limit;
+        log_message(LOG_WARNING, "job %lld is interrupted: %s", (long long)job->id, settled->result.error);
+    }
+    return true;
 }
 
 static void settle_claims(void) {
-    surveyed_runner *runners = survey_runners(&plan.runner_count);
+    findings found = survey_and_index();
     plan.runners = memory_resize(NULL, plan.runner_count, sizeof(runner_link *));
     for (size_t i = 0; i < plan.runner_count; i++) {
-        plan.runners[i] = runner_link_recover(runners[i].row.id, runners[i].fd);
+        plan.runners[i] = runner_link_recover(found.runners[i].row.id, found.runners[i].fd);
         runner_link_hold(plan.runners[i]);
     }
-    bool *is_adopted = memory_zeroed(plan.runner_count * sizeof *is_adopted);
     size_t claim_count;
     claim_row *claims = store_claims_load(&claim_count);
-    for (size_t i = 0; i < claim_count; i++) {
-        size_t adopted = settle_claim(&claims[i], runners);
-        if (adopted != SIZE_MAX)
-            is_adopted[adopted] = true;
+    plan.settlements = memory_resize(NULL, claim_count, sizeof *plan.settlements);
+    for (const claim_row *claim = claims; claim < claims + claim_count; claim++) {
+        settlement settled = {claim->job, claim->attempt, NO_RESULT, 0};
+        job_row job;
+        bool is_open = store_job_load(claim->job, &job) && (job.state == JOB_QUEUED || job.state == JOB_RUNNING);
+        if (!is_open || settle_claim(&found, claim, &job, &settled))
+            plan.settlements[plan.settlement_count++] = settled;
     }
+    remains_kill(found.lost, found.lost_count);
+    for (settlement *each = plan.settlements; each < plan.settlements + plan.settlement_count; each++)
+        if (each->result.outcome == JOB_INTERRUPTED)
+            worker_salvage_output(&each->result, each->job, each->attempt, each->output_limit);
     for (size_t i = 0; i < plan.runner_count; i++)
-        if (!is_adopted[i])
+        if (!found.is_adopted[i])
             runner_link_close(plan.runners[i]);
-    free(is_adopted);
     free(claims);
-    free(runners);
+    free(found.runners);
+    free(found.entries);
+    free(found.is_adopted);
+    free(found.lost);
+    json_decref(found.damaged_pools);
 }
 
 static void load_queued(void *home, int64_t id, int priority, bool newest_first) {

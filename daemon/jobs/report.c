@@ -19,14 +19,17 @@ static void put_number(json_t *object, const char *name, field_kind kind, int64_
     put(object, name, field_number_to_json(kind, value));
 }
 
-static bool is_truncated(const job_row *job, int64_t attempt, const attempt_result *result) {
+static bool is_truncated(const job_row *job, int64_t attempt, const attempt_result *result, unsigned details) {
     if (result->output_lost || MAX(result->length[0], result->length[1]) > job->output_limit)
         return true;
-    /* Output is not synced, so a power cut may have taken some of an earlier daemon's. */
-    return result->finished_at < site.started_at_ms && output_files_are_short(job->id, attempt, result->length);
+    /* Output is not synced, so a power cut may have taken some of an earlier daemon's. A report on one job
+     * can afford to look in any case. */
+    return (result->finished_at < site.started_at_ms || (details & REPORT_ATTEMPTS)) &&
+           output_files_are_short(job->id, attempt, result->length);
 }
 
-static void put_result(json_t *object, const job_row *job, int64_t attempt, const attempt_result *result) {
+static void put_result(json_t *object, const job_row *job, int64_t attempt, const attempt_result *result,
+                       unsigned details) {
     put_number(object, "attempt", FIELD_INTEGER, attempt);
     put_number(object, "exitCode", FIELD_INTEGER, result->exit_code);
     put_number(object, "signal", FIELD_INTEGER, result->signal);
@@ -36,7 +39,8 @@ static void put_result(json_t *object, const job_row *job, int64_t attempt, cons
     put_number(object, "maxRssBytes", FIELD_SIZE, result->max_rss);
     put_number(object, "stdoutBytes", FIELD_SIZE, result->outcome == UNSET ? UNSET : result->length[0]);
     put_number(object, "stderrBytes", FIELD_SIZE, result->outcome == UNSET ? UNSET : result->length[1]);
-    put(object, "outputTruncated", json_boolean(is_truncated(job, attempt, result)));
+    put(object, "outputTruncated", json_boolean(is_truncated(job, attempt, result, details)));
+    put_number(object, "leftoversKilled", FIELD_INTEGER, result->leftovers_killed);
     put(object, "error", *result->error ? text_to_json(result->error, strlen(result->error)) : json_null());
 }
 
@@ -47,7 +51,7 @@ static json_t *report_attempts(const job_row *job) {
         if (!store_attempt_load(job, attempt, &result))
             continue;
         json_t *object = json_pack("{ss}", "state", JOB_STATE_NAMES[value_or(result.outcome, JOB_RUNNING)]);
-        put_result(object, job, attempt, &result);
+        put_result(object, job, attempt, &result, REPORT_ATTEMPTS);
         json_array_append_new(attempts, object);
     }
     return attempts;
@@ -76,7 +80,7 @@ json_t *report_job(const job_row *job, unsigned details) {
     put_number(object, "submittedAt", FIELD_TIME, job->submitted_at);
     put(object, "waitingFor", job->waits_for ? json_string_nocheck(reasons[job->waits_for]) : json_null());
     put_number(object, "readyAt", FIELD_TIME, job->waits_for == WAITS_FOR_TIME ? job->ready_at : UNSET);
-    put_result(object, job, job->attempt, &job->last);
+    put_result(object, job, job->attempt, &job->last, details);
     if (details & REPORT_ATTEMPTS)
         put(object, "attempts", report_attempts(job));
     fields_free(JOB_FIELDS, &spec);

@@ -1,8 +1,7 @@
 #include "daemon/jobs/retention.h"
 
 #include "daemon/active_config.h"
-#include "daemon/chores.h"
-#include "daemon/jobs/output.h"
+#include "daemon/jobs/trash.h"
 #include "daemon/jobs/waits.h"
 #include "daemon/loop.h"
 #include "daemon/store/edges.h"
@@ -10,11 +9,9 @@
 #include "proto/clock.h"
 #include "proto/memory.h"
 
-#include <stdatomic.h>
 #include <sys/param.h>
 
 enum {
-    JOBS_A_STEP = 500,
     LEAST_PAUSE_MS = 500,
     PAUSE_AFTER_START_MS = 3000, /* in which the last daemon's clients come back for their jobs */
 };
@@ -37,40 +34,6 @@ static struct {
     bool passed_over; /* the last pass left a job that was due, but needed */
 } pass = {.due_at = INT64_MAX};
 
-static struct {
-    store_op op;
-    chore chore;
-    trash_row rows[JOBS_A_STEP];
-    size_t count;
-    atomic_bool unlinking;
-} trash;
-
-static void unlink_trash(chore *unused) {
-    (void)unused;
-    for (size_t i = 0; i < trash.count; i++)
-        output_remove(trash.rows[i].job, trash.rows[i].attempts);
-    trash.unlinking = false;
-    store_wake(&trash.op);
-}
-
-static void start_unlinking(void *unused, int64_t unused_too) {
-    (void)unused, (void)unused_too;
-    trash.count = store_trash_load(trash.rows, JOBS_A_STEP);
-    trash.unlinking = trash.count > 0;
-    if (trash.count)
-        chores_add(CHORES_FILES, &trash.chore);
-}
-
-static store_verdict empty_trash(store_op *op) {
-    (void)op;
-    if (trash.unlinking)
-        return STORE_PARKED;
-    for (size_t i = 0; i < trash.count; i++)
-        store_trash_remove(trash.rows[i].job);
-    store_defer(start_unlinking, NULL, NULL, 0);
-    return STORE_PARKED;
-}
-
 bool retention_try_remove(const job_row *job) {
     const job_hold *hold;
     LIST_FOREACH (hold, &holds, link)
@@ -79,7 +42,7 @@ bool retention_try_remove(const job_row *job) {
     if (waits_cover(job->id) || store_edges_reach_unfinished(job->id))
         return false;
     store_history_remove(job);
-    store_wake(&trash.op);
+    trash_empty(NULL);
     return true;
 }
 
@@ -121,7 +84,7 @@ static store_verdict prune(store_op *op) {
     }
     store_defer(NULL, start_over, NULL, 0);
     int64_t age_limit = active_config()->daemon.history_age;
-    for (int count = 0; count < JOBS_A_STEP; count++) {
+    for (size_t left = (store_step_size() + 1) / 2; left; left--) {
         job_row job;
         if (!store_history_next(&pass.cursor) || !store_job_load(pass.cursor.id, &job))
             return end_pass(UNBOUNDED);
@@ -136,9 +99,7 @@ static store_verdict prune(store_op *op) {
 }
 
 void retention_init(void) {
-    trash.op.run = empty_trash;
-    trash.chore.run = unlink_trash;
-    store_wake(&trash.op);
+    trash_empty(NULL);
     pass.op.run = prune;
     pass.timer = evtimer_new(loop_base(), store_wake_on_timer, &pass.op);
     pass.not_before = clock_steady_ms() + PAUSE_AFTER_START_MS;

@@ -64,8 +64,7 @@ bool submit_check(submission *request, problem *why) {
     for (size_t i = 0; i < request->count; i++)
         if (!check_job(request, i, why))
             return request->is_batch && FAIL_AT(why, "job %zu: ", i + 1);
-    return store_has_room() ||
-           FAIL(why, PROBLEM_STORAGE, "the daemon's disk is full; free some space, or run `jobctl clean`");
+    return store_accept_jobs(why);
 }
 
 static int64_t find_duplicate(const job_spec *spec, int64_t uid) {

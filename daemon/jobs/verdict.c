@@ -24,7 +24,9 @@ attempt_result verdict_result(const journal_record *record) {
                              .cpu_us = record->cpu_us,
                              .max_rss = record->max_rss_bytes,
                              .length = {record->length[0], record->length[1]},
-                             .output_lost = (record->flags & RECORD_OUTPUT_LOST) != 0};
+                             .output_lost = (record->flags & RECORD_OUTPUT_LOST) != 0,
+                             .leftovers_killed =
+                                 record->flags & RECORD_COUNTS_LEFTOVERS ? record->leftovers_killed : UNSET};
     if (record->ending != ENDING_EXITED)
         result.outcome = record->ending == ENDING_TIMED_OUT ? JOB_TIMED_OUT : JOB_CANCELLED;
     if (record->failed_step == STEP_NONE)

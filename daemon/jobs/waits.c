@@ -50,7 +50,7 @@ wait_status waits_step(job_wait *self, store_op *op, bool impatient, job_tally *
     if (tally->first_missing == UNSET && (impatient || tally->last_unfinished == UNSET))
         return WAIT_OVER;
     bool has_failure = tally->failed.count > 0;
-    id_set_free(&tally->failed);
+    job_tally_free(tally);
     if (tally->first_missing != UNSET) {
         report_missing_job(tally->first_missing, why);
         return WAIT_FAILED;

@@ -2,12 +2,13 @@
 
 #include "daemon/crash_point.h"
 #include "daemon/jobs/attempts.h"
-#include "daemon/jobs/children.h"
 #include "daemon/jobs/output.h"
+#include "daemon/jobs/remains.h"
 #include "daemon/jobs/start_message.h"
 #include "daemon/jobs/verdict.h"
 #include "daemon/log.h"
 #include "daemon/site.h"
+#include "daemon/store/disk.h"
 #include "proto/clock.h"
 #include "proto/environment.h"
 #include "proto/memory.h"
@@ -22,14 +23,19 @@ typedef struct {
     int64_t user_found_at;
 } worker;
 
-static task_outcome hand_back(const pool *home, int cause) {
+static bool is_time_to_complain(void) {
     static atomic_int_fast64_t next_complaint_at;
     int64_t now = clock_steady_ms();
-    if (now >= next_complaint_at) {
+    bool is_time = now >= next_complaint_at;
+    if (is_time)
         next_complaint_at = now + COMPLAINT_PAUSE_MS;
+    return is_time;
+}
+
+static task_outcome hand_back(const pool *home, int cause) {
+    if (is_time_to_complain())
         log_message(LOG_WARNING, "pool %s cannot start a job just now (%s); jobs wait until it can", home->name,
                     strerrordesc_np(cause ? cause : EAGAIN));
-    }
     return TASK_RETURNED;
 }
 
@@ -63,13 +69,9 @@ void worker_retire(void *owner, void *local) {
     free(self);
 }
 
-attempt_result worker_interrupted_result(int64_t job, int64_t attempt, int64_t output_limit, int64_t started_at,
-                                         const char *reason) {
-    attempt_result result = verdict_without_record(JOB_INTERRUPTED, clock_wall_ms(), reason);
-    result.started_at = started_at;
+void worker_salvage_output(attempt_result *result, int64_t job, int64_t attempt, int64_t output_limit) {
     int64_t sizes[STREAM_COUNT] = {output_file_size(job, attempt, 0), output_file_size(job, attempt, 1)};
-    verdict_salvage_output(&result, sizes, output_limit);
-    return result;
+    verdict_salvage_output(result, sizes, output_limit);
 }
 
 /* False if the journal proves that the attempt never started. */
@@ -82,9 +84,10 @@ static bool judge_lost_runner(attempt *work, runner_link *runner) {
         work->result = verdict_result(record);
     } else if (verdict != VERDICT_QUEUE_AGAIN) {
         log_message(LOG_WARNING, "the runner of job %lld died; the job is interrupted", (long long)work->job);
-        children_kill_remains(runner_link_pid(runner), work->job, work->number, record);
-        work->result = worker_interrupted_result(work->job, work->number, work->spec.output_limit,
-                                                 record ? record->started_at_ms : UNSET, "its runner was killed");
+        remains_kill(&(lost_attempt){work->job, work->number, runner_link_pid(runner), record}, 1);
+        work->result = verdict_without_record(JOB_INTERRUPTED, clock_wall_ms(), "its runner was killed");
+        work->result.started_at = record ? record->started_at_ms : UNSET;
+        worker_salvage_output(&work->result, work->job, work->number, work->spec.output_limit);
     }
     free(left);
     return verdict != VERDICT_QUEUE_AGAIN;
@@ -106,6 +109,8 @@ static bool see_through(worker *self, attempt *work) {
         work->result = verdict_result(&record);
     if (answered && work->is_crontab_line && (record.flags & RECORD_RAN_ELSEWHERE))
         log_message(LOG_WARNING, "job %lld could not enter its HOME, and ran in /", (long long)work->job);
+    if (answered && (record.flags & RECORD_OUTPUT_LOST) && work->spec.output_limit)
+        log_message(LOG_WARNING, "some of the output of job %lld could not be kept", (long long)work->job);
     if (started)
         work->runner = self->runner;
     else
@@ -117,10 +122,11 @@ static bool see_through(worker *self, attempt *work) {
     return started;
 }
 
-static void send_request(worker *self, attempt *work, const account *user) {
+/* Returns the signals that it has passed on. */
+static signal_set send_request(worker *self, attempt *work, const account *user) {
     work->slot = runner_link_take_slot(self->runner);
     buffer variables = {0};
-    children_add_marks(&variables, work->job, work->number, environment_get(&work->spec.env, "JOBD_NODE") != NULL);
+    remains_add_marks(&variables, work->job, work->number, environment_get(&work->spec.env, "JOBD_NODE") != NULL);
     char pool_variable[sizeof "JOBD_POOL=" + LONGEST_NAME];
     snprintf(pool_variable, sizeof pool_variable, "JOBD_POOL=%s", work->pool->name);
     environment_set(&variables, pool_variable);
@@ -129,11 +135,15 @@ static void send_request(worker *self, attempt *work, const account *user) {
     start_message_build(&(start_order){work->job, work->number, work->slot, prefix.text, &work->spec, &work->settings,
                                        user, &variables, work->is_crontab_line},
                         &message);
+    signal_set early_signals = attempt_take_signals(work);
+    if (early_signals)
+        wire_send(runner_link_fd(self->runner), MESSAGE_EARLY_SIGNALS, &early_signals, sizeof early_signals);
     /* If this fails the runner is gone, which waiting for it shows. */
     wire_send(runner_link_fd(self->runner), MESSAGE_START, message.data, message.size);
     CRASH_POINT("request-sent");
     buffer_free(&message);
     buffer_free(&variables);
+    return early_signals;
 }
 
 static account_status find_user(worker *self, uid_t uid, const account **user) {
@@ -156,9 +166,13 @@ static void route_to_hook(void *work, int fd) {
 }
 
 static task_outcome start_attempt(worker *self, attempt *work) {
+    if (disk_is_full()) /* it was not when the job was claimed */
+        return hand_back(work->pool, ENOSPC);
     const account *user;
     account_status found = find_user(self, (uid_t)work->uid, &user);
     work->is_postponed = found == ACCOUNT_TRY_LATER;
+    if (work->is_postponed && is_time_to_complain())
+        log_message(LOG_WARNING, "job %lld waits, since its user cannot be looked up just now", (long long)work->job);
     if (found != ACCOUNT_FOUND)
         return work->is_postponed ? TASK_WITHDRAWN : end_unstarted(work, JOB_FAILED, "its user no longer exists");
     problem why;
@@ -172,9 +186,10 @@ static task_outcome start_attempt(worker *self, attempt *work) {
     for (int tries = 0; tries < 2; tries++) {
         if (!ensure_runner(self, work->pool))
             break;
-        send_request(self, work, user);
+        signal_set early_signals = send_request(self, work, user);
         if (see_through(self, work))
             return TASK_COMPLETED;
+        attempt_return_signals(work, early_signals);
         if (errno)
             break;
     }

@@ -8,6 +8,6 @@ void worker_prepare(void *owner, void **local);
 task_outcome worker_run(void *owner, void *assigned, void **local);
 void worker_retire(void *owner, void *local);
 
-/* The result of an attempt whose outcome cannot be known. Any thread that may block. */
-attempt_result worker_interrupted_result(int64_t job, int64_t attempt, int64_t output_limit, int64_t started_at,
-                                         const char *reason);
+/* Adds what the files hold to the result of an interrupted attempt whose processes are gone. Any thread that may block.
+ */
+void worker_salvage_output(attempt_result *result, int64_t job, int64_t attempt, int64_t output_limit);

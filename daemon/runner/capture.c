@@ -33,12 +33,12 @@ static bool create_file(capture *self) {
     snprintf(path, sizeof path, "%s%s", self->path_prefix, output_suffix(self->stream));
     int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC;
     self->file = open(path, flags, 0600);
-    char *slash = strrchr(path, '/');
     /* More than once, since the daemon removes folders that are empty. */
-    for (int tries = 0; self->file < 0 && errno == ENOENT && slash && tries < 100; tries++) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
+    for (int tries = 0; self->file < 0 && errno == ENOENT && tries < 100; tries++) {
+        for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+            *slash = '\0';
+            mkdir(path, 0700);
+        }
         self->file = open(path, flags, 0600);
     }
     return self->file >= 0;
@@ -81,6 +81,11 @@ void capture_flush(capture *self) {
         ioctl(self->read_end, FIONREAD, &held);
     while (held > 0 && self->read_end >= 0)
         held -= (int)copy(self, (size_t)held);
+}
+
+bool capture_is_whole(const capture *self) {
+    struct stat file;
+    return !self->lost && (self->file < 0 || (fstat(self->file, &file) == 0 && file.st_nlink > 0));
 }
 
 void capture_release_write_end(capture *self) {

@@ -25,5 +25,8 @@ void capture_pump(capture *self);
 /* Copies what the pipe holds now, and no more. */
 void capture_flush(capture *self);
 
+/* False if some could not be written, or if its file has been removed. */
+bool capture_is_whole(const capture *self);
+
 void capture_release_write_end(capture *self);
 void capture_close(capture *self);

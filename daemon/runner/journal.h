@@ -29,7 +29,7 @@ typedef enum {
     STEP_EXEC,
 } launch_step;
 
-enum { RECORD_OUTPUT_LOST = 1, RECORD_RUNNER_LINGERS = 2, RECORD_RAN_ELSEWHERE = 4 };
+enum { RECORD_OUTPUT_LOST = 1, RECORD_RUNNER_LINGERS = 2, RECORD_RAN_ELSEWHERE = 4, RECORD_COUNTS_LEFTOVERS = 8 };
 enum { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 
 typedef struct {
@@ -51,7 +51,7 @@ typedef struct {
     uint32_t failed_step;
     int32_t failed_errno;
     uint64_t flags;
-    uint64_t unused;
+    int64_t leftovers_killed; /* older runners leave it 0, and lack RECORD_COUNTS_LEFTOVERS */
 } journal_record;
 
 typedef struct {

@@ -151,6 +151,9 @@ static launch_step become_job(const launch_plan *plan, const int stdio[3]) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    for (int number = 1; number < NSIG; number++)
+        if (plan->early_signals & SIGNAL_BIT(number))
+            kill(getpid(), number);
     report->missed_directory = chdir(plan->cwd) < 0;
     if (report->missed_directory && !(request->cwd_is_optional && chdir("/") == 0))
         return STEP_DIRECTORY;

@@ -15,6 +15,7 @@ typedef struct {
     char **arguments;
     char **variables;
     const char *input;
+    signal_set early_signals; /* for the caller to set */
 } launch_plan;
 
 /* What the child tells the runner before it becomes the job. It lies in memory that both see. */

@@ -5,6 +5,7 @@
 
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 static bool wait_for_message(station *home) {
@@ -16,16 +17,21 @@ static bool wait_for_message(station *home) {
 }
 
 static bool serve_message(station *home) {
+    static signal_set early_signals;
     message_header header;
     if (!wire_read(home->control, &header, sizeof header) || header.version != WIRE_VERSION)
         return false;
     char *payload = memory_resize(NULL, header.size, 1);
     bool understood = wire_read(home->control, payload, header.size);
+    if (understood && header.type == MESSAGE_EARLY_SIGNALS && header.size == sizeof early_signals)
+        memcpy(&early_signals, payload, sizeof early_signals);
     if (understood && header.type == MESSAGE_START) {
         CRASH_POINT("runner-read-request");
         launch_plan plan;
         understood = launch_plan_parse(&plan, payload, header.size);
         if (understood) {
+            plan.early_signals = early_signals;
+            early_signals = 0;
             supervise_attempt(home, &plan);
             free(plan.words);
         }

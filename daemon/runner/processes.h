@@ -1,4 +1,6 @@
-/* The machine's processes, from /proc. Any thread; the caller frees the table's array. */
+/* Finds a job's processes, for its runner or, once that has died, for the daemon. It follows the kernel's lists of
+ * children, so the cost depends on the job and not on the machine. Any thread; the holder frees a set with
+ * processes_free. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,25 +10,40 @@
 
 typedef struct {
     pid_t pid;
-    pid_t parent;
     pid_t group;
     pid_t session;
     int64_t born_us; /* on CLOCK_BOOTTIME, rounded down to a clock tick */
     bool is_zombie;
-    bool marked; /* for the caller */
+    bool is_hidden; /* by `hidepid`: its birth counts as 0, and its children show only once they are orphans */
 } process;
 
+/* All zero is empty. */
 typedef struct {
-    process *items; /* by pid */
+    process *items;
     size_t count;
-} process_table;
+    bool is_incomplete; /* for lack of descriptors or memory */
+    void *pids;
+} process_set;
 
-/* False if the table is not whole, for lack of descriptors or memory. */
-bool processes_scan(process_table *table);
-process *processes_find(const process_table *table, pid_t pid);
+/* Whether the kernel has those lists. */
+bool processes_can_be_listed(void);
 
-/* Marks everything below a marked process. */
-void processes_mark_descendants(process_table *table);
+/* Passes over a process that is gone, or in the set already. Returns whether it was added. */
+bool processes_add(process_set *self, pid_t pid);
+
+/* Adds the children of this program's main thread, which inherits the orphans of a subreaper. */
+void processes_add_children(process_set *self);
+
+/* Adds everything below the processes in the set. */
+void processes_add_descendants(process_set *self);
+
+/* Everything below this program, which has one thread. */
+process_set processes_below_self(void);
+
+/* Every process that /proc shows. It is slow, so one look must serve many jobs. */
+process_set processes_of_machine(void);
+
+void processes_free(process_set *self);
 
 /* The least `born_us` of a process that was made at or after the given time. */
 int64_t processes_round_to_tick(int64_t boot_time_us);

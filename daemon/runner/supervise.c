@@ -19,7 +19,7 @@
 
 enum {
     NOTICE_DELAY_MS = 10, /* a job that ends sooner costs the daemon no wake-up for its output */
-    SEARCH_DELAY_MS = 20, /* a job that its process group's TERM ends costs no search of /proc */
+    SEARCH_DELAY_MS = 20, /* a job that its process group's TERM ends costs no search */
     KILL_AGAIN_MS = 50,
     LONGEST_KILL_AGAIN_MS = 2000,
     GIVE_UP_MS = 10000, /* on leftovers that KILL does not end: another user's, or stuck in the kernel */
@@ -34,6 +34,8 @@ typedef struct {
     bool has_children;
     bool stopping;
     pid_t termed_group;
+    process_set termed;      /* those outside the group */
+    int64_t first_search_us; /* on CLOCK_BOOTTIME; what is born later is part of the job's own tidying */
     int64_t first_kill_at;
     /* Deadlines, on the steady clock. */
     int64_t timeout_at;
@@ -49,17 +51,24 @@ static void send_signal(pid_t target, int number) {
 }
 
 /* The runner is a subreaper with one job, so everything below it is that job's. */
-static void signal_descendants(int number, pid_t spared_group) {
-    process_table table;
-    processes_scan(&table);
-    process *runner = processes_find(&table, getpid());
-    if (runner)
-        runner->marked = true;
-    processes_mark_descendants(&table);
-    for (size_t i = 0; i < table.count; i++)
-        if (table.items[i].marked && &table.items[i] != runner && table.items[i].group != spared_group)
-            send_signal(table.items[i].pid, number);
-    free(table.items);
+static void terminate_outside_group(watch *self) {
+    process_set found = processes_below_self();
+    self->first_search_us = MIN(self->first_search_us, clock_microseconds(CLOCK_BOOTTIME));
+    for (const process *each = found.items; each < found.items + found.count; each++)
+        if (each->group != self->termed_group && each->born_us <= self->first_search_us &&
+            processes_add(&self->termed, each->pid))
+            send_signal(each->pid, SIGTERM);
+    processes_free(&found);
+}
+
+/* Returns how many were alive. Signal 0 only counts them. */
+static int64_t signal_descendants(int number) {
+    process_set found = processes_below_self();
+    int64_t count = 0;
+    for (const process *each = found.items; each < found.items + found.count; each++)
+        count += !each->is_zombie && kill(each->pid, number) == 0;
+    processes_free(&found);
+    return count;
 }
 
 static void begin_stopping(watch *self, record_ending ending) {
@@ -125,14 +134,16 @@ static void meet_deadlines(watch *self) {
     }
     if (now >= self->search_at) {
         self->search_at = NEVER;
-        signal_descendants(SIGTERM, self->termed_group);
+        terminate_outside_group(self);
     }
     if (now >= self->kill_at) {
         self->first_kill_at = MIN(self->first_kill_at, now);
         self->kill_at = now + MIN(KILL_AGAIN_MS + now - self->first_kill_at, LONGEST_KILL_AGAIN_MS);
-        if (!self->main_ended)
+        /* A group's number stays taken only while it has members. */
+        if (!self->main_ended ||
+            waitid(P_PGID, (id_t)self->record->pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0)
             kill(-self->record->pid, SIGKILL);
-        signal_descendants(SIGKILL, 0);
+        signal_descendants(SIGKILL);
     }
     if (now >= self->notice_at) {
         int64_t lengths[STREAM_COUNT] = {self->streams[0].length, self->streams[1].length};
@@ -158,6 +169,8 @@ static void handle_next_events(watch *self) {
         if (station_read_signals(home))
             begin_stopping(self, ENDING_EXITED);
         reap(self);
+        if (self->stopping) /* the children of a hidden process show only now */
+            self->search_at = MIN(self->search_at, clock_steady_ms() + SEARCH_DELAY_MS);
     }
     if (fds[3].revents && home->control >= 0)
         read_daemon(self);
@@ -174,6 +187,7 @@ static void watch_until_ended(watch *self) {
         handle_next_events(self);
     self->timeout_at = NEVER;
     if (self->has_children && (self->stopping || !self->request->keep_leftovers)) {
+        self->record->leftovers_killed = self->stopping ? 0 : signal_descendants(0);
         begin_stopping(self, ENDING_EXITED);
         while (self->has_children && clock_steady_ms() - GIVE_UP_MS < self->first_kill_at)
             handle_next_events(self);
@@ -224,10 +238,11 @@ static void describe_end(watch *self) {
     record->born_before_us = report->born_before_us;
     record->failed_step = report->failed_step;
     record->failed_errno = report->failed_errno;
+    record->flags |= RECORD_COUNTS_LEFTOVERS;
     record->flags |= report->missed_directory ? RECORD_RAN_ELSEWHERE : 0;
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         record->length[stream] = self->streams[stream].length;
-        record->flags |= self->streams[stream].lost ? RECORD_OUTPUT_LOST : 0;
+        record->flags |= capture_is_whole(&self->streams[stream]) ? 0 : RECORD_OUTPUT_LOST;
     }
     self->home->leaving = self->home->leaving || self->has_children;
     record->flags |= self->home->leaving ? RECORD_RUNNER_LINGERS : 0;
@@ -249,6 +264,7 @@ void supervise_attempt(station *home, const launch_plan *plan) {
     watch self = {.home = home,
                   .request = plan->request,
                   .record = &home->journal.slots[slot],
+                  .first_search_us = NEVER,
                   .first_kill_at = NEVER,
                   .timeout_at = NEVER,
                   .search_at = NEVER,
@@ -274,4 +290,5 @@ void supervise_attempt(station *home, const launch_plan *plan) {
         linger(&self);
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         capture_close(&self.streams[stream]);
+    processes_free(&self.termed);
 }

@@ -17,10 +17,14 @@ typedef enum {
     MESSAGE_OUTPUT,       /* the length of each stream */
     MESSAGE_RESULT,       /* a journal_record */
     /* From the daemon. */
-    MESSAGE_START,  /* a start_request, then its variable parts */
-    MESSAGE_CANCEL, /* nothing; ignored between jobs, like the next */
-    MESSAGE_SIGNAL, /* an int32_t */
+    MESSAGE_START,         /* a start_request, then its variable parts */
+    MESSAGE_CANCEL,        /* nothing; ignored between jobs, like the next */
+    MESSAGE_SIGNAL,        /* an int32_t */
+    MESSAGE_EARLY_SIGNALS, /* a signal_set, just before a start: the job gets them before it can do anything */
 } message_type;
+
+typedef uint64_t signal_set;
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 
 typedef struct {
     uint16_t version;

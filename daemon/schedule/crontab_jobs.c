@@ -9,9 +9,9 @@ static json_t *bytes_of(const char *text) {
 }
 
 static json_t *environment_of(const json_t *entry, const account *user, json_t *machine_variables) {
-    json_t *variables = json_copy(machine_variables);
-    json_object_update_new(
-        variables, json_pack("{ssssso}", "SHELL", "/bin/sh", "PATH", "/usr/bin:/bin", "HOME", bytes_of(user->home)));
+    json_t *variables = json_pack("{ss}", "PATH", "/usr/bin:/bin");
+    json_object_update(variables, machine_variables);
+    json_object_update_new(variables, json_pack("{ssso}", "SHELL", "/bin/sh", "HOME", bytes_of(user->home)));
     json_object_update(variables, json_object_get(entry, "env"));
     json_object_update_new(variables,
                            json_pack("{soso}", "LOGNAME", bytes_of(user->name), "USER", bytes_of(user->name)));
@@ -25,7 +25,7 @@ static json_t *job_of(const json_t *entry, const account *user, json_t *variable
     json_t *job = json_pack("{sssssssososs*}", "pool", CRON_POOL, "leftovers", "keep", "umask", "0022", "user",
                             bytes_of(user->name), "env", variables, "cwd", home && *home == '/' ? home : NULL);
     if (json_is_string(shell) && strcmp(json_string_value(shell), "/bin/sh") == 0)
-        json_object_set(job, "command", command);
+        json_object_update_new(job, json_pack("{sOsO}", "command", command, "interpreter", shell));
     else
         json_object_set_new(job, "argv", json_pack("[OsO]", shell, "-c", command));
     if (!json_is_null(json_object_get(entry, "stdin")))

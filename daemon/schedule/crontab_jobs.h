@@ -5,5 +5,5 @@
 
 #include <jansson.h>
 
-/* A new definition. `machine_variables` lie under all others. */
+/* A new definition. `machine_variables` lie under all others but the built-in PATH. */
 json_t *crontab_job_define(const json_t *entry, const char *name, const account *user, json_t *machine_variables);

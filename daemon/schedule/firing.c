@@ -10,10 +10,26 @@
 #include "proto/environment.h"
 #include "proto/memory.h"
 
+#include <sys/param.h>
+
 static void free_submission(void *request, int64_t unused) {
     (void)unused;
     submission_free(request);
     free(request);
+}
+
+/* A pool with no queue has no room while it is paused. A firing has no caller who could try again later. */
+static bool waits_out_pause(const pool *home) {
+    return executor_is_paused(home->executor) &&
+           (home->settings.policy == POOL_ABORT || strcmp(home->name, CRON_POOL) == 0);
+}
+
+bool firing_is_held_by_pause(const schedule_row *row) {
+    int64_t id;
+    job_row job;
+    return store_firings_recent(row->id, &id, 1) && store_job_load(id, &job) &&
+           (job.waits_for == WAITS_FOR_ROOM || (job.state == JOB_QUEUED && row->origin == ORIGIN_CRONTAB)) &&
+           executor_is_paused(pools_find(job.pool)->executor);
 }
 
 static submission *describe(const schedule_row *row, int64_t due_at, problem *why) {
@@ -25,6 +41,7 @@ static submission *describe(const schedule_row *row, int64_t due_at, problem *wh
     fields_init(JOB_FIELDS, &request->defaults);
     if (!fields_parse(JOB_FIELDS, &request->defaults, json_object_get(row->definition, "job"), "field", why))
         return NULL;
+    buffer_free(&request->defaults.key); /* older schedules may have one, which would stop every run but the first */
     if (!request->defaults.name.data)
         buffer_add_text(&request->defaults.name, row->name);
     environment_add(&job->spec.env, "JOBD_DUE_AT", units_format_time(due_at).text);
@@ -32,7 +49,7 @@ static submission *describe(const schedule_row *row, int64_t due_at, problem *wh
     job->whole = job_spec_with_defaults(&job->spec, &request->defaults);
     job->uid = json_integer_value(json_object_get(row->definition, "uid"));
     const pool *home = pools_find(job_spec_pool(&job->whole));
-    request->feeds = home && home->settings.policy == POOL_BLOCK;
+    request->feeds = home && (home->settings.policy == POOL_BLOCK || waits_out_pause(home));
     request->origin = row->origin;
     request->submitter = row->origin == ORIGIN_ADDED ? row->uid : account_of_owner()->uid;
     request->caller = UNSET;
@@ -78,7 +95,7 @@ static void note_end(schedule_row *row, const job_row *job) {
         row->fire_at = UNSET;
     }
     if (row->due_at == UNSET && times.rule.fixed_delay != UNSET)
-        ticker_plan(row, &times, job->last.finished_at + times.rule.fixed_delay);
+        ticker_plan(row, &times, MIN(job->last.finished_at, clock_wall_ms()) + times.rule.fixed_delay);
     else if (row->fire_at == UNSET && row->due_at != UNSET)
         ticker_plan_held(row);
     store_schedule_save_progress(row);

@@ -8,5 +8,8 @@
 int64_t firing_submit(const schedule_row *row, int64_t due_at, problem *why);
 void firing_note_new(int64_t job);
 
+/* Whether its latest run has yet to start because of a pause. One run after the resume then stands for all. */
+bool firing_is_held_by_pause(const schedule_row *row);
+
 /* A scheduled job has ended, or has been retried. */
 void firing_note_change(const job_row *job);

@@ -1,5 +1,6 @@
 #include "daemon/schedule/mail.h"
 
+#include "conf/cron_mail.h"
 #include "daemon/active_config.h"
 #include "daemon/jobs/hooks.h"
 #include "daemon/jobs/output.h"
@@ -12,22 +13,13 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define ADDRESS_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789@!:%-._+="
+enum { LONGEST_SUBJECT = 200 };
 
-enum { LONGEST_SUBJECT = 200, LONGEST_ADDRESSES = 900 };
-
-/* Nothing that could be an option, a file, a program or another header. */
-static bool add_addresses(buffer *words, const char *list) {
-    if (strlen(list) > LONGEST_ADDRESSES)
-        return false;
-    for (const char *at = list;; at++) {
-        size_t length = strspn(at, ADDRESS_LETTERS);
-        if (!length || *at == '-' || (at[length] && at[length] != ','))
-            return false;
-        buffer_add(words, at, length);
+static void add_addresses(buffer *words, const char *list) {
+    for (size_t length; *list; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        buffer_add(words, list, length);
         buffer_add_word(words, "");
-        if (!*(at += length))
-            return true;
     }
 }
 
@@ -35,9 +27,17 @@ static bool describe_command(const char *from, const char *to, buffer *words) {
     const char *sendmail = json_string_value(json_object_get(active_config()->sources, "sendmail"));
     buffer_add_word(words, sendmail ? sendmail : "/usr/sbin/sendmail");
     buffer_add(words, "-FCronDaemon\0-i\0-B8BITMIME\0-oem", sizeof "-FCronDaemon\0-i\0-B8BITMIME\0-oem");
-    if (from)
+    if (from) {
         buffer_add_word(words, "-f");
-    return (!from || (!strchr(from, ',') && add_addresses(words, from))) && add_addresses(words, to);
+        buffer_add_word(words, from);
+    }
+    add_addresses(words, to);
+    return !cron_mail_find_fault("MAILTO", to) && !(from && cron_mail_find_fault("MAILFROM", from));
+}
+
+static const char *header_setting(const job_spec *spec, const char *name, const char *usual) {
+    const char *value = environment_get(&spec->env, name);
+    return value && *value && !cron_mail_find_fault(name, value) ? value : usual;
 }
 
 static void add_subject(buffer *out, const job_spec *spec) {
@@ -58,9 +58,11 @@ static void add_headers(buffer *out, const job_row *job, const job_spec *spec, c
     buffer_format(out, "From: %s (Cron Daemon)\nTo: %s\n", from ? from : "root", to);
     add_subject(out, spec);
     buffer_format(out,
-                  "\nMIME-Version: 1.0\nContent-Type: text/plain; charset=UTF-8\nContent-Transfer-Encoding: 8bit\n"
+                  "\nMIME-Version: 1.0\nContent-Type: %s\nContent-Transfer-Encoding: %s\n"
                   "Auto-Submitted: auto-generated\nX-Jobd-Schedule: %s\nX-Jobd-Job-Id: %" PRId64 "\nX-Jobd-State: %s\n",
-                  schedule, job->id, JOB_STATE_NAMES[job->state]);
+                  header_setting(spec, "CONTENT_TYPE", "text/plain; charset=UTF-8"),
+                  header_setting(spec, "CONTENT_TRANSFER_ENCODING", "8bit"), schedule, job->id,
+                  JOB_STATE_NAMES[job->state]);
     if (job->last.exit_code != UNSET)
         buffer_format(out, "X-Jobd-Exit-Code: %" PRId64 "\n", job->last.exit_code);
     if (job->last.length[0] > LONGEST_MAILED_OUTPUT)

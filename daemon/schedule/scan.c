@@ -1,6 +1,7 @@
 #include "daemon/schedule/scan.h"
 
 #include "conf/crontab.h"
+#include "conf/crontab_file.h"
 #include "daemon/log.h"
 #include "daemon/schedule/crontab_jobs.h"
 #include "daemon/schedule/file_watch.h"
@@ -17,7 +18,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
+enum { LONGEST_NAME_PREFIX = 27 };
 
 typedef struct {
     schedule_scan *result;
@@ -25,6 +26,7 @@ typedef struct {
     json_t *names;      /* that are taken */
     json_t *complaints; /* as keys */
     account user;       /* the last that was looked up */
+    json_t *statuses;   /* of the names that were not found, since a directory that is down may be slow to say so */
     bool is_incomplete;
 } scanning;
 
@@ -49,18 +51,38 @@ static const char *note_errno(scanning *self) {
     return errno == ENOENT ? NULL : strerrordesc_np(errno);
 }
 
-static const account *find_user(scanning *self, const char *name, problem *why) {
+static char *key_of_user(const char *path, const char *name) {
+    return memory_format("%s\n%s", path, name);
+}
+
+static account_status look_up(scanning *self, const char *name) {
+    const json_t *earlier = json_object_get(self->statuses, name);
+    if (earlier)
+        return json_integer_value(earlier) == ACCOUNT_UNKNOWN ? ACCOUNT_UNKNOWN : ACCOUNT_TRY_LATER;
+    if (self->user.name && strcmp(self->user.name, name) == 0)
+        return ACCOUNT_FOUND;
+    account_free(&self->user);
+    account_status status = account_find_named(name, &self->user);
+    if (status != ACCOUNT_FOUND)
+        json_object_set_new_nocheck(self->statuses, name, json_integer(status));
+    return status;
+}
+
+static const account *find_user(scanning *self, const char *path, const char *name, problem *why) {
     const account *owner = account_of_owner();
     if (!name || strcmp(name, owner->name) == 0)
         return owner;
-    account_status status = ACCOUNT_FOUND;
-    if (!self->user.name || strcmp(self->user.name, name) != 0) {
-        account_free(&self->user);
-        status = account_find_named(name, &self->user);
-    }
-    self->is_incomplete = self->is_incomplete || status == ACCOUNT_TRY_LATER;
+    account_status status = look_up(self, name);
     problem_set(why, PROBLEM_NOT_FOUND,
-                status == ACCOUNT_FOUND ? "only root's daemon can run jobs as %.80s" : "there is no user %.80s", name);
+                status == ACCOUNT_FOUND     ? "only root's daemon can run jobs as %.80s"
+                : status == ACCOUNT_UNKNOWN ? "there is no user %.80s"
+                                            : "the user %.80s cannot be looked up just now",
+                name);
+    if (status != ACCOUNT_FOUND && !strchr(name, '/')) {
+        char *key = key_of_user(path, name);
+        json_object_set_new_nocheck(self->result->unknown_users, key, json_string_nocheck(why->message));
+        free(key);
+    }
     return status == ACCOUNT_FOUND && owner->uid == 0 ? &self->user : NULL;
 }
 
@@ -83,8 +105,10 @@ static void name_line(scanning *self, schedule_row *row, const json_t *entry) {
     json_object_set_new_nocheck(self->names, identity.data, json_integer(twins + 1));
     buffer_format(&identity, " %lld", (long long)twins);
     const char *base = strrchr(row->file.data, '/') + 1;
+    /* A longer name is cut to the remainder, since a schedule's name must stay what it has been. */
+    int length = (int)strspn(base, CRONTAB_NAME_LETTERS) % (LONGEST_NAME_PREFIX + 1);
     snprintf(row->name, sizeof row->name, "%.*s-%012llx",
-             isalnum((unsigned char)*base) ? (int)strnlen(base, strspn(base, NAME_LETTERS) % 28) : 4,
+             isalnum((unsigned char)*base) ? (length ? length : LONGEST_NAME_PREFIX) : 4,
              isalnum((unsigned char)*base) ? base : "cron",
              (unsigned long long)text_hash(identity.data, identity.size) >> 16);
     buffer_free(&identity);
@@ -101,7 +125,7 @@ static void add_table(scanning *self, const char *path, const buffer *text, cons
     json_array_foreach (table.entries, index, item) {
         const char *named = table_user ? table_user : json_string_value(json_object_get(item, "user"));
         problem why;
-        const account *user = find_user(self, named ? named : "?", &why);
+        const account *user = find_user(self, path, named ? named : "?", &why);
         if (!user) {
             complain_of(self, path, json_integer_value(json_object_get(item, "line")), why.message);
             continue;
@@ -113,23 +137,9 @@ static void add_table(scanning *self, const char *path, const buffer *text, cons
     crontab_free(&table);
 }
 
-/* Debian's rules, with the daemon's owner beside root. NULL if the file may be read. */
-static const char *find_fault(const struct stat *link, const struct stat *file, const account *table_user) {
-    uid_t allowed = table_user ? table_user->uid : account_of_owner()->uid;
-    if (S_ISLNK(link->st_mode) && (table_user || (link->st_uid != 0 && link->st_uid != allowed)))
-        return table_user ? "it is a symbolic link" : "it is a symbolic link that root does not own";
-    if (!S_ISREG(file->st_mode))
-        return "it is not a regular file";
-    if (file->st_uid != 0 && file->st_uid != allowed)
-        return "it has the wrong owner";
-    if (table_user ? (file->st_mode & 07777) != 0600 : (file->st_mode & 022) != 0)
-        return table_user ? "its mode is not 0600" : "its group or others may write to it";
-    return file->st_nlink == 1 ? NULL : "it has more than one hard link";
-}
-
 static void scan_file(scanning *self, const char *path, const char *table_user) {
     problem why;
-    const account *user = table_user ? find_user(self, table_user, &why) : NULL;
+    const account *user = table_user ? find_user(self, path, table_user, &why) : NULL;
     if (table_user && !user) {
         complain_of(self, path, 0, why.message);
         return;
@@ -139,10 +149,12 @@ static void scan_file(scanning *self, const char *path, const char *table_user) 
     buffer text = {0};
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | (table_user ? O_NOFOLLOW : 0));
     bool is_open = fd >= 0 && fstat(fd, &file) == 0 && lstat(path, &link) == 0;
-    const char *fault = is_open ? find_fault(&link, &file, user) : note_errno(self);
+    const char *fault = is_open
+                            ? crontab_file_fault(&link, &file, (user ? user : account_of_owner())->uid, user != NULL)
+                            : note_errno(self);
     if (is_open && S_ISLNK(link.st_mode))
         file_watch_target(path);
-    if (is_open && !fault && !buffer_read_fd(&text, fd, LARGEST_CRONTAB))
+    if (is_open && !fault && !buffer_read_fd(&text, fd, user ? LARGEST_SPOOL_FILE : LARGEST_CRONTAB))
         fault = errno == EFBIG ? "it is larger than 4 MiB" : note_errno(self);
     if (fault)
         complain_of(self, path, 0, fault);
@@ -164,8 +176,8 @@ static void scan_folder(scanning *self, const char *folder, bool is_spool) {
         const char *name = entries[i]->d_name;
         char *path = memory_format("%s/%s", folder, name);
         bool is_hidden = *name == '.' || (is_spool && strncmp(name, "tmp.", 4) == 0);
-        if (!is_hidden && !is_spool && name[strspn(name, NAME_LETTERS)])
-            complain_of(self, path, 0, "its name may hold only letters, digits, _ and -");
+        if (!is_hidden && !is_spool && crontab_file_name_fault(name))
+            complain_of(self, path, 0, crontab_file_name_fault(name));
         else if (!is_hidden)
             scan_file(self, path, is_spool ? name : NULL);
         free(path);
@@ -182,7 +194,7 @@ static void add_sections(scanning *self, json_t *sections) {
         int64_t line = json_integer_value(json_object_get(section, "line"));
         const char *warning = json_string_value(json_object_get(section, "warning"));
         problem why;
-        const account *user = find_user(self, json_string_value(json_object_get(job, "user")), &why);
+        const account *user = find_user(self, site.config_path, json_string_value(json_object_get(job, "user")), &why);
         if (warning || !user)
             complain_of(self, site.config_path, line, user ? warning : why.message);
         if (!user)
@@ -199,7 +211,8 @@ static void add_sections(scanning *self, json_t *sections) {
 schedule_scan *scan_sources(const json_t *sources) {
     static int64_t serial;
     scanning self = {memory_zeroed(sizeof *self.result), json_object(), json_object(), json_object(),
-                     .is_incomplete = false};
+                     .statuses = json_object()};
+    self.result->unknown_users = json_object();
     self.result->serial = (json_integer_value(json_object_get(sources, "generation")) << 32) + ++serial;
     add_sections(&self, json_object_get(sources, "schedules"));
     const char *system_table = json_string_value(json_object_get(sources, "crontab"));
@@ -223,6 +236,7 @@ schedule_scan *scan_sources(const json_t *sources) {
     earlier_complaints = self.complaints;
     json_decref(self.machine_variables);
     json_decref(self.names);
+    json_decref(self.statuses);
     account_free(&self.user);
     if (!self.is_incomplete)
         return self.result;
@@ -233,7 +247,16 @@ schedule_scan *scan_sources(const json_t *sources) {
 void scan_free(schedule_scan *self) {
     for (size_t i = 0; self && i < self->count; i++)
         store_schedule_free(&self->rows[i]);
-    if (self)
+    if (self) {
         free(self->rows);
+        json_decref(self->unknown_users);
+    }
     free(self);
+}
+
+const char *scan_find_unknown_user(const schedule_scan *self, const schedule_row *row) {
+    char *key = key_of_user(row->file.data, text_at(json_object_get(row->definition, "job"), "user"));
+    const char *cause = json_string_value(json_object_get(self->unknown_users, key));
+    free(key);
+    return cause;
 }

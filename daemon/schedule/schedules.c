@@ -71,6 +71,7 @@ json_t *schedules_report(const schedule_row *row) {
         json_pack("{sssbssso}", "name", row->name, "paused", (int)row->paused, "source", origins[row->origin], "file",
                   row->file.data ? text_to_json(row->file.data, row->file.size) : json_null());
     json_object_set_new(object, "owner", json_sprintf("%lld", (long long)row->uid));
+    json_object_set_new(object, "error", *row->fault ? text_to_json(row->fault, strlen(row->fault)) : json_null());
     put_number(object, "line", FIELD_INTEGER, row->line);
     put_number(object, "nextAt", FIELD_TIME, row->fire_at);
     put_number(object, "missed", FIELD_INTEGER, row->missed);

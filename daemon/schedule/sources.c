@@ -6,15 +6,17 @@
 #include "daemon/loop.h"
 #include "daemon/schedule/file_watch.h"
 #include "daemon/schedule/schedules.h"
+#include "daemon/schedule/ticker.h"
 #include "daemon/store/store.h"
 #include "proto/memory.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define CRONS_REBOOT_MARKER "/run/crond.reboot"
 
-enum { SETTLE_MS = 50, RETRY_MS = 1000 };
+enum { SETTLE_MS = 50, RETRY_MS = 1000, LONGEST_RETRY_MS = 10000 };
 
 typedef struct {
     chore chore;
@@ -23,11 +25,39 @@ typedef struct {
 } rescan;
 
 static struct event *rescan_timer;
+static struct event *retry_timer;
+static int64_t retry_pause_ms;
 static int64_t applied_serial;
 
 static void note_applied(void *unused, int64_t serial) {
     (void)unused;
     applied_serial = serial;
+}
+
+void sources_look_again_later(void) {
+    if (evtimer_pending(retry_timer, NULL))
+        return;
+    retry_pause_ms = MIN(retry_pause_ms + RETRY_MS, LONGEST_RETRY_MS);
+    loop_set_timer(retry_timer, retry_pause_ms);
+}
+
+/* A schedule whose user is not found keeps its state, since a directory that is down looks the same. False if it has a
+ * fault. */
+static bool keep_or_remove(const schedule_scan *scan, int64_t id, bool is_in_scan) {
+    schedule_row row;
+    store_schedule_load(id, &row);
+    bool is_left_out = !is_in_scan && row.origin != ORIGIN_ADDED;
+    const char *user_fault = is_left_out ? scan_find_unknown_user(scan, &row) : NULL;
+    bool is_fine = true;
+    if (is_left_out && !user_fault) {
+        store_schedule_remove(id);
+    } else {
+        timetable times = timetable_of(row.definition);
+        is_fine = ticker_check(&row, &times, user_fault);
+        timetable_free(&times);
+    }
+    store_schedule_free(&row);
+    return is_fine;
 }
 
 void sources_apply(const schedule_scan *scan) {
@@ -46,9 +76,13 @@ void sources_apply(const schedule_scan *scan) {
     }
     id_set all = {0};
     store_schedules_select(UNSET, &all);
+    bool is_all_fine = !json_object_size(scan->unknown_users);
     ID_SET_EACH (id, &all)
-        if (!id_set_contains(&kept, id) && store_schedule_origin(id) != ORIGIN_ADDED)
-            store_schedule_remove(id);
+        is_all_fine = keep_or_remove(scan, id, id_set_contains(&kept, id)) && is_all_fine;
+    if (is_all_fine)
+        retry_pause_ms = 0;
+    else
+        sources_look_again_later();
     id_set_free(&all);
     id_set_free(&kept);
 }
@@ -103,6 +137,7 @@ static void on_change(void) {
 
 void sources_init(void) {
     rescan_timer = evtimer_new(loop_base(), on_timer, NULL);
+    retry_timer = evtimer_new(loop_base(), on_timer, NULL);
     file_watch_init(on_change);
     run_rescan(&new_rescan()->chore);
 }

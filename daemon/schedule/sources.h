@@ -9,6 +9,9 @@ void sources_init(void);
 /* Inside a transaction. NULL, or a scan that a later one has overtaken, only asks for a new one. */
 void sources_apply(const schedule_scan *scan);
 
+/* No file tells when a user or a zone is back, so the scan is repeated while one is missing. */
+void sources_look_again_later(void);
+
 /* Whether the first scan has been stored. Until then a schedule may be one that its file no longer has. */
 bool sources_are_applied(void);
 

@@ -1,6 +1,7 @@
 #include "daemon/schedule/ticker.h"
 
 #include "conf/cron_clock.h"
+#include "conf/time_zone.h"
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/log.h"
 #include "daemon/schedule/firing.h"
@@ -10,12 +11,11 @@
 
 #include <sys/param.h>
 
-enum { SCHEDULES_A_STEP = 200, LEAST_CLOCK_STEP_MS = 2000 };
+enum { SCHEDULES_A_STEP = 200 };
 
 static wall_alarm *alarm_clock;
-static int64_t wall_minus_steady;
 static bool has_started;
-static int64_t started_at_steady;
+static int64_t started_since_boot;
 static int64_t up_since; /* on the wall clock, and moved back with it */
 
 static store_verdict tick(store_op *op);
@@ -28,7 +28,7 @@ static void wake_ticker(void *unused, int64_t unused_too) {
 
 /* After the commit, since a reload makes its pools only then. */
 static void look_at(schedule_row *row, int64_t time) {
-    row->fire_at = row->paused ? UNSET : time;
+    row->fire_at = row->paused || *row->fault ? UNSET : time;
     store_defer(wake_ticker, NULL, NULL, 0);
 }
 
@@ -69,6 +69,8 @@ static void fire(schedule_row *row, const timetable *times, int64_t now) {
         id_set_free(&unfinished);
         if (waits)
             return;
+    } else if (is_in_time && firing_is_held_by_pause(row)) {
+        problem_set(&why, PROBLEM_CONFLICT, "its last run still waits for its pool, which is paused");
     } else if (is_in_time) {
         job = firing_submit(row, due, &why);
     }
@@ -95,6 +97,24 @@ static int64_t due_after_start(const schedule_row *row, const timetable *times, 
         return MIN(row->due_at, timetable_first(times, now));
     bool has_gone_back = row->last_due > now && row->last_due <= now + CRON_LARGE_JUMP_SECONDS * SECOND_MS;
     return timetable_next(times, now, has_gone_back ? row->last_due : now);
+}
+
+bool ticker_check(schedule_row *row, const timetable *times, const char *other_fault) {
+    problem why;
+    const char *fault = other_fault ? other_fault : timetable_check_zone(times, &why) ? "" : why.message;
+    if (strncmp(row->fault, fault, sizeof row->fault - 1) == 0)
+        return !*fault;
+    log_message(*fault ? LOG_ERR : LOG_NOTICE, *fault ? "schedule %s cannot fire: %s" : "schedule %s can fire again%s",
+                row->name, fault);
+    snprintf(row->fault, sizeof row->fault, "%.*s", (int)sizeof row->fault - 1, fault);
+    time_zone_forget();
+    /* A due time that has passed meanwhile is late, as after any other delay. */
+    ticker_plan(row, times,
+                *fault || row->due_at == UNSET || times->expression.is_reboot
+                    ? row->due_at
+                    : due_after_start(row, times, clock_wall_ms()));
+    store_schedule_save_progress(row);
+    return !*fault;
 }
 
 static int64_t due_after_step(const schedule_row *row, const timetable *times, int64_t now, int64_t step) {
@@ -133,23 +153,26 @@ static void adjust_all(int64_t step, bool is_new_boot) {
     id_set_free(&all);
 }
 
-static void note_adjusted(void *unused, int64_t difference) {
-    (void)unused;
-    wall_minus_steady = difference;
+static void note_started(void *unused, int64_t unused_too) {
+    (void)unused, (void)unused_too;
     has_started = true;
+}
+
+void ticker_follow_clock(int64_t step) {
+    if (has_started)
+        adjust_all(step, false);
+    store_wake(&tick_op);
 }
 
 static store_verdict tick(store_op *op) {
     int64_t now = clock_wall_ms();
-    int64_t difference = now - clock_steady_ms();
     if (!sources_are_applied())
         return STORE_LATER;
-    if (!has_started)
+    if (!has_started) {
         adjust_all(0, store_note_boot() && sources_claim_reboot());
-    else if (llabs(difference - wall_minus_steady) >= LEAST_CLOCK_STEP_MS)
-        adjust_all(difference - wall_minus_steady, false);
-    up_since = MIN(up_since, started_at_steady + difference);
-    store_defer(note_adjusted, NULL, NULL, difference);
+        store_defer(note_started, NULL, NULL, 0);
+    }
+    up_since = MIN(up_since, now - (clock_since_boot_ms() - started_since_boot));
     int64_t fire_at = UNBOUNDED;
     for (int count = 0; count < SCHEDULES_A_STEP; count++) {
         int64_t id = store_schedule_first(&fire_at);
@@ -160,7 +183,10 @@ static store_verdict tick(store_op *op) {
         schedule_row row;
         store_schedule_load(id, &row);
         timetable times = timetable_of(row.definition);
-        fire(&row, &times, now);
+        if (ticker_check(&row, &times, NULL))
+            fire(&row, &times, now);
+        else
+            sources_look_again_later();
         timetable_free(&times);
         store_schedule_free(&row);
     }
@@ -171,7 +197,7 @@ static store_verdict tick(store_op *op) {
 
 void ticker_init(void) {
     up_since = clock_wall_ms();
-    started_at_steady = clock_steady_ms();
+    started_since_boot = clock_since_boot_ms();
     alarm_clock = wall_alarm_create(&tick_op);
     store_wake(&tick_op);
 }

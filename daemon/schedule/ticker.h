@@ -13,3 +13,10 @@ void ticker_plan(schedule_row *row, const timetable *times, int64_t due_at);
 
 /* For a due time that waited for a run to end: it is to fire now. */
 void ticker_plan_held(schedule_row *row);
+
+/* The wall clock has jumped by this much. */
+void ticker_follow_clock(int64_t step);
+
+/* Keeps the schedule from firing while its zone is missing or it has `other_fault`, which may be NULL, and lets it go
+ * on after that. Saves the row if that changes. False if it has a fault. */
+bool ticker_check(schedule_row *row, const timetable *times, const char *other_fault);

@@ -1,7 +1,6 @@
 #include "daemon/server/call.h"
 
 #include "daemon/server/ops.h"
-#include "daemon/site.h"
 #include "daemon/store/tokens.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
@@ -98,8 +97,9 @@ static store_verdict run_in_store(store_op *op) {
 
 static void on_refused(store_op *op) {
     call *self = CONTAINER_OF(op, call, store_op);
-    CALL_FAIL(self, PROBLEM_STORAGE, "the daemon's disk is full, so nothing was changed; free some space on %s",
-              site.state_folder);
+    self->why = *store_write_problem();
+    problem_prefix(&self->why, "nothing was changed: ");
+    call_fail(self);
     self->conclude = NULL;
     if (self->op->leave)
         self->op->leave(self);

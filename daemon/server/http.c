@@ -20,6 +20,7 @@ typedef struct {
     struct evhttp_request *request; /* NULL once it has been answered without it */
     bool wants_metrics;
     bool is_healthy;
+    problem why;
     json_t *figures;
     store_op op;
     loop_message message;
@@ -60,6 +61,13 @@ static void on_overdue(evutil_socket_t fd, short what, void *subject) {
     overdue_inquiries++;
 }
 
+static void reply_with_health(const inquiry *self) {
+    char *text =
+        self->is_healthy ? memory_string("ok\n") : memory_format("jobs cannot be stored: %s\n", self->why.message);
+    http_reply_text(self->request, self->is_healthy ? HTTP_OK : HTTP_SERVUNAVAIL, text);
+    free(text);
+}
+
 static void deliver(loop_message *message) {
     inquiry *self = CONTAINER_OF(message, inquiry, message);
     if (!self->request)
@@ -67,8 +75,7 @@ static void deliver(loop_message *message) {
     else if (self->wants_metrics)
         reply_with_metrics(self->request, self->figures);
     else
-        http_reply_text(self->request, self->is_healthy ? HTTP_OK : HTTP_SERVUNAVAIL,
-                        self->is_healthy ? "ok\n" : "jobs cannot be stored: the disk is full\n");
+        reply_with_health(self);
     json_decref(self->figures);
     event_free(self->timer);
     free(self);
@@ -76,7 +83,7 @@ static void deliver(loop_message *message) {
 
 static store_verdict inquire(store_op *op) {
     inquiry *self = CONTAINER_OF(op, inquiry, op);
-    self->is_healthy = store_has_room();
+    self->is_healthy = store_check_room(&self->why);
     if (self->wants_metrics && !self->figures)
         self->figures = figures_gather(UNSET);
     else if (!self->wants_metrics && self->is_healthy)
@@ -85,7 +92,9 @@ static store_verdict inquire(store_op *op) {
 }
 
 static void on_refused(store_op *op) {
-    CONTAINER_OF(op, inquiry, op)->is_healthy = false;
+    inquiry *self = CONTAINER_OF(op, inquiry, op);
+    self->is_healthy = false;
+    self->why = *store_write_problem();
 }
 
 static void on_finished(store_op *op) {

@@ -51,7 +51,7 @@ void listener_close(void) {
     event_del(resume_timer);
     evconnlistener_free(listener);
     if (site.passed_socket < 0) {
-        unlink(site.socket_path);
+        unix_socket_remove(site.socket_path);
         close(listening_fd);
     }
 }

@@ -12,6 +12,9 @@ call_status op_submit(call *self);
 void op_submit_leave(call *self);
 void op_submit_release(call *self);
 
+/* Reads `pool`, `state`, `name` and `batch`, for the jobs of this user or of all (UNSET). */
+bool op_read_filter(call *self, int64_t uid, job_filter *filter);
+
 call_status op_get(call *self);
 call_status op_list(call *self);
 call_status op_select(call *self);
@@ -23,6 +26,7 @@ call_status op_cancel(call *self);
 call_status op_retry(call *self);
 call_status op_signal(call *self);
 call_status op_clean(call *self);
+void op_clean_leave(call *self);
 void op_free_state(call *self);
 
 call_status op_logs(call *self);
@@ -53,6 +57,7 @@ call_status op_crontab(call *self);
 void op_crontab_release(call *self);
 
 call_status op_events(call *self);
+call_status op_health(call *self);
 call_status op_daemon_show(call *self);
 bool op_reload_parse(call *self, const json_t *job);
 call_status op_reload(call *self);

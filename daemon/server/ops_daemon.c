@@ -19,6 +19,14 @@ call_status op_events(call *self) {
     return call_reply(self, NULL);
 }
 
+call_status op_health(call *self) {
+    if (!store_check_room(&self->why))
+        return call_fail(self);
+    if (store_last_write_failed()) /* only a write can show that this is over */
+        store_vitals_try_writing();
+    return call_reply(self, NULL);
+}
+
 call_status op_daemon_show(call *self) {
     const daemon_settings *limits = &active_config()->daemon;
     buffer identity = {0};

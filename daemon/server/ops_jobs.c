@@ -4,15 +4,12 @@
 #include "daemon/jobs/report.h"
 #include "daemon/server/ops.h"
 #include "daemon/store/schedule_rows.h"
-#include "proto/clock.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
 #include "proto/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
-
-enum { JOBS_A_STEP = 1000 };
 
 static bool load_named_job(call *self, job_row *job) {
     return report_load_visible(self->arguments.id, call_viewer(self), job, &self->why);
@@ -42,7 +39,7 @@ call_status op_get(call *self) {
     return CALL_REPLIED;
 }
 
-static bool read_filter(call *self, int64_t uid, job_filter *filter) {
+bool op_read_filter(call *self, int64_t uid, job_filter *filter) {
     const request_arguments *arguments = &self->arguments;
     *filter = (job_filter){ALL_STATES, uid, arguments->pool.data, arguments->name.data, arguments->batch.data};
     /* A deleted pool can be named while it has a history. */
@@ -55,7 +52,7 @@ static bool read_filter(call *self, int64_t uid, job_filter *filter) {
 
 call_status op_list(call *self) {
     job_filter filter;
-    if (!read_filter(self, call_viewer(self), &filter))
+    if (!op_read_filter(self, call_viewer(self), &filter))
         return call_fail(self);
     size_t limit = (size_t)MIN(value_or(self->arguments.limit, USUAL_LIST_LIMIT), MOST_JOBS_IN_A_REQUEST);
     int64_t *ids = memory_resize(NULL, limit + 1, sizeof *ids);
@@ -88,7 +85,7 @@ static void leave_out_firings(id_set *ids) {
 
 call_status op_select(call *self) {
     job_filter filter;
-    if (!read_filter(self, self->client->uid, &filter))
+    if (!op_read_filter(self, self->client->uid, &filter))
         return call_fail(self);
     id_set found = {0};
     store_jobs_select(&filter, &found);
@@ -113,9 +110,10 @@ call_status op_batch_list(call *self) {
 }
 
 static call_status reply_with_tally(call *self, job_tally *tally) {
-    call_reply(self, json_pack("{soso}", "counts", job_state_counts_to_json(tally->counts), "failed",
-                               id_set_to_json(&tally->failed)));
-    id_set_free(&tally->failed);
+    call_reply(self, json_pack("{sososo}", "counts", job_state_counts_to_json(tally->counts), "failed",
+                               id_set_to_json(&tally->failed), "withLeftoversKilled",
+                               id_set_to_json(&tally->with_leftovers_killed)));
+    job_tally_free(tally);
     return CALL_REPLIED;
 }
 
@@ -124,7 +122,7 @@ static bool tally_named_jobs(call *self, job_tally *tally) {
     *tally = store_jobs_tally(&self->ids, call_viewer(self));
     if (tally->first_missing == UNSET)
         return true;
-    id_set_free(&tally->failed);
+    job_tally_free(tally);
     report_missing_job(tally->first_missing, &self->why);
     return false;
 }
@@ -152,7 +150,7 @@ call_status op_wait(call *self) {
         return CALL_PARKED;
     if (tally.last_unfinished == UNSET && self->arguments.ids)
         return reply_with_tally(self, &tally);
-    id_set_free(&tally.failed);
+    job_tally_free(&tally);
     if (tally.last_unfinished != UNSET)
         return CALL_FAIL(self, PROBLEM_TIMEOUT, "job %" PRId64 " has not ended yet", tally.last_unfinished);
     job_row job;
@@ -170,7 +168,7 @@ static bool check_named_jobs(call *self) {
     job_tally tally;
     if (!tally_named_jobs(self, &tally))
         return false;
-    id_set_free(&tally.failed);
+    job_tally_free(&tally);
     return true;
 }
 
@@ -213,8 +211,8 @@ static call_status retry_set(call *self) {
 call_status op_retry(call *self) {
     if (!check_named_jobs(self))
         return call_fail(self);
-    if (!store_has_room())
-        return CALL_FAIL(self, PROBLEM_STORAGE, "the daemon's disk is full; free some space, or run `jobctl clean`");
+    if (!store_check_room(&self->why))
+        return call_fail(self);
     if (self->arguments.ids)
         return retry_set(self);
     job_row job;
@@ -235,43 +233,4 @@ call_status op_signal(call *self) {
                          JOB_STATE_NAMES[job.state]);
     store_defer(send_signal, NULL, self, job.id);
     return reply_with_job(self, &job, 0);
-}
-
-typedef struct {
-    int64_t before;
-    int64_t removed;
-    int64_t kept;
-} clean_progress;
-
-static void restore_number(void *number, int64_t value) {
-    *(int64_t *)number = value;
-}
-
-call_status op_clean(call *self) {
-    job_filter filter;
-    if (!read_filter(self, self->arguments.batch.data ? self->client->uid : call_viewer(self), &filter))
-        return call_fail(self);
-    if (!(filter.states &= ENDED_STATES))
-        return CALL_FAIL(self, PROBLEM_BAD_REQUEST, "state: only jobs that have ended can be cleaned");
-    if (!self->state)
-        self->state = memory_zeroed(sizeof(clean_progress));
-    clean_progress *progress = self->state;
-    int64_t *numbers[] = {&progress->before, &progress->removed, &progress->kept};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        store_defer(NULL, restore_number, numbers[i], *numbers[i]);
-
-    int64_t ids[JOBS_A_STEP];
-    size_t count = store_jobs_find(&filter, progress->before ? progress->before : INT64_MAX, ids, JOBS_A_STEP);
-    int64_t latest_end = self->arguments.older_than == UNSET ? INT64_MAX : clock_wall_ms() - self->arguments.older_than;
-    for (size_t i = 0; i < count; i++) {
-        job_row job;
-        if (store_job_load(ids[i], &job) && job.last.finished_at <= latest_end)
-            ++*(retention_try_remove(&job) ? &progress->removed : &progress->kept);
-        progress->before = ids[i];
-    }
-    if (count < JOBS_A_STEP)
-        return call_reply(
-            self, json_pack("{sIsI}", "removed", (json_int_t)progress->removed, "kept", (json_int_t)progress->kept));
-    store_wake(&self->store_op);
-    return CALL_PARKED;
 }

@@ -1,8 +1,10 @@
 /* submit and batch. */
 #include "daemon/accounts.h"
+#include "daemon/jobs/pools.h"
 #include "daemon/server/ops.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
+#include "proto/text.h"
 
 static submission *begin_submission(call *self, size_t count) {
     submission *request = self->state = memory_zeroed(sizeof *request);
@@ -81,7 +83,11 @@ static call_status reply_for_one(call *self, const submitted_job *job) {
         return call_fail(self);
     }
     json_t *id = job->id == UNSET ? NULL : json_integer(job->id);
-    return call_reply(self, json_pack("{so*ss}", "id", id, "outcome", outcomes[job->outcome]));
+    call_reply(self, json_pack("{so*ss}", "id", id, "outcome", outcomes[job->outcome]));
+    const buffer *interpreter = &pools_find(job_spec_pool(&job->whole))->settings.interpreter;
+    if (job->outcome == OUTCOME_CALLER_RUNS && strcmp(interpreter->data, DEFAULT_INTERPRETER) != 0)
+        json_object_set_new(self->reply, "interpreter", text_to_json(interpreter->data, interpreter->size));
+    return CALL_REPLIED;
 }
 
 /* The ids are written as text, since a tree of them would cost a tenth of what storing the jobs does. */

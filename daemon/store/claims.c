@@ -2,10 +2,24 @@
 
 #include "daemon/site.h"
 #include "daemon/store/database.h"
+#include "daemon/store/watermark.h"
+#include "proto/job_state.h"
 #include "proto/memory.h"
 
 void store_claim_add(int64_t job, int64_t attempt) {
-    sql_run(sql("INSERT OR REPLACE INTO claims VALUES(?, ?, ?)", "iis", job, attempt, site.boot_id));
+    sql_run(
+        sql("INSERT OR REPLACE INTO claims(job, attempt, boot) VALUES(?, ?, ?)", "iis", job, attempt, site.boot_id));
+    watermark_note_claim(job);
+}
+
+int64_t store_claims_doubt(int64_t highest_id) {
+    sql_run(sql("UPDATE jobs SET state = ?, waits_for = 0 WHERE state = ? AND id <= ?", "nni", JOB_QUEUED, JOB_WAITING,
+                highest_id));
+    sql_run(sql("INSERT OR IGNORE INTO claims(job, attempt, boot) SELECT id, attempt + (state = ?1), ?2 FROM jobs"
+                " WHERE state IN (?1, ?3) AND id <= ?4",
+                "nsni", JOB_QUEUED, site.boot_id, JOB_RUNNING, highest_id));
+    sql_run(sql("UPDATE claims SET is_doubted = 1", ""));
+    return sqlite3_changes(database_handle());
 }
 
 bool store_claim_remove(int64_t job) {
@@ -20,9 +34,11 @@ bool store_claim_exists(int64_t job) {
 claim_row *store_claims_load(size_t *count) {
     claim_row *claims = NULL;
     *count = 0;
-    for (sqlite3_stmt *row = sql("SELECT job, attempt, boot = ? FROM claims", "s", site.boot_id); sql_row(row);) {
+    for (sqlite3_stmt *row = sql("SELECT job, attempt, boot = ?, is_doubted FROM claims", "s", site.boot_id);
+         sql_row(row);) {
         claims = memory_grow(claims, *count, sizeof *claims);
-        claims[(*count)++] = (claim_row){sql_integer(row, 0), sql_integer(row, 1), sql_integer(row, 2) == 1};
+        claims[(*count)++] =
+            (claim_row){sql_integer(row, 0), sql_integer(row, 1), sql_integer(row, 2) == 1, sql_integer(row, 3) == 1};
     }
     return claims;
 }

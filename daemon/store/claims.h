@@ -8,6 +8,7 @@ typedef struct {
     int64_t job;
     int64_t attempt;
     bool is_of_this_boot;
+    bool is_doubted; /* commits were lost since, so no journal can prove that the attempt did not run */
 } claim_row;
 
 typedef struct {
@@ -17,6 +18,9 @@ typedef struct {
 } runner_row;
 
 void store_claim_add(int64_t job, int64_t attempt);
+
+/* Gives each unfinished job up to this id a doubted claim, and returns how many there are. */
+int64_t store_claims_doubt(int64_t highest_id);
 
 /* False if the job held none. */
 bool store_claim_remove(int64_t job);

@@ -10,19 +10,27 @@
 #include <stdint.h>
 
 #define DATABASE_FILE "jobd.db"
+#define DATABASE_LOG_FILE "jobd.db-wal"
 
-/* Opens or creates the database in the current directory. */
-void database_open(void);
+/* `flags` are for sqlite3_open_v2. */
+void database_connect(const char *path, int flags);
 void database_close(void);
 sqlite3 *database_handle(void);
 
+/* For SQLITE_FCNTL_FILE_POINTER the database's file, for SQLITE_FCNTL_JOURNAL_POINTER its log. NULL if not open. */
+sqlite3_file *database_file(int which_file);
+_Noreturn void database_refuse_damaged(const char *detail);
+
 void database_begin(void);
+bool database_has_changes(void);
+void database_rollback(void);
 
-/* False, with everything rolled back, if the disk is full. */
+/* These are false if the disk is full; the first two have then rolled everything back. */
 bool database_commit(void);
+bool database_try(const char *script);
+bool database_checkpoint(void);
 
-/* Moves the log into the database file: always, or once the log is long. */
-void database_checkpoint(bool always);
+void database_execute(const char *text);
 
 /* A statement with its parameters bound. `text` must be a string constant, since its address finds the prepared
  * statement. Each letter of `types` takes an argument: i int64_t (UNSET is NULL), n int, s string, t buffer* as text,

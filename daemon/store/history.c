@@ -48,6 +48,20 @@ bool store_history_next(history_cursor *at) {
     return true;
 }
 
+static void put_output_in_trash(const job_row *job) {
+    sql_run(sql("INSERT OR REPLACE INTO trash VALUES(?, ?)", "ii", job->id, job->attempt));
+}
+
+void store_history_drop_output(job_row *job) {
+    change.bytes -= job->bytes;
+    job->bytes = 0;
+    job->last.output_lost |= job->last.length[0] || job->last.length[1];
+    store_job_update(job);
+    sql_run(sql("UPDATE earlier_attempts SET output_lost = 1 WHERE job = ? AND stdout_length + stderr_length > 0", "i",
+                job->id));
+    put_output_in_trash(job);
+}
+
 void store_history_remove(const job_row *job) {
     int64_t blobs[3] = {UNSET, UNSET, UNSET};
     for (sqlite3_stmt *row = sql("SELECT shared_env, own_env, input FROM jobs WHERE id = ?", "i", job->id);
@@ -67,7 +81,7 @@ void store_history_remove(const job_row *job) {
     if (job->has_after)
         sql_run(sql("DELETE FROM edges WHERE child = ?", "i", job->id));
     if (job->bytes || job->attempt > 1 || job->last.output_lost)
-        sql_run(sql("INSERT OR REPLACE INTO trash VALUES(?, ?)", "ii", job->id, job->attempt));
+        put_output_in_trash(job);
     store_history_count(job, -1);
     highest_removed_id = MAX(highest_removed_id, job->id);
 }
@@ -79,6 +93,6 @@ size_t store_trash_load(trash_row *rows, size_t limit) {
     return count;
 }
 
-void store_trash_remove(int64_t job) {
-    sql_run(sql("DELETE FROM trash WHERE job = ?", "i", job));
+void store_trash_remove(const trash_row *row) {
+    sql_run(sql("DELETE FROM trash WHERE job = ? AND attempts = ?", "ii", row->job, row->attempts));
 }

@@ -7,12 +7,12 @@
     " waits_for, ready_at, finished_at, uid, priority, newest_first, parent, submitted_at, retries, has_after, "       \
     "origin,"                                                                                                          \
     " retry_delay, output_limit, umask, timeout, kill_grace, delay, at, leftovers, shared_env, own_env, input, pool,"  \
-    " user, batch, name, key, unique_value, cwd, command, argv"
-#define ROW "(0,0,0,0,0,0,0,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"
+    " user, batch, name, key, unique_value, cwd, command, interpreter, argv"
+#define ROW "(0,0,0,0,0,0,0,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"
 #define ROWS_4 ROW "," ROW "," ROW "," ROW
 #define ROWS_32 ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4
 
-enum { NUMBERS = 24, TEXTS = 8, ROWS_AT_ONCE = 32 };
+enum { NUMBERS = 24, TEXTS = 9, ROWS_AT_ONCE = 32 };
 
 typedef struct {
     int64_t numbers[NUMBERS];
@@ -77,7 +77,8 @@ void store_job_insert(const job_row *job, const job_spec *spec, const buffer *ba
                       spec->umask,     spec->timeout,     spec->kill_grace,  spec->delay,       spec->at,
                       spec->leftovers, blobs->shared_env, blobs->own_env,    blobs->input},
                      "",
-                     {spec->user, *batch, spec->name, spec->key, spec->unique, spec->cwd, spec->command, spec->argv}};
+                     {spec->user, *batch, spec->name, spec->key, spec->unique, spec->cwd, spec->command,
+                      spec->interpreter, spec->argv}};
     memcpy(row->pool, job->pool, sizeof row->pool);
     if (pending_count == ROWS_AT_ONCE)
         write_pending();

@@ -6,19 +6,20 @@
 
 #define RESULT_COLUMNS                                                                                                 \
     "outcome, started_at, finished_at, exit_code, signal, cpu_us, max_rss, stdout_length, stderr_length, "             \
-    "output_lost, error"
-#define RESULT_TYPES "iiiiiiiiiis"
+    "output_lost, leftovers_killed, error"
+#define RESULT_TYPES "iiiiiiiiiiis"
 #define RESULT_VALUES(result)                                                                                          \
     (result).outcome, (result).started_at, (result).finished_at, (result).exit_code, (result).signal, (result).cpu_us, \
-        (result).max_rss, (result).length[0], (result).length[1], (result).output_lost,                                \
+        (result).max_rss, (result).length[0], (result).length[1], (result).output_lost, (result).leftovers_killed,     \
         *(result).error ? (result).error : NULL
 
-const attempt_result NO_RESULT = {UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {0, 0}, false, ""};
+const attempt_result NO_RESULT = {UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {0, 0}, false, UNSET, ""};
 
 static void read_result(sqlite3_stmt *row, int column, attempt_result *out) {
     sql_integers(row, &column,
                  (int64_t *[]){&out->outcome, &out->started_at, &out->finished_at, &out->exit_code, &out->signal,
-                               &out->cpu_us, &out->max_rss, &out->length[0], &out->length[1], &out->output_lost, NULL});
+                               &out->cpu_us, &out->max_rss, &out->length[0], &out->length[1], &out->output_lost,
+                               &out->leftovers_killed, NULL});
     sql_string(row, column, out->error, sizeof out->error);
 }
 
@@ -29,7 +30,7 @@ int64_t store_job_highest_id(void) {
 bool store_job_load(int64_t id, job_row *job) {
     sqlite3_stmt *row =
         sql("SELECT pool, state, attempt, attempts_before, waits_for, ready_at, cancel_requested, bytes,"
-            " uid, priority, newest_first, parent, submitted_at, retries, retry_delay, output_limit,"
+            " uid, priority, newest_first, parent, submitted_at, retries, retry_delay, delay, output_limit,"
             " has_after, origin, " RESULT_COLUMNS " FROM jobs WHERE id = ?",
             "i", id);
     if (!sql_row(row))
@@ -40,8 +41,8 @@ bool store_job_load(int64_t id, job_row *job) {
     sql_integers(row, &column,
                  (int64_t *[]){&job->state, &job->attempt, &job->attempts_before, &job->waits_for, &job->ready_at,
                                &job->cancel_requested, &job->bytes, &job->uid, &job->priority, &job->newest_first,
-                               &job->parent, &job->submitted_at, &job->retries, &job->retry_delay, &job->output_limit,
-                               &job->has_after, &job->origin, NULL});
+                               &job->parent, &job->submitted_at, &job->retries, &job->retry_delay, &job->delay,
+                               &job->output_limit, &job->has_after, &job->origin, NULL});
     read_result(row, column, &job->last);
     sqlite3_reset(row);
     job->retry_delay = value_or(job->retry_delay, DEFAULT_RETRY_DELAY_MS);
@@ -51,7 +52,7 @@ bool store_job_load(int64_t id, job_row *job) {
 
 void store_job_update(const job_row *job) {
     sql_run(sql("UPDATE OR FAIL jobs SET (state, attempt, attempts_before, waits_for, ready_at, cancel_requested, "
-                "bytes, " RESULT_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?",
+                "bytes, " RESULT_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?",
                 "iiiiiii" RESULT_TYPES "i", job->state, job->attempt, job->attempts_before, job->waits_for,
                 job->ready_at, job->cancel_requested, job->bytes, RESULT_VALUES(job->last), job->id));
 }
@@ -70,7 +71,7 @@ static void load_blobs(const job_blobs *blobs, job_spec *spec) {
 void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *spec, buffer *batch) {
     fields_init(JOB_FIELDS, spec);
     sqlite3_stmt *row = sql("SELECT umask, timeout, kill_grace, delay, at, leftovers, shared_env, own_env, input, user,"
-                            " batch, name, key, unique_value, cwd, command, argv FROM jobs WHERE id = ?",
+                            " batch, name, key, unique_value, cwd, command, interpreter, argv FROM jobs WHERE id = ?",
                             "i", job->id);
     if (!sql_row(row))
         return;
@@ -79,8 +80,8 @@ void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *
     sql_integers(row, &column,
                  (int64_t *[]){&spec->umask, &spec->timeout, &spec->kill_grace, &spec->delay, &spec->at,
                                &spec->leftovers, &blobs.shared_env, &blobs.own_env, &blobs.input, NULL});
-    buffer *texts[] = {&spec->user,   batch,      &spec->name,    &spec->key,
-                       &spec->unique, &spec->cwd, &spec->command, &spec->argv};
+    buffer *texts[] = {&spec->user, batch,          &spec->name,        &spec->key, &spec->unique,
+                       &spec->cwd,  &spec->command, &spec->interpreter, &spec->argv};
     for (size_t i = 0; i < sizeof texts / sizeof(buffer *); i++, column++)
         if (texts[i])
             sql_bytes(row, column, texts[i]);
@@ -119,8 +120,9 @@ int64_t store_job_rival(const job_row *job) {
 
 void store_attempt_archive(job_row *job) {
     if (job->last.outcome != UNSET)
-        sql_run(sql("INSERT OR REPLACE INTO earlier_attempts VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?)", "ii" RESULT_TYPES,
-                    job->id, job->attempt, RESULT_VALUES(job->last)));
+        sql_run(sql("INSERT OR REPLACE INTO earlier_attempts(job, attempt, " RESULT_COLUMNS ")"
+                    " VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                    "ii" RESULT_TYPES, job->id, job->attempt, RESULT_VALUES(job->last)));
     job->last = NO_RESULT;
 }
 

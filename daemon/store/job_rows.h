@@ -20,6 +20,7 @@ typedef struct {
     int64_t max_rss;
     int64_t length[2]; /* of stdout and stderr, as the job wrote them */
     int64_t output_lost;
+    int64_t leftovers_killed;
     char error[256];
 } attempt_result;
 
@@ -45,6 +46,7 @@ typedef struct {
     int64_t submitted_at;
     int64_t retries;
     int64_t retry_delay;
+    int64_t delay;
     int64_t output_limit;
     int64_t has_after;
     int64_t origin;

@@ -100,12 +100,14 @@ job_tally store_jobs_tally(const id_set *ids, int64_t uid) {
     job_tally tally = {.first_missing = UNSET, .last_unfinished = UNSET};
     for (size_t i = 0; i < ids->count && tally.first_missing == UNSET; i++) {
         int64_t id = ids->ranges[i].first;
-        sqlite3_stmt *row = sql("SELECT id, state FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ?"
+        sqlite3_stmt *row = sql("SELECT id, state, leftovers_killed FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ?"
                                 " AND (?3 IS NULL OR uid = ?3) ORDER BY id",
                                 "iii", id, ids->ranges[i].last, uid);
         for (; sql_row(row) && sqlite3_column_int64(row, 0) == id; id++) {
             int state = sqlite3_column_int(row, 1);
             tally.counts[state]++;
+            if (sqlite3_column_int64(row, 2))
+                id_set_add(&tally.with_leftovers_killed, id);
             if (!job_state_has_ended(state))
                 tally.last_unfinished = id;
             else if (job_state_in(state, FAILURE_STATES))
@@ -116,6 +118,11 @@ job_tally store_jobs_tally(const id_set *ids, int64_t uid) {
             tally.first_missing = id;
     }
     return tally;
+}
+
+void job_tally_free(job_tally *self) {
+    id_set_free(&self->failed);
+    id_set_free(&self->with_leftovers_killed);
 }
 
 int64_t store_jobs_last_unfinished(const id_set *ids, int64_t highest) {
@@ -186,6 +193,14 @@ void store_batches_each(int64_t uid, int64_t limit, batch_visitor *visit, void *
             visit(context, &name, counts);
         buffer_free(&name);
     }
+}
+
+void store_jobs_select_delayed(int64_t latest, id_set *out) {
+    for (sqlite3_stmt *row = sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = ? AND ready_at IS NOT at"
+                                 " AND ready_at > coalesce(? + iif(attempt, 0, coalesce(delay, 0)), 0) ORDER BY +id",
+                                 "ni", JOB_WAITING, latest);
+         sql_row(row);)
+        id_set_add(out, sql_integer(row, 0));
 }
 
 int64_t store_jobs_first_awaiting_time(void) {

@@ -24,10 +24,12 @@ typedef struct {
     int64_t counts[JOB_STATE_COUNT];
     int64_t first_missing; /* UNSET if all are there, and the user's */
     int64_t last_unfinished;
-    id_set failed; /* those in FAILURE_STATES; the caller frees it */
+    id_set failed; /* those in FAILURE_STATES */
+    id_set with_leftovers_killed;
 } job_tally;
 
 job_tally store_jobs_tally(const id_set *ids, int64_t uid);
+void job_tally_free(job_tally *self);
 
 /* The newest unfinished job of the set that is not above `highest`, or UNSET. */
 int64_t store_jobs_last_unfinished(const id_set *ids, int64_t highest);
@@ -42,6 +44,10 @@ int64_t store_jobs_earliest_queued_at(const char *pool, int64_t *cursor);
 /* Visits the newest batches that have jobs of the user, or anyone's for UNSET, with their counts by state. */
 typedef void batch_visitor(void *context, const buffer *name, const int64_t counts[JOB_STATE_COUNT]);
 void store_batches_each(int64_t uid, int64_t limit, batch_visitor *visit, void *context);
+
+/* The waiting jobs whose time follows from a delay or a retry's, and not from `at`. With `latest` other than UNSET,
+ * only those that may have more than that duration to go from then. */
+void store_jobs_select_delayed(int64_t latest, id_set *out);
 
 /* The waiting job that is due first, or UNSET. */
 int64_t store_jobs_first_awaiting_time(void);

@@ -6,7 +6,7 @@
 
 #define PROGRESS_COLUMNS                                                                                               \
     "paused, due_at, fire_at, last_due, missed, last_job, last_state, last_exit_code, last_finished_at, "              \
-    "last_success_at"
+    "last_success_at, fault"
 #define SMALL_COLUMNS "uid, origin, line, " PROGRESS_COLUMNS ", name"
 
 /* Returns the next column. */
@@ -16,6 +16,7 @@ static int read_small_columns(sqlite3_stmt *found, schedule_row *row) {
                  (int64_t *[]){&row->uid, &row->origin, &row->line, &row->paused, &row->due_at, &row->fire_at,
                                &row->last_due, &row->missed, &row->last_job, &row->last_state, &row->last_exit_code,
                                &row->last_finished_at, &row->last_success_at, NULL});
+    sql_string(found, column++, row->fault, sizeof row->fault);
     sql_string(found, column, row->name, sizeof row->name);
     return column + 1;
 }
@@ -48,9 +49,10 @@ void store_schedule_free(schedule_row *row) {
 }
 
 void store_schedule_save_progress(const schedule_row *row) {
-    sql_run(sql("UPDATE schedules SET (" PROGRESS_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?) WHERE id = ?", "iiiiiiiiiii",
+    sql_run(sql("UPDATE schedules SET (" PROGRESS_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?", "iiiiiiiiiisi",
                 row->paused, row->due_at, row->fire_at, row->last_due, row->missed, row->last_job, row->last_state,
-                row->last_exit_code, row->last_finished_at, row->last_success_at, row->id));
+                row->last_exit_code, row->last_finished_at, row->last_success_at, *row->fault ? row->fault : NULL,
+                row->id));
 }
 
 void store_schedule_save(schedule_row *row) {

@@ -11,7 +11,7 @@ typedef struct {
     int64_t line;
     int64_t paused;
     int64_t due_at;  /* the next due time, without jitter */
-    int64_t fire_at; /* when to look at it next; UNSET while it is paused or waits for a run to end */
+    int64_t fire_at; /* when to look at it next; UNSET while it is paused, has a fault or waits for a run to end */
     int64_t last_due;
     int64_t missed;
     /* Of the run that ended last. */
@@ -20,6 +20,7 @@ typedef struct {
     int64_t last_exit_code;
     int64_t last_finished_at;
     int64_t last_success_at;
+    char fault[256]; /* why it cannot fire; empty if it can */
     char name[LONGEST_NAME + 1];
     buffer file;
     json_t *definition; /* rule, job, and the uid that the job runs as; for a crontab's line also mail */

@@ -74,4 +74,16 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     "NULL;"
     "CREATE TABLE vitals(identity TEXT NOT NULL, probes INTEGER NOT NULL);"
     "INSERT INTO vitals VALUES(lower(hex(randomblob(16))), 0);",
+
+    "ALTER TABLE history ADD COLUMN commits INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE claims ADD COLUMN is_doubted INTEGER;"
+    "ALTER TABLE jobs ADD COLUMN leftovers_killed INTEGER;"
+    "ALTER TABLE jobs ADD COLUMN interpreter TEXT;"
+    "ALTER TABLE earlier_attempts ADD COLUMN leftovers_killed INTEGER;"
+    "ALTER TABLE last_boot ADD COLUMN clock_boot TEXT;"
+    "ALTER TABLE last_boot ADD COLUMN clock_offset INTEGER;"
+    "ALTER TABLE schedules ADD COLUMN fault TEXT;"
+    /* Such a name lacks the first 27 letters of its file's. */
+    "UPDATE schedules SET name = substr(file, length(rtrim(file, replace(file, '/', ''))) + 1, 27) || name"
+    " WHERE name LIKE '-%';",
 };

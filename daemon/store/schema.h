@@ -2,6 +2,6 @@
  */
 #pragma once
 
-enum { SCHEMA_VERSION = 2, SCHEMA_APPLICATION_ID = 0x6a6f6264 /* "jobd" */ };
+enum { SCHEMA_VERSION = 3, SCHEMA_APPLICATION_ID = 0x6a6f6264 /* "jobd" */ };
 
 extern const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION];

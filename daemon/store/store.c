@@ -3,10 +3,14 @@
 #include "daemon/crash_point.h"
 #include "daemon/log.h"
 #include "daemon/store/database.h"
+#include "daemon/store/database_files.h"
+#include "daemon/store/database_open.h"
+#include "daemon/store/disk.h"
 #include "daemon/store/history.h"
-#include "daemon/store/room.h"
+#include "daemon/store/watermark.h"
 #include "proto/clock.h"
 #include "proto/memory.h"
+#include "proto/units.h"
 
 #include <pthread.h>
 #include <sys/param.h>
@@ -17,7 +21,8 @@
 enum {
     SOON_US = 15000,
     RETRY_US = 200000,
-    LONGEST_GATHERING_US = 20000, /* after which a transaction takes no further request */
+    LONGEST_GATHERING_US = 20000,      /* after which a transaction takes no further request */
+    MARGIN_AFTER_NEW_JOBS = 256 * KIB, /* so that they can start, and their results be stored */
 };
 
 TAILQ_HEAD(op_list, store_op);
@@ -42,7 +47,13 @@ static bool stopping;
 /* The store thread's own. */
 static deferred *effects;
 static size_t effect_count;
-static enum { ROOM_UNKNOWN, ROOM_YES, ROOM_NO } room;
+static enum { DISK_UNCHECKED, DISK_USABLE, DISK_UNUSABLE } disk;
+static problem disk_problem;
+static problem write_problem; /* of the last commit that failed */
+static bool accepts_jobs;
+static size_t step_size = STORE_LARGEST_STEP;
+static bool works_in_steps;
+static store_op *leading_op;
 static int64_t commit_time_us;
 static histogram commit_times;
 static bool last_write_failed;
@@ -97,9 +108,29 @@ void store_defer(store_effect *after_commit, store_effect *on_rollback, void *su
 }
 
 bool store_has_room(void) {
-    if (room == ROOM_UNKNOWN)
-        room = room_check() ? ROOM_YES : ROOM_NO;
-    return room == ROOM_YES;
+    if (disk == DISK_UNCHECKED)
+        disk = disk_check(&disk_problem) ? DISK_USABLE : DISK_UNUSABLE;
+    return disk == DISK_USABLE;
+}
+
+bool store_check_room(problem *why) {
+    if (!store_has_room())
+        *why = disk_problem;
+    return disk == DISK_USABLE;
+}
+
+bool store_accept_jobs(problem *why) {
+    accepts_jobs = true;
+    return store_check_room(why);
+}
+
+size_t store_step_size(void) {
+    works_in_steps = true;
+    return step_size;
+}
+
+const problem *store_write_problem(void) {
+    return &write_problem;
 }
 
 int64_t store_commit_time_us(void) {
@@ -142,21 +173,39 @@ static void conclude(store_op *op) {
 }
 
 static void begin(void) {
-    room = ROOM_UNKNOWN;
+    disk = DISK_UNCHECKED;
+    accepts_jobs = works_in_steps = false;
     database_begin();
+}
+
+static bool commit_changes(void) {
+    watermark_advance();
+    int64_t started = clock_steady_us();
+    bool is_in_place = database_files_check(&write_problem);
+    if (is_in_place && database_files_grow(accepts_jobs ? MARGIN_AFTER_NEW_JOBS : 0) && database_commit()) {
+        int64_t took = clock_steady_us() - started;
+        commit_time_us += (took - commit_time_us) / 4;
+        histogram_observe(&commit_times, (double)took / 1e6);
+        watermark_save();
+        step_size = MIN(step_size + step_size / 8 + 1, STORE_LARGEST_STEP);
+        return true;
+    }
+    database_rollback();
+    if (is_in_place) {
+        disk_fail_as_full(&write_problem);
+        disk_release_reserve();
+    }
+    return false;
 }
 
 static bool commit(void) {
     store_history_flush();
-    bool wrote = sqlite3_txn_state(database_handle(), NULL) == SQLITE_TXN_WRITE;
-    int64_t started = clock_steady_us();
-    bool committed = database_commit();
-    if (committed && wrote) {
-        int64_t took = clock_steady_us() - started;
-        commit_time_us += (took - commit_time_us) / 4;
-        histogram_observe(&commit_times, (double)took / 1e6);
-    }
-    last_write_failed = wrote ? !committed : last_write_failed;
+    bool has_changes = database_has_changes();
+    bool committed = has_changes ? commit_changes() : database_commit();
+    last_write_failed = has_changes ? !committed : last_write_failed;
+    /* This also saves what a log held that has been removed. */
+    if (!committed || disk == DISK_UNUSABLE)
+        database_files_shrink();
     for (size_t i = 0; i < effect_count; i++) {
         const deferred *effect = &effects[committed ? i : effect_count - 1 - i];
         store_effect *apply = committed ? effect->after_commit : effect->on_rollback;
@@ -171,10 +220,14 @@ static bool commit(void) {
 
 /* So that reads are answered, and whatever still fits is stored. */
 static void run_alone(store_op *op) {
-    begin();
-    op->verdict = op->run(op);
-    if (commit())
-        return;
+    for (;; step_size /= 4) {
+        begin();
+        op->verdict = op->run(op);
+        if (commit())
+            return;
+        if (!works_in_steps || step_size < 4)
+            break;
+    }
     op->verdict = op->refused ? STORE_FINISHED : STORE_LATER;
     if (op->refused)
         op->refused(op);
@@ -193,6 +246,10 @@ static void run_transaction(void) {
     struct op_list ran = TAILQ_HEAD_INITIALIZER(ran);
     pthread_mutex_lock(&lock);
     const store_op *last_request = TAILQ_LAST(&requests, op_list);
+    if (leading_op && leading_op->state == OP_IDLE) {
+        leading_op->state = OP_QUEUED;
+        TAILQ_INSERT_HEAD(&own_ops, leading_op, link);
+    }
     pthread_mutex_unlock(&lock);
 
     int64_t deadline = clock_steady_us() + LONGEST_GATHERING_US;
@@ -211,10 +268,6 @@ static void run_transaction(void) {
     pthread_mutex_unlock(&lock);
 
     bool committed = commit();
-    if (!committed) {
-        room_release_reserve();
-        database_checkpoint(true);
-    }
     for (store_op *op = TAILQ_FIRST(&ran), *next; op; op = next) {
         next = TAILQ_NEXT(op, link);
         if (!committed)
@@ -223,7 +276,7 @@ static void run_transaction(void) {
     }
     if (transaction_observer)
         transaction_observer();
-    database_checkpoint(false);
+    database_files_checkpoint_if_due();
 }
 
 /* False when it is time to stop. */
@@ -258,8 +311,13 @@ static void *serve(void *unused) {
 }
 
 void store_open(void) {
-    database_open();
-    room_check();
+    database_open(false);
+    disk_make_folders();
+    disk_check(&disk_problem);
+}
+
+void store_begin_each_transaction_with(store_op *op) {
+    leading_op = op;
 }
 
 void store_after_each_transaction(void (*observer)(void)) {
@@ -283,4 +341,5 @@ void store_stop(void) {
     pthread_mutex_unlock(&lock);
     pthread_join(thread, NULL);
     database_close();
+    disk_take_reserve(); /* from the space that the log has left, for the next daemon's */
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "proto/histogram.h"
+#include "proto/problem.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -38,6 +39,9 @@ typedef struct store_op {
 void store_open(void);
 void store_start(void);
 
+/* Main thread, before store_start. Nothing else may wake the operation. */
+void store_begin_each_transaction_with(store_op *op);
+
 /* Main thread, before store_start. `observer` is called on the store thread. */
 void store_after_each_transaction(void (*observer)(void));
 
@@ -65,10 +69,22 @@ void store_wake_on_timer(int fd, short what, void *op);
 typedef void store_effect(void *subject, int64_t value);
 void store_defer(store_effect *after_commit, store_effect *on_rollback, void *subject, int64_t value);
 
-/* False while the disk is too full to take on new work. */
+/* False while the disk cannot take on new work. The second also says why, and what to do. */
 bool store_has_room(void);
+bool store_check_room(problem *why);
+
+/* The same, for a request that adds jobs. Its commit fails unless it leaves space to run them. */
+bool store_accept_jobs(problem *why);
+
+/* How many jobs an operation that works in steps may change now. One that asks is tried in smaller steps before it
+ * fails for lack of space. */
+enum { STORE_LARGEST_STEP = 1000 };
+size_t store_step_size(void);
 
 /* How long a commit has taken of late. */
 int64_t store_commit_time_us(void);
 const histogram *store_commit_times(void);
 bool store_last_write_failed(void);
+
+/* Why the last commit that failed did so. Also for `refused`. */
+const problem *store_write_problem(void);

@@ -1,5 +1,6 @@
 #include "daemon/store/vitals.h"
 
+#include "daemon/site.h"
 #include "daemon/store/database.h"
 #include "daemon/store/history.h"
 
@@ -15,4 +16,12 @@ int64_t store_vitals_size(void) {
 
 void store_vitals_try_writing(void) {
     sql_run(sql("UPDATE vitals SET probes = probes + 1", ""));
+}
+
+int64_t store_clock_offset(void) {
+    return sql_value(sql("SELECT clock_offset FROM last_boot WHERE clock_boot = ?", "s", site.boot_id));
+}
+
+void store_clock_offset_save(int64_t offset) {
+    sql_run(sql("UPDATE last_boot SET clock_boot = ?, clock_offset = ?", "si", site.boot_id, offset));
 }

@@ -13,3 +13,7 @@ int64_t store_vitals_size(void);
 
 /* Changes something, so that the commit shows whether the disk takes it. */
 void store_vitals_try_writing(void);
+
+/* The wall clock less the time since boot, as last saved; UNSET if that was in another boot. */
+int64_t store_clock_offset(void);
+void store_clock_offset_save(int64_t offset);

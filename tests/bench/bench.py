@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from bench.cluster import cluster  # noqa: E402
 from bench.monitoring import monitoring  # noqa: E402
 from bench.rig import MILLION, Rig, cpu_time, in_blocks, interleave, milliseconds, ratios  # noqa: E402
+from bench.stopping import stopping  # noqa: E402
 from harness import Daemon, children_of, proc_kib, until  # noqa: E402
 
 JOBS = 2000
@@ -287,7 +288,7 @@ def schedules(rig: Rig) -> None:
     )
 
 
-GROUPS = [throughput, peers, latency, capture, scale, memory, schedules, monitoring, cluster]
+GROUPS = [throughput, peers, latency, capture, scale, memory, stopping, schedules, monitoring, cluster]
 
 if __name__ == "__main__":
     # Not under /tmp, which may be in memory, where a sync costs nothing.

@@ -13,6 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 pytest.register_assert_rewrite("harness", "support")
 
 from cluster_harness import Node, Postgres  # noqa: E402
+from cron_rig import Cron  # noqa: E402
 from harness import Daemon  # noqa: E402
 from support import PROGRAMS  # noqa: E402
 
@@ -113,3 +114,8 @@ def cluster(idle, postgres):
     """An empty database, with no node yet."""
     with closing(Cluster(postgres, idle)) as empty:
         yield empty
+
+
+@pytest.fixture
+def cron(idle):
+    return Cron(idle)

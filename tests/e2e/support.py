@@ -3,7 +3,10 @@
 import fcntl
 import os
 import pty
+import random
 import select
+import shutil
+import signal
 import struct
 import subprocess
 import termios
@@ -67,19 +70,51 @@ def seconds(timestamp):
     return datetime.fromisoformat(timestamp.replace("Z", "+00:00")).timestamp()
 
 
-def shim(daemon):
-    """The folder that steers the disk shim, and the variables that load it."""
+def shim(daemon, name="disk"):
+    """The folder that steers a shim of tests/tools, and the variables that load it."""
     folder = daemon.folder / "shim"
     folder.mkdir(exist_ok=True)
-    return folder, {"LD_PRELOAD": str(PROGRAMS / "disk-shim.so"), "JOBD_SHIM_FOLDER": str(folder)}
+    return folder, {"LD_PRELOAD": str(PROGRAMS / f"{name}-shim.so"), "JOBD_SHIM_FOLDER": str(folder)}
 
 
 def refusal_to_start(daemon, *options):
-    result = subprocess.run(
-        [*daemon.command(), *options], capture_output=True, env=daemon.environment, timeout=PATIENCE
-    )
+    result = repair(daemon, *options)
     assert result.returncode == 1, result
-    return result.stderr.decode()
+    return result.stderr
+
+
+def repair(daemon, *options, **variables):
+    """Runs jobd with an option that makes it exit by itself."""
+    command, environment = [*daemon.command(), *options], {**daemon.environment, **variables}
+    return subprocess.run(command, capture_output=True, text=True, env=environment, cwd=daemon.folder, timeout=PATIENCE)
+
+
+def mount_small_disk(daemon, options="size=8m"):
+    daemon.state.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"{options},mode=700", "tmpfs", daemon.state]).returncode:
+        pytest.skip("cannot mount a tmpfs here")
+
+
+def free_bytes(daemon):
+    return shutil.disk_usage(daemon.state).free
+
+
+def fill(path):
+    with path.open("ab", buffering=0) as file, pytest.raises(OSError):
+        while True:
+            file.write(bytes(4096))
+
+
+def fill_with_jobs(daemon, make_job, at_once):
+    """Adds ended jobs until the daemon refuses them, and returns how many there are."""
+    chance = random.Random(1)
+    failed, count = daemon.wait(daemon.submit("false"))["id"], 1
+    while True:
+        reply = daemon.ask("batch", jobs=[make_job(chance) for _ in range(at_once)], defaults={"after": [failed]})
+        if not reply["ok"]:
+            assert reply["error"]["code"] == "storage"
+            return count
+        count += at_once
 
 
 class Terminal:
@@ -113,6 +148,39 @@ def fake_clock(start, speed=1):
     (library,) = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
     offset = round(seconds(start + "Z") - time.time())
     return {"LD_PRELOAD": str(library), "FAKETIME": f"{offset:+d} x{speed}"}
+
+
+class MovableClock:
+    """A daemon's wall clock, which starts at this UTC time."""
+
+    def __init__(self, daemon, start):
+        self.daemon, self.nudges = daemon, 0
+        self.controls, self.variables = shim(daemon, "machine")
+        faked = fake_clock(start)
+        self.gains = {"wall": int(faked["FAKETIME"].split()[0]), "suspended": 0}
+        self.variables["LD_PRELOAD"] += " " + faked["LD_PRELOAD"]
+        self.variables["FAKETIME_TIMESTAMP_FILE"] = str(self.controls / "wall")
+        self.variables |= {"FAKETIME_NO_CACHE": "1", "DONT_FAKE_MONOTONIC": "1"}
+        self.set(0)
+
+    def start_daemon(self, **variables):
+        return self.daemon.start(**self.variables, **variables)
+
+    def set(self, step, clock="wall"):
+        self.gains[clock] += step
+        (self.controls / "draft").write_text(f"{self.gains[clock]:+d}")
+        (self.controls / "draft").replace(self.controls / clock)
+
+    def step(self, step, is_suspend=False):
+        self.daemon.process.send_signal(signal.SIGSTOP)  # so that it sees both clocks move at once
+        until(lambda: process_fields(self.daemon.pid)[0] == "T")
+        self.set(step * is_suspend, "suspended")
+        self.set(step)
+        self.daemon.process.send_signal(signal.SIGCONT)
+        # In place of the kernel, which tells of a real step.
+        self.nudges += 1
+        self.daemon.call("schedule.add", name=f"nudge{self.nudges}", command="true", cron="@yearly")
+        self.daemon.call("schedule.list")
 
 
 fakes_time = pytest.mark.skipif(SANITIZED, reason="libfaketime and the sanitizers both take over the clock's functions")

@@ -1,73 +1,22 @@
 """Crontabs, their mail, and crontab(1). All files are the test's own."""
 
-import email
-import os
-import pwd
-import subprocess
+import errno
 
 import pytest
+from cron_rig import ME, OTHER
 from harness import until
-from support import IS_ROOT, NOBODY, Gate, await_lines, fake_clock, fakes_time, lines_of, needs_root, shim
-
-ME = pwd.getpwuid(os.geteuid()).pw_name
-OTHER = "daemon" if IS_ROOT else ME
-
-
-class Cron:
-    def __init__(self, daemon):
-        self.daemon, folder = daemon, daemon.folder
-        self.system_table, self.parts, self.spool, self.mails = (
-            folder / name for name in ("table", "cron.d", "spool", "mails")
-        )
-        self.parts.mkdir()
-        self.mails.mkdir()
-        self.mails.chmod(0o777)
-        self.sendmail = folder / "sendmail"
-        self.sendmail.write_text(
-            f'#!/bin/sh\n{{ echo "Sent-By: $(id -un) ${{SECRET-}}"; echo "Arguments: $*"; cat; }} >{self.mails}/$$\n'
-            f"mv {self.mails}/$$ {self.mails}/$$.eml\n"
-        )
-        self.sendmail.chmod(0o755)
-        paths = {
-            "crontab": self.system_table,
-            "crontabDir": self.parts,
-            "spoolDir": self.spool,
-            "sendmail": self.sendmail,
-        }
-        paths |= {"allowFile": folder / "allow", "denyFile": folder / "deny"}
-        daemon.config.write_text("[cron]\n" + "".join(f"{key} = {path}\n" for key, path in paths.items()))
-        (folder / "crontab").symlink_to(daemon.programs / "jobctl")
-
-    def write(self, path, text, mode=0o644):
-        draft = self.daemon.folder / "draft"
-        draft.write_text(text)
-        draft.chmod(mode)
-        draft.replace(path)
-
-    def commands(self):
-        return sorted(each.get("command") or each["argv"][2] for each in self.daemon.call("schedule.list")["schedules"])
-
-    def await_mails(self, count):
-        until(lambda: len(list(self.mails.glob("*.eml"))) >= count)
-        mails = [email.message_from_bytes(path.read_bytes()) for path in self.mails.glob("*.eml")]
-        return sorted(mails, key=lambda mail: int(mail["X-Jobd-Job-Id"]))
-
-    def crontab(self, *words, input=b"", env=None, **user):
-        environment = {
-            **self.daemon.environment,
-            "JOBD_SOCKET": self.daemon.socket,
-            "TMPDIR": self.daemon.folder,
-            "VISUAL": "",
-            **(env or {}),
-        }
-        return subprocess.run(
-            [self.daemon.folder / "crontab", *words], input=input, env=environment, capture_output=True, **user
-        )
-
-
-@pytest.fixture
-def cron(idle):
-    return Cron(idle)
+from support import (
+    NOBODY,
+    Gate,
+    MovableClock,
+    await_lines,
+    fake_clock,
+    fakes_time,
+    lines_of,
+    needs_root,
+    shim,
+    unsanitized,
+)
 
 
 def test_a_line_runs_as_under_cron(cron):
@@ -213,7 +162,7 @@ def test_a_user_outside_the_group_gets_only_their_own_crontab_and_only_if_allowe
     )
     assert cron.crontab("-u", "root", "-l", **NOBODY).stderr == b"must be privileged to use -u\n"
     assert jobd.ctl("schedule", "list", **NOBODY).returncode == 1
-    for file, text, status in [("deny", "nobody\n", 1), ("allow", "nobody\r\n", 0), ("allow", "other\n", 1)]:
+    for file, text, status in [("deny", "nobody\n", 125), ("allow", "nobody\r\n", 0), ("allow", "other\n", 125)]:
         (jobd.folder / file).write_text(text)
         assert cron.crontab("-l", **NOBODY).returncode == status
     assert cron.crontab("-u", "nobody", "-l").stdout == b"@daily id -un\n"
@@ -270,4 +219,99 @@ def test_a_scan_that_a_reload_overtakes_does_not_bring_the_old_config_back(cron)
         (disk / "hold").unlink()
         assert first.receive()["ok"] and second.receive()["ok"]
         assert "new" in cron.commands()
+    until(lambda: cron.commands() == ["new"])
+
+
+@needs_root
+@pytest.mark.parametrize("setting, path", [("", "/usr/sbin:/usr/bin:/bin"), ("PATH=/mine\n", "/mine")])
+def test_the_path_in_etc_environment_wins_over_the_built_in_one_but_not_over_the_tables(cron, setting, path):
+    variables = cron.daemon.folder / "environment"
+    variables.write_text('PATH="/usr/sbin:/usr/bin:/bin"\nSHELL=/bin/false\n')
+    cron.write(cron.system_table, f"{setting}@reboot root echo $PATH\n")
+    in_place = f'mount --bind {variables} /etc/environment; exec "$@"'
+    jobd = cron.daemon.start(prefix=["unshare", "--mount", "sh", "-ec", in_place, "sh"])
+    assert jobd.output(until(jobd.ids)[0]).decode() == path + "\n"
+
+
+def test_a_line_runs_in_its_shell_whatever_the_pools_interpreter_is(cron):
+    cron.write(cron.system_table, f"@reboot {ME} echo $0\n")
+    jobd = cron.daemon.start(cron.daemon.config.read_text() + "[pool cron]\ninterpreter = /bin/bash\n")
+    assert jobd.output(until(jobd.ids)[0]) == b"/bin/sh\n"
+
+
+def test_every_file_name_gives_a_schedule_that_jobctl_can_name(cron):
+    for length in range(1, 90):
+        cron.write(cron.parts / ("x" * length), f"@daily {ME} true\n")
+    names = [each["name"] for each in cron.daemon.start().call("schedule.list")["schedules"]]
+    assert len(names) == 89 and [cron.daemon.ctl("schedule", "show", name).returncode for name in names] == [0] * 89
+
+
+def test_a_table_sets_the_content_headers_of_its_mail_but_no_others(cron):
+    settings = ["CONTENT_TYPE=text/html; charset=ISO-8859-1", "CONTENT_TRANSFER_ENCODING=quoted-printable"]
+    lines = [*settings, f"@reboot {ME} echo 1", "CONTENT_TYPE=a\x0bBcc: evil", f"@reboot {ME} echo 2", ""]
+    cron.write(cron.system_table, "\n".join(lines))
+    cron.daemon.start()
+    first, second = cron.await_mails(2)
+    assert [f"{name.upper().replace('-', '_')}={first[name]}" for name in first if "Content" in name] == settings
+    assert second["Content-Type"] == "text/plain; charset=UTF-8"
+
+
+@fakes_time
+@pytest.mark.parametrize("pool", ["", "[pool cron]\ntype = fixed\n"])
+def test_what_comes_due_in_a_paused_pool_runs_after_the_resume_once_for_each_line(cron, pool):
+    marks = cron.daemon.folder / "marks"
+    lines = [f"{time} {ME} echo {name} >>{marks}\n" for time, name in [("* * * * *", "a"), ("2 12 * * *", "b")]]
+    cron.write(cron.system_table, "".join(lines) + f"@yearly {ME} echo c >>{marks}\n")
+    cron.daemon.config.write_text(cron.daemon.config.read_text() + pool)
+    clock = MovableClock(cron.daemon, "2027-06-01T12:00:05")
+    jobd = clock.start_daemon(TZ="UTC")
+    jobd.call("pool.pause", pool="cron")
+    jobd.call("schedule.run", name=jobd.call("schedule.list")["schedules"][2]["name"])
+    for _ in range(3):
+        clock.step(60)
+    until(lambda: jobd.call("schedule.list")["schedules"][0]["nextAt"].startswith("2027-06-01T12:04"))
+    jobd.kill()
+    assert len(clock.start_daemon(TZ="UTC").ids()) == 3 and not marks.exists()
+    jobd.call("pool.resume", pool="cron")
+    jobd.call("wait", ids=jobd.ids())
+    assert sorted(lines_of(marks)) == ["a", "b", "c"]
+
+
+@needs_root
+@fakes_time
+@pytest.mark.parametrize("error", [0, errno.ENOENT, errno.EAGAIN])
+def test_tables_keep_their_state_and_their_runs_through_an_outage_of_the_user_database(cron, error):
+    cron.spool.mkdir()
+    cron.write(cron.spool / "daemon", "30 12 * * * id -un\n", 0o600)
+    cron.write(cron.system_table, "@daily daemon paused\n@daily root other\n")
+    clock = MovableClock(cron.daemon, "2027-06-01T12:00:00")
+    jobd = clock.start_daemon(TZ="UTC")
+    paused, other, due = [each["name"] for each in jobd.call("schedule.list")["schedules"]]
+    jobd.call("schedule.pause", name=paused)
+    (clock.controls / "outage").write_text(str(error))
+    jobd.stop()
+    clock.start_daemon(TZ="UTC")
+    assert jobd.wait(jobd.call("schedule.run", name=other)["id"])["exitCode"] == 127
+    assert "user daemon" in jobd.call("schedule.show", name=due)["schedule"]["error"]
+    clock.step(1860)
+    assert not jobd.ids(name=due)
+    (clock.controls / "outage").unlink()
+    assert jobd.output(until(lambda: jobd.ids(name=due))[0]) == b"daemon\n"
+    assert jobd.call("schedule.show", name=paused)["schedule"]["paused"]
+
+
+@needs_root
+@unsanitized
+def test_a_table_that_came_during_an_outage_is_read_after_it_and_a_job_waits_it_out(cron):
+    controls, variables = shim(cron.daemon, "machine")
+    jobd = cron.daemon.start(**variables)
+    jobd.call("pool.pause")
+    job = jobd.submit("id -un", user="daemon")
+    (controls / "outage").write_text(str(errno.ENOENT))
+    cron.write(cron.system_table, "@daily daemon new\n")
+    jobd.call("reload")
+    jobd.call("pool.resume")
+    until(lambda: "job 1 waits" in jobd.log.read_text() or jobd.get(job)["state"] == "failed")
+    (controls / "outage").unlink()
+    assert jobd.output(job) == b"daemon\n"
     until(lambda: cron.commands() == ["new"])

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from harness import until
 from support import Gate, await_lines, lines_of
 
@@ -101,3 +102,16 @@ def test_a_signal_is_for_the_job_and_not_for_its_hook(jobd):
     jobd.call("signal", id=job, signal=10)
     gate.open()
     assert jobd.wait(job)["signal"] == 10
+
+
+@pytest.mark.parametrize(
+    "names, ending", [(["KILL", "CONT"], 9), (["STOP", "CONT", "WINCH"], None), (["USR1", "URG"], 10)]
+)
+def test_every_signal_that_is_acknowledged_during_before_execute_reaches_the_job(jobd, names, ending):
+    gate = Gate(jobd)
+    jobd.set_pool(beforeExecute=gate.command)
+    job = jobd.submit("echo ran")
+    until(lambda: jobd.states(job) == ["running"])
+    assert [jobd.ctl("signal", name, job).returncode for name in names] == [0] * len(names)
+    gate.open()
+    assert (jobd.wait(job)["signal"], jobd.output(job)) == (ending, b"" if ending else b"ran\n")

@@ -151,11 +151,18 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
     jobd.call("schedule.add", name="n", cron="0 0 1 1 *", command="echo kept")
     run = jobd.get(jobd.wait(jobd.call("schedule.run", name="n")["id"])["id"])
     jobd.stop()
+    (jobd.state / "watermark").unlink()
     with closing(sqlite3.connect(jobd.state / "jobd.db")) as database:
         database.executescript(
             "DROP TABLE vitals; DROP INDEX jobs_queued_later; ALTER TABLE schedules DROP COLUMN last_success_at;"
+            "ALTER TABLE history DROP COLUMN commits; ALTER TABLE claims DROP COLUMN is_doubted;"
+            "ALTER TABLE jobs DROP COLUMN leftovers_killed; ALTER TABLE jobs DROP COLUMN interpreter;"
+            "ALTER TABLE earlier_attempts DROP COLUMN leftovers_killed; ALTER TABLE schedules DROP COLUMN fault;"
+            "ALTER TABLE last_boot DROP COLUMN clock_boot; ALTER TABLE last_boot DROP COLUMN clock_offset;"
             "PRAGMA user_version = 1"
         )
+    for report in run, *run["attempts"]:
+        report["leftoversKilled"] = None  # that version did not count them
     assert jobd.start().get(run["id"]) == run and jobd.output(run["id"]) == b"kept\n"
     assert jobd.call("metrics")["schedules"][0]["lastSuccessAt"] == run["finishedAt"]
 

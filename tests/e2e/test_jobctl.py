@@ -178,6 +178,7 @@ class Home:
         self.daemon = daemon
         self.user = NOBODY if IS_ROOT else {}
         self.variables = {"HOME": str(daemon.folder), "JOBD_SOCKET": "", "XDG_STATE_HOME": "", "XDG_CONFIG_HOME": ""}
+        self.variables |= {"XDG_RUNTIME_DIR": "/nonexistent", "DBUS_SESSION_BUS_ADDRESS": "unix:path=/nonexistent"}
         daemon.state = daemon.folder / ".local/state/jobd"
 
     def ctl(self, *words):
@@ -199,7 +200,7 @@ def test_ten_clients_at_once_start_one_daemon(home):
     results = [client.communicate() for client in [home.spawn("run", "echo hello") for _ in range(10)]]
     assert [out for out, _ in results] == [b"hello\n"] * 10
     (notice,) = [err for _, err in results if err]
-    assert notice.count(b"\n") == 1
+    assert notice.count(b"\n") == 1 + (b"systemd will stop it" in notice)
     assert home.ctl("shutdown").returncode == 0 and not is_alive(int(re.search(rb"pid (\d+)", notice)[1]))
     assert home.ctl("shutdown").returncode == 1
     assert len(json.loads(home.ctl("list", "--json").stdout)) == 10

@@ -5,9 +5,10 @@ import pwd
 import random
 import shutil
 import signal
+import subprocess
 
 import pytest
-from harness import Daemon, is_alive, kill, until
+from harness import Daemon, is_alive, kill, proc_kib, until
 from support import PROGRAMS, Gate, await_lines, await_pid, both_sockets, lines_of, seconds
 
 
@@ -191,3 +192,23 @@ def test_a_daemon_whose_files_were_replaced_goes_on_starting_jobs(idle):
         assert jobd.output(jobd.submit("echo still")) == b"still\n"
     finally:
         jobd.close()
+
+
+@pytest.mark.parametrize("ending", ["cancel", "leftovers"])
+def test_stopping_a_job_reads_nothing_of_other_processes(jobd, ending):
+    """So its cost does not grow with the number of jobs."""
+    gate = Gate(jobd)
+    jobd.set_pool(size=1)
+    runner = int(jobd.output(jobd.submit("echo $PPID")))
+    bystanders = [subprocess.Popen(["sleep", "100"]) for _ in range(200)]
+    try:
+        job = jobd.submit(f"trap '' TERM; sleep 100 & echo >>marks; exec {gate.command}", killGrace="100ms")
+        await_lines(jobd.folder / "marks", 1)
+        before = proc_kib(runner, "syscr", f"task/{runner}/io")
+        jobd.call("cancel", id=job) if ending == "cancel" else gate.open()
+        jobd.wait(job)
+        assert proc_kib(runner, "syscr", f"task/{runner}/io") - before < len(bystanders)
+    finally:
+        for each in bystanders:
+            each.kill()
+            each.wait()

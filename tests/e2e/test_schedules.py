@@ -1,11 +1,22 @@
 """Schedules that are added by hand or in the config."""
 
 import json
+import shutil
 import signal
 
 import pytest
 from harness import is_alive, until
-from support import Gate, await_lines, both_sockets, fake_clock, fakes_time, lines_of, refusal_to_start, seconds
+from support import (
+    Gate,
+    MovableClock,
+    await_lines,
+    both_sockets,
+    fake_clock,
+    fakes_time,
+    lines_of,
+    refusal_to_start,
+    seconds,
+)
 
 
 def add(daemon, name, command, **fields):
@@ -28,19 +39,8 @@ def milliseconds(job, key="dueAt"):
 
 def start_with_movable_clock(daemon, start):
     """Returns the daemon, and a function that steps its wall clock."""
-    variables = fake_clock(start)
-    steps, steering = [int(variables.pop("FAKETIME").split()[0])], daemon.folder / "faketime"
-
-    def step_clock(step):
-        steps.append(step)
-        steering.with_suffix(".new").write_text(f"{sum(steps):+d}")
-        steering.with_suffix(".new").replace(steering)
-        add(daemon, f"nudge{len(steps)}", "true", cron="@yearly")  # in place of the kernel, which tells of a real step
-        daemon.call("schedule.list")
-
-    steering.write_text(f"{steps[0]:+d}")
-    variables |= {"FAKETIME_TIMESTAMP_FILE": str(steering), "FAKETIME_NO_CACHE": "1", "DONT_FAKE_MONOTONIC": "1"}
-    return daemon.start(**variables), step_clock
+    clock = MovableClock(daemon, start)
+    return clock.start_daemon(), clock.step
 
 
 @both_sockets
@@ -284,3 +284,69 @@ def test_a_start_corrects_times_that_were_planned_with_a_wrong_clock_or_zone(idl
     jobd.stop()
     jobd.start(TZ="Asia/Tokyo", **fake_clock("2027-06-01T12:00:30"))
     assert [show(jobd, name)["nextAt"][:16] for name in ("daily", "hourly")] == ["2027-06-01T18:00", "2027-06-01T13:00"]
+
+
+@both_sockets
+def test_a_schedule_with_a_key_is_refused(jobd):
+    result = jobd.ctl("schedule", "add", "s", "--fixed-rate", "1s", "--key", "k", "true")
+    assert result.returncode == 1 and b"every run of a schedule but the first" in result.stderr
+
+
+def test_a_key_in_the_config_is_ignored_with_a_warning(idle):
+    jobd = idle.start("[schedule s]\nfixedRate = 10ms\nkey = k\ncommand = true\n")
+    assert len(runs(jobd, "s", 3)) >= 3 and "key is ignored" in jobd.log.read_text()
+
+
+def test_a_paused_pool_without_a_queue_holds_one_firing_for_the_resume(jobd):
+    jobd.set_pool("cached", type="cached")
+    jobd.call("pool.pause", pool="cached")
+    add(jobd, "s", "true", fixedRate="1h", pool="cached")
+    (job,) = runs(jobd, "s", 1)
+    jobd.call("pool.resume", pool="cached")
+    assert jobd.wait(job["id"])["state"] == "succeeded"
+
+
+def private_zone(daemon):
+    zone = daemon.folder / "zones/US/Eastern"
+    zone.parent.mkdir(parents=True)
+    shutil.copy("/usr/share/zoneinfo/America/New_York", zone)
+    daemon.environment["TZDIR"] = str(daemon.folder / "zones")
+    return zone
+
+
+@fakes_time
+@pytest.mark.parametrize("whose", ["its own", "the daemon's"])
+@pytest.mark.parametrize("restarts", [True, False])
+def test_a_schedule_whose_zone_is_gone_says_so_and_fires_only_once_it_is_back(idle, whose, restarts):
+    zone, clock = private_zone(idle), MovableClock(idle, "2027-06-01T08:00:00")
+    idle.environment["TZ"] = "UTC" if whose == "its own" else "US/Eastern"
+    jobd = clock.start_daemon()
+    add(jobd, "s", "true", cron="0 9 * * *", **({"tz": "US/Eastern"} if whose == "its own" else {}))
+    zone.rename(zone.with_name("aside"))
+    if restarts:
+        jobd.stop()
+        clock.start_daemon()
+    for hours in 1, 9, 15:
+        clock.step(hours * 3600 + 10)
+    until(lambda: show(jobd, "s").get("error"))
+    assert not runs(jobd, "s") and show(jobd, "s")["nextAt"] is None
+    for text in show(jobd, "s")["error"], jobd.log.read_text(), jobd.ctl("schedule", "list").stderr.decode():
+        assert "US/Eastern is not installed" in text
+    zone.with_name("aside").rename(zone)
+    until(lambda: show(jobd, "s")["nextAt"] == "2027-06-02T13:00:00.000Z")
+    assert (show(jobd, "s")["error"], show(jobd, "s")["missed"], runs(jobd, "s")) == (None, 1, [])
+
+
+def test_a_node_that_lacks_a_schedules_zone_does_not_fire_it_and_says_so(idle, cluster):
+    zone = private_zone(idle)
+    node = cluster.join(idle.start(), "alpha")
+    add(node, "s", "true", cron="0 9 1 1 *", tz="US/Eastern")
+    zone.rename(zone.with_name("aside"))
+    cluster.sql(
+        "UPDATE jobd.schedules SET (due_at, fire_at) = (SELECT n, n FROM floor(date_part('epoch', now())) s, "
+        "LATERAL (SELECT s * 1000) t(n))"
+    )
+    until(lambda: "US/Eastern is not installed" in node.log.read_text() or node.ids())
+    assert not node.ids() and "not installed" in show(node, "s")["error"]
+    zone.with_name("aside").rename(zone)
+    until(node.ids)

@@ -4,25 +4,16 @@ import os
 import resource
 import shutil
 import sqlite3
-import subprocess
 from contextlib import closing
 
 import pytest
 from harness import until
-from support import Gate, lines_of, needs_root, refusal_to_start, shim
-
-
-def fill(path):
-    with path.open("ab", buffering=0) as file, pytest.raises(OSError):
-        while True:
-            file.write(bytes(4096))
+from support import Gate, fill, lines_of, mount_small_disk, needs_root, refusal_to_start, shim
 
 
 @pytest.fixture
 def on_small_disk(idle):
-    idle.state.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m,mode=700", "tmpfs", idle.state]).returncode:
-        pytest.skip("cannot mount a tmpfs here")
+    mount_small_disk(idle)
     return idle.start("[pool default]\nsize = 1\n")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -186,3 +187,44 @@ def test_the_clusters_unit_joins_once_it_is_configured_and_a_restart_loses_nothi
     until(lambda: machine.attempt("jobctl --cluster stats").returncode == 0)
     assert machine.attempt(f"jobctl --cluster wait {job}").returncode == 5
     assert machine.run(f"jobctl --cluster logs {job}") == "before\nafter"
+
+
+def log_in(machine, lingers):
+    """Starts a user's manager as logind would, and returns that user."""
+    machine.run("mkdir -p /tmp/home /var/lib/systemd/linger; chown nobody /tmp/home /run/user/65534")
+    machine.run("touch /var/lib/systemd/linger/nobody" if lingers else "true")
+    variables = "HOME=/tmp/home XDG_RUNTIME_DIR=/run/user/65534"
+    manager = f"Type=notify\nUser=nobody\nDelegate=yes\nEnvironment={variables}\nExecStart=/lib/systemd/systemd --user"
+    machine.run(f"printf '[Service]\n{manager}\nKillMode=mixed' >/run/units/manager.service")
+    machine.run("systemctl daemon-reload; systemctl start manager")
+    user = Machine(0)
+    user.enter = [*machine.enter, *variables.split(), *AS_NOBODY]
+    return user
+
+
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+def submit_in_a_session(machine, variables):
+    """Returns what jobctl has said."""
+    session = f"systemd-run -q --scope --unit=session-1 env HOME=/tmp/home {variables} {' '.join(AS_NOBODY)}"
+    said = machine.run(f"{session} sh -c 'jobctl submit \"$0\" && (sleep 600 >&- 2>&- &)' '{WAITS_FOR_GATE}' 2>&1")
+    until(lambda: machine.attempt("test -e /tmp/started").returncode == 0)
+    return said
+
+
+@pytest.mark.parametrize("lingers", [True, False])
+def test_a_daemon_that_jobctl_started_outlives_the_session_and_says_what_else_it_needs(machine, lingers):
+    user = log_in(machine, lingers)
+    said = submit_in_a_session(machine, "XDG_RUNTIME_DIR=/run/user/65534")
+    assert ("`loginctl enable-linger`" in said) != lingers
+    machine.run("systemctl stop session-1.scope")
+    machine.run(f"kill -9 {re.search(r'pid ([0-9]+)', said)[1]}")
+    assert user.show(1)["state"] == "running"
+    machine.run("touch /tmp/gate")
+    assert user.attempt("jobctl wait 1").returncode == 5
+
+
+def test_without_a_users_manager_jobctl_says_that_the_daemon_ends_with_the_session(machine):
+    machine.run("mkdir /tmp/home; chown nobody /tmp/home")
+    assert "`loginctl enable-linger`" in submit_in_a_session(machine, "")

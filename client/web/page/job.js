@@ -75,6 +75,7 @@ function facts(job) {
         [ "Schedule", job.schedule ],
         [ "Submitted", time(job.submittedAt) ],
         [ "Waiting for", job.waitingFor ],
+        [ "Leftovers", job.leftoversKilled && `${job.leftoversKilled} stopped in the background at its end` ],
         [ "Output", job.outputTruncated && "not all was kept" ],
     ];
     return element(

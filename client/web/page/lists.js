@@ -136,7 +136,8 @@ async function scheduleRow(schedule, index, page) {
         cells : [
             [ label ],
             [ rule ],
-            [ paused ? element("span", {class : "warn state"}, "paused") : time(schedule.nextAt) ],
+            [ paused || schedule.error ? element("span", {class : "warn state"}, schedule.error || "paused")
+                                       : time(schedule.nextAt) ],
             [ element("span", {class : "runs"}, ...runs.map(runMark)) ],
             [ count(schedule.missed) ],
             [ element("code", {}, program(schedule).slice(0, 500)) ],

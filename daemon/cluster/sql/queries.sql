@@ -2,7 +2,7 @@
 
 -- Of the latest attempt. Its times are the node's once it has ended.
 CREATE OR REPLACE FUNCTION report_attempt(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT coalesce(job.result,
+    SELECT '{"leftoversKilled": null}' || coalesce(job.result,
         '{"exitCode": null, "signal": null, "cpuSeconds": null, "maxRssBytes": null, "error": null,
         "stdoutBytes": null, "stderrBytes": null, "outputTruncated": false}' ||
         jsonb_build_object('node', CASE WHEN job.state = 'running' THEN job.node END, 'state', job.state,
@@ -38,8 +38,8 @@ CREATE OR REPLACE FUNCTION op_get(request jsonb) RETURNS jsonb LANGUAGE plpgsql 
 DECLARE
     one jobs := require_job(request);
     wanted text[] := ARRAY(SELECT name FROM unnest('{env,stdin}'::text[]) name WHERE request->name = 'true');
-    attempts jsonb[] := ARRAY(SELECT result || jsonb_build_object('attempt', attempt) FROM earlier_attempts
-        WHERE job = one.id AND attempt > one.attempt - 100 ORDER BY attempt);
+    attempts jsonb[] := ARRAY(SELECT '{"leftoversKilled": null}' || result || jsonb_build_object('attempt', attempt)
+        FROM earlier_attempts WHERE job = one.id AND attempt > one.attempt - 100 ORDER BY attempt);
     secrets jsonb := '{}';
 BEGIN
     IF one.state = 'running' OR one.result IS NOT NULL THEN
@@ -136,7 +136,9 @@ BEGIN
     END IF;
     RETURN jsonb_build_object('counts', no_counts() || counts,
         'failed', ids_to_json(CASE WHEN counts ?| '{failed,timedOut,interrupted}'
-            THEN (SELECT range_agg(int8range(id, id + 1)) FROM jobs_in(ids) WHERE is_failure(state)) END));
+            THEN (SELECT range_agg(int8range(id, id + 1)) FROM jobs_in(ids) WHERE is_failure(state)) END),
+        'withLeftoversKilled', ids_to_json((SELECT range_agg(int8range(id, id + 1)) FROM unnest(ids) part, jobs
+            WHERE id >= lower(part) AND id < upper(part) AND result->'leftoversKilled' > '0')));
 END $$;
 
 CREATE OR REPLACE FUNCTION last_unfinished(ids int8multirange) RETURNS bigint

@@ -1,0 +1,82 @@
+#include "daemon/jobs/trash.h"
+
+#include "daemon/chores.h"
+#include "daemon/jobs/output.h"
+#include "daemon/store/database_files.h"
+#include "daemon/store/history.h"
+
+#include <stdatomic.h>
+#include <sys/param.h>
+
+static store_verdict forget_unlinked(store_op *op);
+
+static store_op emptying = {.run = forget_unlinked};
+static LIST_HEAD(, trash_waiter) waiters = LIST_HEAD_INITIALIZER(waiters);
+
+/* The chore reads these while `is_unlinking`. */
+static trash_row rows[STORE_LARGEST_STEP];
+static size_t row_count;
+static atomic_bool is_unlinking;
+
+static void unlink_files(chore *unused) {
+    (void)unused;
+    for (size_t i = 0; i < row_count; i++)
+        output_remove(rows[i].job, rows[i].attempts);
+    is_unlinking = false;
+    store_wake(&emptying);
+}
+
+static void wake_waiters(void) {
+    for (trash_waiter *waiter; (waiter = LIST_FIRST(&waiters));) {
+        trash_stop_waiting(waiter);
+        store_wake(waiter->op);
+    }
+}
+
+static void take_next_rows(void *unused, int64_t forgotten) {
+    (void)unused;
+    static chore unlinking = {.run = unlink_files};
+    row_count -= (size_t)forgotten;
+    if (row_count) {
+        store_wake(&emptying);
+    } else if ((row_count = store_trash_load(rows, STORE_LARGEST_STEP))) {
+        is_unlinking = true;
+        chores_add(CHORES_FILES, &unlinking);
+    } else {
+        database_files_enable_shrinking();
+        if (!LIST_EMPTY(&waiters))
+            database_files_shrink();
+        wake_waiters();
+    }
+}
+
+static void give_up_waiting(void *unused, int64_t step) {
+    (void)unused;
+    if (step < 4) /* no smaller one will be tried */
+        wake_waiters();
+}
+
+static store_verdict forget_unlinked(store_op *op) {
+    (void)op;
+    if (is_unlinking)
+        return STORE_PARKED;
+    size_t step = MIN(row_count, store_step_size());
+    for (size_t i = 1; i <= step; i++)
+        store_trash_remove(&rows[row_count - i]);
+    store_defer(take_next_rows, row_count ? give_up_waiting : NULL, NULL, (int64_t)step);
+    return STORE_PARKED;
+}
+
+void trash_empty(trash_waiter *waiter) {
+    if (waiter && !waiter->is_listed) {
+        waiter->is_listed = true;
+        LIST_INSERT_HEAD(&waiters, waiter, link);
+    }
+    store_wake(&emptying);
+}
+
+void trash_stop_waiting(trash_waiter *waiter) {
+    if (waiter->is_listed)
+        LIST_REMOVE(waiter, link);
+    waiter->is_listed = false;
+}

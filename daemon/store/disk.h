@@ -1,0 +1,25 @@
+/* Whether the state's disk can take new work. A reserve file is given up when it fills, so that results and cancels can
+ * still be stored. Store thread, unless said otherwise. */
+#pragma once
+
+#include "proto/problem.h"
+
+#include <stdint.h>
+
+/* Any thread. UNBOUNDED on a file system that reports no size. */
+int64_t disk_free_bytes(void);
+
+/* Any thread. Whether a job that started now would find no space or inode for its output. */
+bool disk_is_full(void);
+
+/* False, with the cause and what to do, while no job may be accepted or started. It logs each change, makes missing
+ * folders again, and takes the reserve back once there is space for it. */
+bool disk_check(problem *why);
+void disk_take_reserve(void);
+void disk_release_reserve(void);
+
+/* Sets the error for a change that did not fit, and is false. */
+bool disk_fail_as_full(problem *why);
+
+/* Main thread, once the database exists, since their presence says that it did. */
+void disk_make_folders(void);
