@@ -148,7 +148,8 @@ def test_what_has_no_meaning_for_a_cluster_says_so(cluster):
     node = cluster.add("a")
     for words in "pool set size=3", "pool shutdown", "reload", "shutdown", "backup file", "crontab -l":
         result = node.ctl(*words.split())
-        assert result.returncode == 1 and b"no meaning for a cluster" in result.stderr
+        assert result.returncode == (125 if "crontab" in words else 1)
+        assert b"no meaning for a cluster" in result.stderr
     assert b"no boot" in node.ctl("schedule", "add", "s", "--cron", "@reboot", "true").stderr
 
 
