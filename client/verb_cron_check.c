@@ -7,6 +7,7 @@
 #include "proto/paths.h"
 #include "proto/text.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
@@ -23,7 +24,11 @@ typedef struct {
     json_t *uids; /* by name, of the users that it may name; NULL if they cannot be looked up */
 } checked_table;
 
-static bool is_in_path(const char *program, const char *path) {
+static bool can_run(const char *program, const json_t *entry) {
+    if (strchr(program, '/'))
+        return access(program, X_OK) == 0;
+    const char *path = text_at(json_object_get(entry, "env"), "PATH");
+    path = *path ? path : "/usr/bin:/bin";
     bool found = false;
     for (const char *folder = path; !found && folder; folder = (folder = strchr(folder, ':')) ? folder + 1 : NULL) {
         char *candidate = memory_format("%.*s/%s", (int)strcspn(folder, ":"), folder, program);
@@ -37,9 +42,8 @@ static bool is_in_path(const char *program, const char *path) {
 static char *user_of(const checked_table *self, const json_t *entry) {
     const char *text = text_at(entry, self->is_system ? "user" : "command");
     char *word = memory_format("%.*s", (int)strcspn(text, " \t"), text);
-    const char *path = text_at(json_object_get(entry, "env"), "PATH");
     if (strlen(word) > LONGEST_USER || strchr(word, '/') ||
-        (!self->is_system && (!text[strlen(word)] || is_in_path(word, *path ? path : "/usr/bin:/bin"))))
+        (!self->is_system && (!text[strlen(word)] || can_run(word, entry))))
         *word = '\0';
     return word;
 }
@@ -84,7 +88,7 @@ static void check_entry(const checked_table *self, const json_t *entry) {
         say("warning: %s:%" PRId64 ": %s is a user, but a user's table has no column for one; for a system table, "
             "give --system",
             self->path, line, user);
-    else if (*shell == '/' && access(shell, X_OK) < 0)
+    else if (*shell && !can_run(shell, entry))
         say("warning: %s:%" PRId64 ": its SHELL, %s, cannot be run: %m", self->path, line, shell);
     free(user);
 }
@@ -116,6 +120,15 @@ static checked_table place_table(const char *path, bool is_said_to_be_system) {
     return self;
 }
 
+static bool is_folder(const char *path) {
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISDIR(file.st_mode);
+}
+
+static bool names_files(const invocation *command) {
+    return command->word_count > 1 || is_folder(command->words[0]);
+}
+
 /* Adds its jobs to `entries`. False if it has an error. */
 static bool check_table(const invocation *command, const char *path, json_t *entries) {
     checked_table self = place_table(path, option_is_on(command, "system"));
@@ -131,7 +144,7 @@ static bool check_table(const invocation *command, const char *path, json_t *ent
     json_t *entry;
     json_array_foreach (self.parsed.entries, index, entry) {
         check_entry(&self, entry);
-        if (command->word_count > 1)
+        if (names_files(command))
             json_object_set_new(entry, "file", text_to_json(path, strlen(path)));
         json_array_append(entries, entry);
     }
@@ -141,13 +154,29 @@ static bool check_table(const invocation *command, const char *path, json_t *ent
     return is_valid;
 }
 
-static void print_entries(const json_t *entries, bool names_files) {
+static bool check_folder(const invocation *command, const char *folder, json_t *entries) {
+    struct dirent **files = NULL;
+    int count = scandir(folder, &files, NULL, alphasort);
+    bool are_valid = count >= 0;
+    if (!are_valid)
+        say("cannot read %s: %m", folder);
+    for (int i = 0; i < count; i++) {
+        char *path = memory_format("%s/%s", folder, files[i]->d_name);
+        are_valid = (*files[i]->d_name == '.' || check_table(command, path, entries)) && are_valid;
+        free(path);
+        free(files[i]);
+    }
+    free(files);
+    return are_valid;
+}
+
+static void print_entries(const json_t *entries, bool with_files) {
     static const table_column columns[] = {{"FILE", false, 0}, {"LINE", true, 0},     {"WHEN", false, 0},
                                            {"USER", false, 0}, {"COMMAND", false, 0}, {0}};
     static const char *const keys[] = {"file", "line", "cron", "user", "command"};
-    table rows = {.columns = columns + !names_files};
+    table rows = {.columns = columns + !with_files};
     for (size_t i = 0; i < json_array_size(entries); i++)
-        for (size_t key = !names_files; key < COUNT_OF(keys); key++)
+        for (size_t key = !with_files; key < COUNT_OF(keys); key++)
             describe_value(table_add(&rows, PLAIN), json_object_get(json_array_get(entries, i), keys[key]));
     table_print(&rows);
 }
@@ -157,11 +186,12 @@ int verb_cron_check(const invocation *command) {
     json_t *entries = json_array();
     bool are_valid = true;
     for (size_t i = 0; i < command->word_count; i++)
-        are_valid = check_table(command, command->words[i], entries) && are_valid;
+        are_valid = (is_folder(command->words[i]) ? check_folder : check_table)(command, command->words[i], entries) &&
+                    are_valid;
     if (option_is_on(command, "json"))
         print_json(entries);
     else if (json_array_size(entries))
-        print_entries(entries, command->word_count > 1);
+        print_entries(entries, names_files(command));
     json_decref(entries);
     return !are_valid;
 }

@@ -156,7 +156,7 @@ static void add_setting(const invocation *command, json_t *settings, char *assig
     problem why;
     const field *setting = field_find_loosely(POOL_FIELDS, assignment, "setting", &why);
     /* An empty value goes back to the config file's, or turns a hook off. */
-    if (!setting || ((*value || setting->kind == FIELD_TEXT) && !field_parse_text(setting, &parsed, value, &why)))
+    if (!setting || ((*value || pool_settings_is_hook(setting)) && !field_parse_text(setting, &parsed, value, &why)))
         usage_error(command, "%s", why.message);
     json_object_set_new(settings, setting->name, field_to_json(setting, &parsed));
     fields_free(POOL_FIELDS, &parsed);

@@ -128,7 +128,7 @@ const verb VERBS[] = {
      "Replace, print, edit or remove your crontab", .options = CRONTAB},
     {"cron next", NULL, verb_cron_next, "EXPR [--tz ZONE] [--from TIME] [-n COUNT]", "Print when an expression is due",
      .options = CRON_NEXT},
-    {"cron check", NULL, verb_cron_check, "[--system] FILE...", "Check crontabs and list their jobs",
+    {"cron check", NULL, verb_cron_check, "[--system] (FILE | FOLDER)...", "Check crontabs and list their jobs",
      .options = CRON_CHECK},
     {"reload", NULL, verb_reload, "", "Have the daemon read its config file again", .options = NULL},
     {"shutdown", NULL, verb_shutdown, "[--now]", "Stop the daemon once its running jobs have ended",

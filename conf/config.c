@@ -1,7 +1,9 @@
 #include "conf/config.h"
 
 #include "conf/config_schedule.h"
+#include "conf/time_zone.h"
 #include "proto/environment.h"
+#include "proto/members.h"
 #include "proto/memory.h"
 #include "proto/tcp_address.h"
 #include "proto/text.h"
@@ -279,14 +281,15 @@ static bool find_socket_group(config *self, const char *path, problem *why) {
            FAIL_BAD(why, "%s:%d: socketGroup: there is no group \"%s\"", path, self->socket_group_line, name->data);
 }
 
-static bool find_schedule_users(const config *self, const char *path, problem *why) {
+bool config_check_schedules(const config *self, const char *path, problem *why) {
     const char *name;
     const json_t *section;
     json_object_foreach (json_object_get(self->sources, "schedules"), name, section) {
         const char *user = json_string_value(json_object_get(json_object_get(section, "job"), "user"));
-        if (user && !getpwnam(user))
-            return FAIL_BAD(why, "%s:%d: schedule %s: there is no user \"%s\"", path,
-                            (int)json_integer_value(json_object_get(section, "line")), name, user);
+        const char *zone = text_at(json_object_get(section, "rule"), "tz");
+        if (!(!user || getpwnam(user) || FAIL_BAD(why, "there is no user \"%s\"", user)) ||
+            (*zone && !time_zone_check(zone, why)))
+            return FAIL_AT(why, "%s:%d: schedule %s: ", path, (int)integer_at(section, "line"), name);
     }
     return true;
 }
@@ -308,7 +311,7 @@ config *config_load(const char *path, bool required, const char *cron_defaults, 
     config *defaults = read_file(cron_defaults, false, NULL, why);
     config *result = defaults ? read_file(path, required, defaults, why) : NULL;
     config_free(defaults);
-    if (result && !(find_socket_group(result, path, why) && find_schedule_users(result, path, why))) {
+    if (result && !find_socket_group(result, path, why)) {
         config_free(result);
         return NULL;
     }

@@ -44,7 +44,7 @@ bool config_schedule_set(config_schedule *self, const char *key, const char *val
 
 json_t *config_schedule_finish(const config_schedule *self, problem *why) {
     const char *warning;
-    if (!schedule_rule_check(&self->rule, &warning, why) || !job_spec_check(&self->job, why)) {
+    if (!schedule_rule_check_form(&self->rule, &warning, why) || !job_spec_check(&self->job, why)) {
         problem_prefix(why, "schedule %s: ", self->name);
         return NULL;
     }

@@ -77,6 +77,7 @@ static bool check_special(reading *self, const char *name, problem *why) {
     int64_t minutes;
     if (strcmp(name, "CRON_TZ") == 0) {
         self->zone_is_unknown = !(value && !*value) && !time_zone_check(value ? value : "", why);
+        self->result.names_unknown_zone = self->result.names_unknown_zone || self->zone_is_unknown;
         return !self->zone_is_unknown;
     }
     if (strcmp(name, "RANDOM_DELAY") != 0 ||
@@ -193,7 +194,8 @@ static bool add_line(reading *self, char *line, size_t length, problem *why) {
 }
 
 crontab crontab_parse(const char *file_name, const char *text, size_t size, bool is_system) {
-    reading self = {{json_array(), json_array(), json_array()}, file_name, is_system, 1, .variables = json_object()};
+    reading self = {
+        {json_array(), json_array(), json_array(), false}, file_name, is_system, 1, .variables = json_object()};
     size_t at = text_bom_length(text, size);
     if (at)
         note(&self, self.result.warnings, "the byte order mark is ignored; cron would refuse the file");

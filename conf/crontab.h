@@ -12,6 +12,7 @@ typedef struct {
     /* Strings of the form "FILE:LINE: cause". A line with an error is left out, and costs no other. */
     json_t *errors;
     json_t *warnings;
+    bool names_unknown_zone;
 } crontab;
 
 /* What a file in the spool may hold: a table, and the header that `crontab` puts before it. */

@@ -32,10 +32,12 @@ static const char *last_word(const char *command) {
     return word;
 }
 
-/* As in `date +%F`, `grep 90%`, a URL, or with quotes or brackets left open. */
+/* As in `date +%F`, `stat -c %s`, `grep 90% FILE`, a URL, or with quotes or brackets left open. */
 static bool is_cut_by_accident(const char *command, const char *input, const shell_findings *found) {
     const char *word = last_word(command);
-    return !found->ends_in_comment && (found->is_unfinished || !*input || *word == '+' || strstr(word, "://"));
+    return !found->ends_in_comment &&
+           (found->is_unfinished || !*input || isblank((unsigned char)*input) || !*word || *word == '+' ||
+            isdigit((unsigned char)word[strlen(word) - 1]) || strstr(word, "://"));
 }
 
 const char *crontab_slip_in_job(const char *user, const char *command, const char *input, const char *shell) {
@@ -53,5 +55,7 @@ const char *crontab_slip_in_job(const char *user, const char *command, const cha
         return "this shell reads `&>` as `&` and then `>`; write `>FILE 2>&1`, or set SHELL=/bin/bash";
     if (strcmp(last_word(command), "\\") == 0)
         return "a line cannot be continued with a backslash; join it with the next";
+    if (found.is_unfinished)
+        return "a quote or a bracket is still open at the end of the command";
     return NULL;
 }

@@ -21,7 +21,7 @@ const field SCHEDULE_FIELDS[] = {
     {0},
 };
 
-bool schedule_rule_check(const schedule_rule *self, const char **warning, problem *why) {
+bool schedule_rule_check_form(const schedule_rule *self, const char **warning, problem *why) {
     cron_expression expression = {0};
     *warning = NULL;
     if ((self->cron.data != NULL) + (self->fixed_rate != UNSET) + (self->fixed_delay != UNSET) != 1)
@@ -34,7 +34,11 @@ bool schedule_rule_check(const schedule_rule *self, const char **warning, proble
     if (self->cron.data && !cron_expression_parse(self->cron.data, 0, &expression, why))
         return FAIL_AT(why, "cron: ");
     *warning = expression.warning;
-    return !self->zone.data || time_zone_check(self->zone.data, why);
+    return true;
+}
+
+bool schedule_rule_check(const schedule_rule *self, const char **warning, problem *why) {
+    return schedule_rule_check_form(self, warning, why) && (!self->zone.data || time_zone_check(self->zone.data, why));
 }
 
 json_t *schedule_rule_take(json_t *request, problem *why) {

@@ -27,5 +27,8 @@ extern const field SCHEDULE_FIELDS[];
 /* Any thread. `warning` is set to NULL, or to why the expression may not do what was meant. */
 bool schedule_rule_check(const schedule_rule *self, const char **warning, problem *why);
 
+/* The same, but its zone need not be installed. */
+bool schedule_rule_check_form(const schedule_rule *self, const char **warning, problem *why);
+
 /* Any thread. Moves the rule's fields out of a request, into a new object. NULL if they are not valid. */
 json_t *schedule_rule_take(json_t *request, problem *why);

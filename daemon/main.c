@@ -96,9 +96,9 @@ static void load_config(const options *chosen) {
     site.config_path = chosen->config ? paths_absolute(chosen->config) : paths_default_config();
     bool is_for_system = !geteuid() && (!chosen->state || strcmp(chosen->state, SYSTEM_STATE) == 0);
     site.cron_defaults_path = is_for_system ? SYSTEM_CRON_DEFAULTS : NULL;
-    config *loaded = config_load(chosen->config ? chosen->config : site.config_path, site.config_required,
-                                 site.cron_defaults_path, &why);
-    if (!loaded)
+    const char *path = chosen->config ? chosen->config : site.config_path;
+    config *loaded = config_load(path, site.config_required, site.cron_defaults_path, &why);
+    if (!loaded || (chosen->task && !config_check_schedules(loaded, path, &why)))
         log_fatal("%s", why.message);
     if (site.http_address && !tcp_address_parse(site.http_address, &(tcp_address){0}, &why))
         log_fatal("--http: %s", why.message);

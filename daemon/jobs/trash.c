@@ -42,6 +42,8 @@ static void take_next_rows(void *unused, int64_t forgotten) {
     } else if ((row_count = store_trash_load(rows, STORE_LARGEST_STEP))) {
         is_unlinking = true;
         chores_add(CHORES_FILES, &unlinking);
+    } else if (database_files_have_free_pages()) {
+        store_wake(&emptying);
     } else {
         database_files_enable_shrinking();
         if (!LIST_EMPTY(&waiters))
@@ -60,10 +62,15 @@ static store_verdict forget_unlinked(store_op *op) {
     (void)op;
     if (is_unlinking)
         return STORE_PARKED;
-    size_t step = MIN(row_count, store_step_size());
-    for (size_t i = 1; i <= step; i++)
+    size_t step = store_step_size();
+    size_t forgotten = MIN(row_count, step);
+    for (size_t i = 1; i <= forgotten; i++)
         store_trash_remove(&rows[row_count - i]);
-    store_defer(take_next_rows, row_count ? give_up_waiting : NULL, NULL, (int64_t)step);
+    store_defer(NULL, give_up_waiting, NULL, (int64_t)step);
+    store_defer(take_next_rows, NULL, NULL, (int64_t)forgotten);
+    /* Output goes first, since moving pages may need the space. */
+    if (!row_count && !store_trash_load(rows, 1) && database_files_have_free_pages())
+        database_files_drop_free_pages(step);
     return STORE_PARKED;
 }
 

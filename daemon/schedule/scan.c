@@ -2,6 +2,7 @@
 
 #include "conf/crontab.h"
 #include "conf/crontab_file.h"
+#include "conf/time_zone.h"
 #include "daemon/log.h"
 #include "daemon/schedule/crontab_jobs.h"
 #include "daemon/schedule/file_watch.h"
@@ -17,6 +18,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define ANY_ZONE "/" /* in the place of a user's name, which has no slash */
 
 enum { LONGEST_NAME_PREFIX = 27 };
 
@@ -55,6 +58,12 @@ static char *key_of_user(const char *path, const char *name) {
     return memory_format("%s\n%s", path, name);
 }
 
+static void note_missing(scanning *self, const char *path, const char *user, const char *cause) {
+    char *key = key_of_user(path, user);
+    json_object_set_new_nocheck(self->result->missing, key, json_string_nocheck(cause));
+    free(key);
+}
+
 static account_status look_up(scanning *self, const char *name) {
     const json_t *earlier = json_object_get(self->statuses, name);
     if (earlier)
@@ -78,11 +87,8 @@ static const account *find_user(scanning *self, const char *path, const char *na
                 : status == ACCOUNT_UNKNOWN ? "there is no user %.80s"
                                             : "the user %.80s cannot be looked up just now",
                 name);
-    if (status != ACCOUNT_FOUND && !strchr(name, '/')) {
-        char *key = key_of_user(path, name);
-        json_object_set_new_nocheck(self->result->unknown_users, key, json_string_nocheck(why->message));
-        free(key);
-    }
+    if (status != ACCOUNT_FOUND && !strchr(name, '/'))
+        note_missing(self, path, name, why->message);
     return status == ACCOUNT_FOUND && owner->uid == 0 ? &self->user : NULL;
 }
 
@@ -116,6 +122,8 @@ static void name_line(scanning *self, schedule_row *row, const json_t *entry) {
 
 static void add_table(scanning *self, const char *path, const buffer *text, const char *table_user) {
     crontab table = crontab_parse(path, text->data, text->size, !table_user);
+    if (table.names_unknown_zone)
+        note_missing(self, path, ANY_ZONE, "");
     size_t index;
     const json_t *item;
     json_array_foreach (table.errors, index, item)
@@ -195,6 +203,11 @@ static void add_sections(scanning *self, json_t *sections) {
         const char *warning = json_string_value(json_object_get(section, "warning"));
         problem why;
         const account *user = find_user(self, site.config_path, json_string_value(json_object_get(job, "user")), &why);
+        const char *zone = text_at(json_object_get(section, "rule"), "tz");
+        if (user && *zone && !time_zone_check(zone, &why)) {
+            note_missing(self, site.config_path, ANY_ZONE, "");
+            user = NULL;
+        }
         if (warning || !user)
             complain_of(self, site.config_path, line, user ? warning : why.message);
         if (!user)
@@ -212,7 +225,7 @@ schedule_scan *scan_sources(const json_t *sources) {
     static int64_t serial;
     scanning self = {memory_zeroed(sizeof *self.result), json_object(), json_object(), json_object(),
                      .statuses = json_object()};
-    self.result->unknown_users = json_object();
+    self.result->missing = json_object();
     self.result->serial = (json_integer_value(json_object_get(sources, "generation")) << 32) + ++serial;
     add_sections(&self, json_object_get(sources, "schedules"));
     const char *system_table = json_string_value(json_object_get(sources, "crontab"));
@@ -249,14 +262,22 @@ void scan_free(schedule_scan *self) {
         store_schedule_free(&self->rows[i]);
     if (self) {
         free(self->rows);
-        json_decref(self->unknown_users);
+        json_decref(self->missing);
     }
     free(self);
 }
 
-const char *scan_find_unknown_user(const schedule_scan *self, const schedule_row *row) {
-    char *key = key_of_user(row->file.data, text_at(json_object_get(row->definition, "job"), "user"));
-    const char *cause = json_string_value(json_object_get(self->unknown_users, key));
+static const char *find_missing(const schedule_scan *self, const schedule_row *row, const char *user) {
+    char *key = key_of_user(row->file.data, user);
+    const char *cause = json_string_value(json_object_get(self->missing, key));
     free(key);
     return cause;
+}
+
+bool scan_has_passed_over(const schedule_scan *self, const schedule_row *row, problem *why) {
+    const char *cause = find_missing(self, row, text_at(json_object_get(row->definition, "job"), "user"));
+    const char *zone = text_at(json_object_get(row->definition, "rule"), "tz");
+    if (cause)
+        problem_set(why, PROBLEM_NOT_FOUND, "%s", cause);
+    return cause || (*zone && find_missing(self, row, ANY_ZONE) && !time_zone_is_installed(zone, why));
 }

@@ -8,12 +8,12 @@ typedef struct {
     int64_t serial; /* higher for a later config, and within one for a later scan */
     schedule_row *rows;
     size_t count;
-    json_t *unknown_users; /* their lines are left out. It is not empty while there are any */
+    json_t *missing; /* the users and zones that were not found, whose lines are left out */
 } schedule_scan;
 
 /* `sources` is the config's. NULL if the files cannot be read just now. */
 schedule_scan *scan_sources(const json_t *sources);
 void scan_free(schedule_scan *self);
 
-/* Why the user of a stored schedule from a file was not found; NULL if that is not why the scan lacks it. */
-const char *scan_find_unknown_user(const schedule_scan *self, const schedule_row *row);
+/* Whether the scan lacks this stored schedule only because its user or its zone was not found. */
+bool scan_has_passed_over(const schedule_scan *self, const schedule_row *row, problem *why);

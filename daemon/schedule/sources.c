@@ -41,19 +41,20 @@ void sources_look_again_later(void) {
     loop_set_timer(retry_timer, retry_pause_ms);
 }
 
-/* A schedule whose user is not found keeps its state, since a directory that is down looks the same. False if it has a
+/* A schedule whose user or zone is not found keeps its state, since that may come back. False if it has a
  * fault. */
 static bool keep_or_remove(const schedule_scan *scan, int64_t id, bool is_in_scan) {
     schedule_row row;
     store_schedule_load(id, &row);
     bool is_left_out = !is_in_scan && row.origin != ORIGIN_ADDED;
-    const char *user_fault = is_left_out ? scan_find_unknown_user(scan, &row) : NULL;
+    problem why;
+    const char *fault = is_left_out && scan_has_passed_over(scan, &row, &why) ? why.message : NULL;
     bool is_fine = true;
-    if (is_left_out && !user_fault) {
+    if (is_left_out && !fault) {
         store_schedule_remove(id);
     } else {
         timetable times = timetable_of(row.definition);
-        is_fine = ticker_check(&row, &times, user_fault);
+        is_fine = ticker_check(&row, &times, fault);
         timetable_free(&times);
     }
     store_schedule_free(&row);
@@ -76,7 +77,7 @@ void sources_apply(const schedule_scan *scan) {
     }
     id_set all = {0};
     store_schedules_select(UNSET, &all);
-    bool is_all_fine = !json_object_size(scan->unknown_users);
+    bool is_all_fine = !json_object_size(scan->missing);
     ID_SET_EACH (id, &all)
         is_all_fine = keep_or_remove(scan, id, id_set_contains(&kept, id)) && is_all_fine;
     if (is_all_fine)

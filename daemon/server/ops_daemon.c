@@ -8,6 +8,7 @@
 #include "daemon/server/ops.h"
 #include "daemon/site.h"
 #include "daemon/store/backup.h"
+#include "daemon/store/disk.h"
 #include "daemon/store/vitals.h"
 #include "proto/memory.h"
 #include "proto/version.h"
@@ -20,8 +21,11 @@ call_status op_events(call *self) {
 }
 
 call_status op_health(call *self) {
-    if (!store_check_room(&self->why))
+    if (!store_check_room(&self->why)) {
+        /* The time tells a client that asks again whether this is a new occurrence. */
+        problem_prefix(&self->why, "since %s, ", units_format_time(disk_unusable_since()).text);
         return call_fail(self);
+    }
     if (store_last_write_failed()) /* only a write can show that this is over */
         store_vitals_try_writing();
     return call_reply(self, NULL);
@@ -56,7 +60,8 @@ typedef struct {
 static void load_config(call *self) {
     reload *loaded = self->state = memory_zeroed(sizeof *loaded);
     loaded->file = config_load(site.config_path, site.config_required, site.cron_defaults_path, &self->why);
-    if (loaded->file && http_prepare(loaded->file, &loaded->http, &self->why))
+    if (loaded->file && config_check_schedules(loaded->file, site.config_path, &self->why) &&
+        http_prepare(loaded->file, &loaded->http, &self->why))
         loaded->scan = scan_sources(loaded->file->sources);
     else
         fail_reload(self);

@@ -3,6 +3,7 @@
 #include "daemon/store/database.h"
 #include "proto/memory.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -78,8 +79,11 @@ static bool publish(const backup *self, problem *why) {
     if (self->result != SQLITE_DONE)
         return FAIL(why, PROBLEM_STORAGE, "cannot write %s: %s", self->path, sqlite3_errstr(self->result));
     int folder = open_folder_of(self->path);
-    bool published = (fsync(self->fd) == 0 && rename(self->partial_path, self->path) == 0 && fsync(folder) == 0) ||
+    char *old_log = memory_format("%s-wal", self->path); /* SQLite would lay it over the new file */
+    bool published = (fsync(self->fd) == 0 && rename(self->partial_path, self->path) == 0 &&
+                      (unlink(old_log) == 0 || errno == ENOENT) && fsync(folder) == 0) ||
                      FAIL(why, PROBLEM_STORAGE, "cannot write %s: %m", self->path);
+    free(old_log);
     if (folder >= 0)
         close(folder);
     return published;

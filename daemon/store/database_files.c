@@ -154,9 +154,24 @@ void database_files_checkpoint_if_due(void) {
         checkpoint();
 }
 
+static bool can_shrink(void) {
+    return sql_value(sql("PRAGMA auto_vacuum", "")) != 0;
+}
+
+bool database_files_have_free_pages(void) {
+    return can_shrink() && sql_value(sql("PRAGMA freelist_count", "")) > 0;
+}
+
+void database_files_drop_free_pages(size_t count) {
+    char script[96];
+    /* The update makes it count as a change, since the pragma does not. */
+    snprintf(script, sizeof script, "PRAGMA incremental_vacuum(%zu); UPDATE vitals SET probes = probes + 1", count);
+    database_execute(script);
+}
+
 void database_files_enable_shrinking(void) {
     int64_t free_pages = sql_value(sql("PRAGMA freelist_count", ""));
-    if (free_pages < LEAST_PAGES_WORTH_A_REWRITE)
+    if (free_pages < LEAST_PAGES_WORTH_A_REWRITE || can_shrink())
         return;
     int64_t used_pages = sql_value(sql("PRAGMA page_count", "")) - free_pages;
     database_files_shrink();
@@ -165,7 +180,7 @@ void database_files_enable_shrinking(void) {
     if (free_pages < used_pages / 8 || growth > disk_free_bytes())
         return;
     log_message(LOG_NOTICE, "rewriting the database once, so that it can shrink from now on");
-    database_execute("PRAGMA auto_vacuum = FULL; PRAGMA cache_spill = ON; PRAGMA temp_store = FILE");
+    database_execute("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA cache_spill = ON; PRAGMA temp_store = FILE");
     if (sqlite3_exec(database_handle(), "VACUUM", NULL, NULL, NULL) != SQLITE_OK)
         log_message(LOG_WARNING, "the database keeps its size for now: %s", sqlite3_errmsg(database_handle()));
     database_execute("PRAGMA cache_spill = OFF; PRAGMA temp_store = MEMORY");

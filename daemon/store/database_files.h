@@ -27,6 +27,11 @@ void database_files_checkpoint_if_due(void);
 /* Moves the log into the file now, and gives the disk what the two no longer need. */
 void database_files_shrink(void);
 
+/* Inside a transaction. The second moves up to `count` pages from the end of the file into free ones. That goes
+ * through the log, so it must be done in steps. */
+bool database_files_have_free_pages(void);
+void database_files_drop_free_pages(size_t count);
+
 /* A database from before version 3 keeps its free pages until it is rewritten. This does so, once much of it is free
  * and the rest fits on the disk. */
 void database_files_enable_shrinking(void);

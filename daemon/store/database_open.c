@@ -38,7 +38,7 @@ static void create(void) {
         database_refuse_damaged("the file is missing, but the rest of the state is there");
     unlink(NEW_DATABASE_FILE);
     database_connect(NEW_DATABASE_FILE, SQLITE_OPEN_CREATE);
-    database_execute("PRAGMA journal_mode = MEMORY; PRAGMA auto_vacuum = FULL");
+    database_execute("PRAGMA journal_mode = MEMORY; PRAGMA auto_vacuum = INCREMENTAL");
     migrate(0);
     database_execute("PRAGMA journal_mode = WAL");
     database_close();
@@ -87,6 +87,42 @@ static void make_space_to_migrate(void) {
     database_files_init();
 }
 
+static int keep_number(void *out, int count, char **values, char **names) {
+    (void)count, (void)names;
+    *(int64_t *)out = values[0] ? strtoll(values[0], NULL, 10) : 0;
+    return SQLITE_OK;
+}
+
+/* Reads the file as if it had no log; 0 on an error. Only while it is not open, since closing it drops its lock. */
+static int64_t ask_file_alone(const char *query) {
+    sqlite3 *alone;
+    int64_t number = 0;
+    sqlite3_open_v2("file:" DATABASE_FILE "?immutable=1", &alone, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL);
+    sqlite3_exec(alone, query, keep_number, &number, NULL);
+    sqlite3_close(alone);
+    return number;
+}
+
+/* After a checkpoint the log still holds its old commits. If it is damaged then, SQLite lays the first of them over
+ * the newer file. */
+static void connect_without_stale_log(void) {
+    static const char count_commits[] = "SELECT commits FROM history";
+    int64_t in_file = ask_file_alone(count_commits);
+    int64_t with_log = 0;
+    database_connect(DATABASE_FILE, 0);
+    sqlite3_exec(database_handle(), count_commits, keep_number, &with_log, NULL);
+    if (with_log >= in_file)
+        return;
+    sqlite3_db_config(database_handle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
+    database_close();
+    if (ask_file_alone("SELECT quick_check = 'ok' FROM pragma_quick_check(1)") &&
+        rename(DATABASE_LOG_FILE, DATABASE_LOG_FILE ".damaged") == 0)
+        log_message(LOG_WARNING,
+                    "%s/" DATABASE_LOG_FILE " is damaged, and older than the database; it has been renamed",
+                    site.state_folder);
+    database_connect(DATABASE_FILE, 0);
+}
+
 void database_open(bool accepts_loss) {
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     if (disk_is_full())
@@ -97,7 +133,7 @@ void database_open(bool accepts_loss) {
         create();
     else if (!file.st_size)
         database_refuse_damaged("the file is empty"); /* SQLite would take it for a new one, and delete its log */
-    database_connect(DATABASE_FILE, 0);
+    connect_without_stale_log();
     int64_t version = read_version();
     if (file.st_size <= LARGEST_CHECKED_AT_START)
         check_integrity();

@@ -3,6 +3,7 @@
 #include "daemon/log.h"
 #include "daemon/site.h"
 #include "daemon/store/database_files.h"
+#include "proto/clock.h"
 #include "proto/memory.h"
 #include "proto/units.h"
 
@@ -28,6 +29,7 @@ static const char *const FOLDERS[] = {RUNNERS_FOLDER "/", OUTPUT_FOLDER "/", HOO
 
 static bool holds_reserve;
 static problem last_problem; /* its message is empty while all is well */
+static int64_t unusable_since;
 
 static free_space measure(void) {
     struct statvfs disk = {0};
@@ -91,8 +93,13 @@ bool disk_check(problem *why) {
     } else if (!is_usable && strcmp(last_problem.message, why->message) != 0) {
         log_message(LOG_WARNING, "%s", why->message);
         last_problem = *why;
+        unusable_since = clock_wall_ms();
     }
     return is_usable;
+}
+
+int64_t disk_unusable_since(void) {
+    return unusable_since;
 }
 
 void disk_release_reserve(void) {

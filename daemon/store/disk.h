@@ -15,6 +15,10 @@ bool disk_is_full(void);
 /* False, with the cause and what to do, while no job may be accepted or started. It logs each change, makes missing
  * folders again, and takes the reserve back once there is space for it. */
 bool disk_check(problem *why);
+
+/* When disk_check first found its latest problem, on the wall clock. */
+int64_t disk_unusable_since(void);
+
 void disk_take_reserve(void);
 void disk_release_reserve(void);
 

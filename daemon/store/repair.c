@@ -41,7 +41,7 @@ void repair_accept_loss(void) {
     char *script = script_to_start_anew(SCHEMA_VERSION);
     database_execute(script);
     free(script);
-    int64_t doubted = watermark_has_lost_claims() ? store_claims_doubt(watermark_read().highest_claimed_id) : 0;
+    int64_t doubted = store_claims_doubt(watermark_has_lost_claims() ? watermark_read().highest_claimed_id : 0);
     watermark_advance();
     if (!database_commit())
         log_fatal("the disk of %s is full; free some space, and try again", site.state_folder);

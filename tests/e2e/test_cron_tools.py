@@ -20,6 +20,11 @@ SLIPS = {
     '@daily printf "%s" a': "first %",
     "@daily df | grep 100%": "first %",
     "@daily curl http://localhost/a%20b": "first %",
+    "@daily stat -c %s /etc/passwd": "first %",
+    "@daily df -h | grep 9[0-9]% | mail root": "first %",
+    "@daily cpulimit -l 50% task": "first %",
+    '@daily echo "unclosed': "still open",
+    "SHELL=bash5\n@daily task": "cannot be run",
     "0 0 12 * * ? task": "sixth field",
     "@daily first \\": "backslash",
     "@daily root /usr/bin/task": "root is a user",
@@ -110,3 +115,10 @@ def test_debians_crontab_lists_all_of_a_table_that_jobd_wrote(cron):
 def test_a_table_with_a_byte_order_mark_keeps_its_first_line(cron):
     cron.daemon.start()
     assert cron.crontab(input=b"\xef\xbb\xbf@daily one\r\n").returncode == 0 and cron.commands() == ["one"]
+
+
+def test_check_takes_folders_also_empty_ones(cron):
+    cron.write(cron.parts / "one", f"@daily {ME} first\n")
+    cron.spool.mkdir(exist_ok=True)
+    result = cron.daemon.ctl("cron", "check", cron.parts, cron.spool)
+    assert (result.returncode, result.stderr) == (0, b"") and b"cron.d/one" in result.stdout

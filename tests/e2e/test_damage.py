@@ -1,7 +1,9 @@
 """State that is damaged, moved or removed behind the daemon's back, and the ways on from there."""
 
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 from harness import is_alive, until
@@ -216,3 +218,44 @@ def test_no_daemon_starts_while_a_restore_is_under_way(jobd):
         assert "already running" in refusal_to_start(jobd)
         restore.communicate((jobd.folder / "copy").read_bytes())
     assert restore.returncode == 0 and jobd.start().ids() == [job]
+
+
+def test_after_a_loss_a_job_whose_claim_is_kept_but_whose_result_is_not_does_not_run_again(idle):
+    jobd = idle.start("[pool default]\ncorePoolSize = 0\nkeepAliveTime = 100ms\n")
+    gate, log = Gate(jobd), jobd.state / "jobd.db-wal"
+    job = jobd.submit(f"echo ran >>marks; {gate.command}")
+    await_lines(jobd.folder / "marks", 1)
+    earlier = log.read_bytes()
+    gate.open()
+    jobd.wait(job)
+    until(lambda: not list((jobd.state / "runners").iterdir()))
+    jobd.kill()
+    log.write_bytes(earlier)
+    assert repair(jobd, "--accept-loss").returncode == 0
+    with closing(sqlite3.connect(jobd.state / "jobd.db")) as database, database:
+        database.execute("DELETE FROM runners")  # as when the runner's row was lost too
+    assert jobd.start().wait(job)["state"] == "interrupted" and lines_of(jobd.folder / "marks") == ["ran"]
+
+
+def test_damage_to_a_log_that_is_in_the_database_already_loses_nothing(jobd):
+    jobd.call("pool.pause")
+    jobs = [jobd.submit("true") for _ in range(30)]
+    jobd.kill()
+    log = jobd.state / "jobd.db-wal"
+    whole = log.read_bytes()
+    with closing(sqlite3.connect(jobd.state / "jobd.db")) as database:
+        database.execute("PRAGMA wal_checkpoint")
+    log.write_bytes(whole)
+    zero_the_middle(log)
+    assert jobd.start().ids(state="queued") == jobs
+
+
+def test_a_backup_is_not_mixed_with_the_log_of_an_earlier_copy(jobd):
+    jobd.submit("true", delay="1h")
+    for name in "jobd.db", "jobd.db-wal":
+        shutil.copy(jobd.state / name, jobd.folder / name)
+    jobd.submit("true", delay="1h")
+    jobd.call("backup", path=str(jobd.folder / "jobd.db"))
+    jobd.stop()
+    assert repair(jobd, "--restore", jobd.folder / "jobd.db").returncode == 0
+    assert jobd.start().ids() == [1, 2]

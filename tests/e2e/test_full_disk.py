@@ -119,3 +119,28 @@ def test_without_inodes_no_job_starts_and_none_loses_its_output(idle):
     assert not jobd.call("metrics")["storageHealthy"]
     os.system(f"mount -o remount,nr_inodes=1000 {jobd.state}")
     assert {jobd.output(job) for job in jobs[1:]} == {b"fine\n"}
+
+
+def test_clean_removes_a_large_input_from_the_middle_of_the_database(idle):
+    jobd = start_on_small_disk(idle, "size=16m")
+    chance = random.Random(1)
+    jobd.wait(jobd.submit("true", stdin=chance.randbytes(MB).hex()))
+    for _ in range(12):
+        jobd.call("batch", jobs=[{"command": "true #" + "x" * 2000, "delay": "1h"}] * 100)
+    jobd.call("clean", name="none")
+    fill(jobd.state / "filler")
+    assert jobd.call("clean")["removed"] == 1 and free_bytes(jobd) > MB
+
+
+def test_a_waiting_batch_speaks_up_each_time_that_the_disk_fills(idle):
+    jobd = start_on_small_disk(idle)
+    jobd.set_pool(size=1)
+    (jobd.folder / "lines").write_text("head -c 9000000 /dev/zero\n" * 2 + "true\n")
+    with jobd.spawn_ctl("batch", "--wait", "lines", bufsize=0) as batch:
+        try:
+            for _ in range(2):
+                until(lambda: "disk is full" in await_line(batch.stderr))
+                jobd.call("clean")
+            assert batch.wait(PATIENCE) == 0
+        finally:
+            batch.kill()

@@ -94,3 +94,9 @@ def test_an_interpreter_is_refused_where_it_could_not_do_what_was_meant(jobd):
     assert jobd.ctl("batch", "--interpreter", "/bin/bash", "--", "echo", input=b"a\n").returncode == 2
     assert jobd.ctl("batch", "--interpreter", "python3", "--shell", "print({})", input=b"a\n").returncode == 2
     assert jobd.call("batch", defaults={"interpreter": "/bin/bash"}, jobs=[{"argv": ["true"]}])["ids"] == [1]
+
+
+def test_an_empty_value_takes_a_pools_interpreter_back(jobd):
+    jobd.set_pool(interpreter="/bin/bash")
+    assert jobd.ctl("pool", "set", "interpreter=").returncode == 0
+    assert jobd.stats()["interpreter"] == "/bin/sh"

@@ -5,6 +5,7 @@ import shutil
 import signal
 
 import pytest
+from cron_rig import ME, Cron
 from harness import is_alive, until
 from support import (
     Gate,
@@ -312,6 +313,23 @@ def private_zone(daemon):
     shutil.copy("/usr/share/zoneinfo/America/New_York", zone)
     daemon.environment["TZDIR"] = str(daemon.folder / "zones")
     return zone
+
+
+@pytest.mark.parametrize("source", ["config", "crontab"])
+def test_a_schedule_from_a_file_outlasts_the_absence_of_its_zone_at_a_start(idle, source):
+    zone, cron = private_zone(idle), Cron(idle)
+    if source == "config":
+        idle.config.write_text("[schedule s]\ncron = @daily\ntz = US/Eastern\ncommand = true\n")
+    else:
+        cron.write(cron.system_table, f"CRON_TZ=US/Eastern\n@daily {ME} true\n")
+    (before,) = idle.start().call("schedule.list")["schedules"]
+    idle.stop()
+    zone.rename(zone.with_name("aside"))
+    (meanwhile,) = idle.start().call("schedule.list")["schedules"]
+    assert "US/Eastern is not installed" in meanwhile["error"] and meanwhile["nextAt"] is None
+    assert idle.ask("reload")["ok"] == (source == "crontab")
+    zone.with_name("aside").rename(zone)
+    until(lambda: idle.call("schedule.list")["schedules"] == [before])
 
 
 @fakes_time
