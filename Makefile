@@ -34,13 +34,6 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(FLAGS) -ffunctio
 LINK = $(CC) $(CFLAGS) $(FLAGS) -Wl,--gc-sections,--as-needed $(LDFLAGS)
 
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
-COMMON_SOURCES := $(wildcard proto/*.c conf/*.c)
-RUNNER_SHARED := $(addprefix daemon/runner/,journal.c wire.c processes.c) daemon/crash_point.c
-RUNNER_SOURCES := $(sort $(wildcard daemon/runner/*.c) $(RUNNER_SHARED)) proto/memory.c
-DAEMON_SOURCES := $(sort $(filter-out daemon/main.c daemon/runner/% daemon/cluster/%,$(wildcard daemon/*.c daemon/*/*.c)) $(RUNNER_SHARED)) \
-	proto/http/server.c
-CLIENT_SOURCES := $(filter-out client/main.c,$(wildcard client/*.c))
-CLUSTER_SOURCES := $(wildcard daemon/cluster/*.c) $(addprefix daemon/,accounts.c log.c unix_socket.c)
 CLUSTER := $(if $(shell pkg-config --exists libpq 2>/dev/null && echo found),$(OUT)/jobd-cluster)
 COMMANDS := $(OUT)/jobd $(OUT)/jobctl $(CLUSTER)
 HELPERS := $(OUT)/jobd-runner $(OUT)/jobctl-top $(OUT)/jobctl-web
@@ -62,33 +55,48 @@ $(OUT)/obj/%.o: %.c | libraries
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@
 
-$(OUT)/jobd: $(call objects,daemon/main.c $(DAEMON_SOURCES) $(COMMON_SOURCES))
+# Each program is linked from an archive of whole folders, from which the linker takes what is used.
+COMMON_FOLDERS := proto/base proto conf/calendar conf
+FOLDERS_jobd := $(COMMON_FOLDERS) daemon \
+	$(addprefix daemon/,os model executor store runner/protocol pools attempts jobs schedule schedule/cron server)
+FOLDERS_jobd-runner := proto/base daemon/os daemon/runner/protocol daemon/runner
+FOLDERS_jobd-cluster := $(COMMON_FOLDERS) daemon/os daemon/model daemon/cluster
+FOLDERS_jobctl := $(COMMON_FOLDERS) client/screen client
+FOLDERS_jobctl-top := $(COMMON_FOLDERS) client/screen client/top
+FOLDERS_jobctl-web := $(COMMON_FOLDERS) client/screen client/web
+
+.SECONDEXPANSION:
+$(OUT)/lib/%.a: $$(call objects,$$(wildcard $$(addsuffix /*.c,$$(FOLDERS_$$*))))
+	@mkdir -p $(@D) && rm -f $@
+	@$(AR) qcs $@ $^
+
+$(OUT)/jobd: $(OUT)/lib/jobd.a
 	$(LINK) $^ $(DAEMON_LINK) -o $@
 
 LIBPQ_FLAGS = $(shell pkg-config --cflags libpq)
 $(OUT)/obj/daemon/cluster/%.o: LANGUAGE += $(LIBPQ_FLAGS)
-$(call objects,daemon/cluster/schema.c daemon/cluster/database.c): $(wildcard daemon/cluster/sql/*)
-$(OUT)/jobd-cluster: $(call objects,$(CLUSTER_SOURCES) $(filter-out conf/config%,$(COMMON_SOURCES)))
+$(call objects,$(wildcard daemon/cluster/*.c)): $(wildcard daemon/cluster/sql/*)
+$(OUT)/jobd-cluster: $(OUT)/lib/jobd-cluster.a
 	$(LINK) $^ $(shell pkg-config --libs jansson libpq) -pthread -o $@
 
 # Loading libraries would take a third of a submit's time, and most of a runner's memory. The sanitizers need them.
 STATIC ?= $(if $(findstring -fsanitize,$(LINK)),,-static)
 
-$(OUT)/jobd-runner: $(call objects,$(RUNNER_SOURCES))
+$(OUT)/jobd-runner: $(OUT)/lib/jobd-runner.a
 	$(LINK) $(STATIC) $^ -o $@
 
-$(OUT)/jobctl: $(call objects,client/main.c $(CLIENT_SOURCES) $(filter-out conf/config%,$(COMMON_SOURCES)))
+$(OUT)/jobctl: $(OUT)/lib/jobctl.a
 	$(LINK) $(STATIC) $^ $(shell pkg-config --libs jansson) -o $@
 
-$(OUT)/jobctl-top: $(call objects,$(wildcard client/top/*.c proto/*.c) client/terminal.c client/job_table.c client/table.c)
+$(OUT)/jobctl-top: $(OUT)/lib/jobctl-top.a
 	$(LINK) $^ $(shell pkg-config --libs jansson ncursesw) -o $@
 
-$(OUT)/jobctl-web: $(call objects,$(wildcard client/web/*.c proto/*.c) proto/http/server.c client/terminal.c)
+$(call objects,$(wildcard client/web/*.c)): $(wildcard client/web/page/*)
+$(OUT)/jobctl-web: $(OUT)/lib/jobctl-web.a
 	$(LINK) $^ $(shell pkg-config --libs jansson libevent_core libevent_extra) -o $@
 
-$(OUT)/obj/client/web/assets.o: $(wildcard client/web/page/*)
-
-$(OUT)/unit-tests: $(call objects,$(wildcard tests/unit/*.c) $(DAEMON_SOURCES) $(CLIENT_SOURCES) $(COMMON_SOURCES))
+TESTED := $(patsubst %,$(OUT)/lib/%.a,jobctl jobd jobd-runner)
+$(OUT)/unit-tests: $(call objects,$(wildcard tests/unit/*.c)) $(TESTED)
 	$(LINK) $^ $(DAEMON_LINK) $(shell pkg-config --libs check) -o $@
 
 $(OUT)/%-shim.so: tests/tools/%_shim.c
@@ -98,10 +106,10 @@ $(OUT)/%-shim.so: tests/tools/%_shim.c
 $(OUT)/bench-%: $(OUT)/obj/tests/bench/%.o
 	$(LINK) $^ $(DAEMON_LINK) -o $@
 
-$(OUT)/fuzz-%: $(call objects,tests/fuzz/%.c daemon/runner/launch.c $(DAEMON_SOURCES) $(CLIENT_SOURCES) $(COMMON_SOURCES))
+$(OUT)/fuzz-%: $(OUT)/obj/tests/fuzz/%.o $(TESTED)
 	$(LINK) -fsanitize=fuzzer $^ $(DAEMON_LINK) -o $@
 
--include $(wildcard $(OUT)/obj/*/*.d $(OUT)/obj/*/*/*.d)
+-include $(wildcard $(OUT)/obj/*/*.d $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)
 
 # The targets below install what they need, and only then start a make that builds.
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))

@@ -1,10 +1,10 @@
 #include "client/autostart.h"
 
 #include "client/logout.h"
-#include "client/terminal.h"
-#include "proto/clock.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
+#include "client/screen/terminal.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>

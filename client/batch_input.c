@@ -2,10 +2,10 @@
 
 #include "client/leftovers.h"
 #include "client/template.h"
-#include "proto/environment.h"
+#include "proto/base/environment.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
-#include "proto/text.h"
 
 static bool add_argument(buffer *json, const buffer *argument, problem *why) {
     if (argument->size > LONGEST_ARGUMENT)

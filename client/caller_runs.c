@@ -1,9 +1,9 @@
 #include "client/caller_runs.h"
 
+#include "client/screen/terminal.h"
 #include "client/subprocess.h"
-#include "client/terminal.h"
-#include "proto/environment.h"
-#include "proto/text.h"
+#include "proto/base/environment.h"
+#include "proto/base/text.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,13 +1,13 @@
 #include "client/completion.h"
 
 #include "client/link.h"
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 #include "client/verbs.h"
-#include "conf/schedule_rule.h"
+#include "conf/calendar/schedule_rule.h"
+#include "proto/base/memory.h"
 #include "proto/exchange.h"
 #include "proto/job_spec.h"
 #include "proto/job_state.h"
-#include "proto/memory.h"
 #include "proto/pool_settings.h"
 
 enum { PATIENCE_MS = 500, MOST_JOBS = 50 };

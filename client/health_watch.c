@@ -1,8 +1,8 @@
 #include "client/health_watch.h"
 
 #include "client/progress.h"
-#include "client/terminal.h"
-#include "proto/clock.h"
+#include "client/screen/terminal.h"
+#include "proto/base/clock.h"
 #include "proto/exchange.h"
 
 #include <sys/param.h>

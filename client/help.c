@@ -1,7 +1,7 @@
 #include "client/help.h"
 
 #include "client/verbs.h"
-#include "conf/schedule_rule.h"
+#include "conf/calendar/schedule_rule.h"
 #include "proto/job_spec.h"
 #include "proto/pool_settings.h"
 

@@ -1,12 +1,12 @@
 #include "client/job_options.h"
 
 #include "client/leftovers.h"
-#include "client/terminal.h"
-#include "proto/clock.h"
+#include "client/screen/terminal.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
-#include "proto/text.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 #include "client/job_status.h"
 
 #include "client/leftovers.h"
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 #include "proto/job_state.h"
 
 #include <inttypes.h>

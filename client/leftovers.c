@@ -1,9 +1,9 @@
 #include "client/leftovers.h"
 
 #include "client/link.h"
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
+#include "proto/base/shell_text.h"
 #include "proto/exchange.h"
-#include "proto/shell_text.h"
 
 #include <inttypes.h>
 

@@ -2,12 +2,12 @@
 
 #include "client/autostart.h"
 #include "client/health_watch.h"
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 #include "client/verbs.h"
-#include "proto/clock.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
-#include "proto/text.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
+#include "proto/base/text.h"
 
 #include <errno.h>
 #include <poll.h>

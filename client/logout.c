@@ -1,10 +1,10 @@
 #include "client/logout.h"
 
+#include "client/screen/terminal.h"
 #include "client/subprocess.h"
-#include "client/terminal.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
+#include "proto/base/units.h"
 #include "proto/token.h"
-#include "proto/units.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 #include "client/completion.h"
 #include "client/help.h"
 #include "client/link.h"
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 #include "client/verbs.h"
 #include "proto/version.h"
 

@@ -1,11 +1,11 @@
 #include "client/options.h"
 
-#include "client/terminal.h"
-#include "conf/schedule_rule.h"
-#include "proto/id_set.h"
+#include "client/screen/terminal.h"
+#include "conf/calendar/schedule_rule.h"
+#include "proto/base/id_set.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/job_spec.h"
-#include "proto/memory.h"
-#include "proto/text.h"
 
 #include <ctype.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 #include "client/output_stream.h"
 
-#include "client/terminal.h"
-#include "proto/text.h"
+#include "client/screen/terminal.h"
+#include "proto/base/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

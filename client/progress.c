@@ -1,9 +1,9 @@
 #include "client/progress.h"
 
-#include "client/terminal.h"
-#include "proto/clock.h"
+#include "client/screen/terminal.h"
+#include "proto/base/clock.h"
+#include "proto/base/units.h"
 #include "proto/job_state.h"
-#include "proto/units.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -3,10 +3,10 @@
 #include "client/leftovers.h"
 #include "client/output_stream.h"
 #include "client/progress.h"
-#include "client/terminal.h"
-#include "proto/clock.h"
+#include "client/screen/terminal.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
 #include "proto/job_state.h"
-#include "proto/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/link.h"
-#include "proto/id_set.h"
+#include "proto/base/id_set.h"
 
 typedef struct {
     const id_set *ids;

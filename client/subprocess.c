@@ -1,7 +1,7 @@
 #include "client/subprocess.h"
 
-#include "proto/memory.h"
-#include "proto/units.h"
+#include "proto/base/memory.h"
+#include "proto/base/units.h"
 
 #include <fcntl.h>
 #include <spawn.h>

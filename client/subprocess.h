@@ -1,7 +1,7 @@
 /* Runs another program to its end. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 /* `words` are NUL-terminated, and the first is sought in PATH. What it prints goes to `output`, which may be NULL, and
  * its errors nowhere. Returns its exit code, or -1. */

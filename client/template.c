@@ -1,8 +1,8 @@
 #include "client/template.h"
 
-#include "proto/memory.h"
-#include "proto/shell_text.h"
-#include "proto/text.h"
+#include "proto/base/memory.h"
+#include "proto/base/shell_text.h"
+#include "proto/base/text.h"
 
 static size_t placeholder_length(const char *text) {
     if (text[0] != '{')

@@ -2,8 +2,8 @@
  * quoted, and a place where quoting would not protect it is refused. Pure functions. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/problem.h"
+#include "proto/base/buffer.h"
+#include "proto/base/problem.h"
 
 /* These append the template to use, which has {} at its end if the given one has no placeholder. */
 bool template_from_shell_text(const char *text, buffer *out, problem *why);

@@ -2,13 +2,13 @@
 #include "client/batch_input.h"
 #include "client/job_options.h"
 #include "client/leftovers.h"
+#include "client/screen/terminal.h"
 #include "client/set_wait.h"
 #include "client/template.h"
-#include "client/terminal.h"
 #include "client/verbs.h"
-#include "proto/memory.h"
-#include "proto/shell_text.h"
-#include "proto/text.h"
+#include "proto/base/memory.h"
+#include "proto/base/shell_text.h"
+#include "proto/base/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

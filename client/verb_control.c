@@ -1,10 +1,10 @@
 /* wait, cancel, retry, signal and clean. */
 #include "client/job_status.h"
+#include "client/screen/terminal.h"
 #include "client/set_wait.h"
-#include "client/terminal.h"
 #include "client/verbs.h"
+#include "proto/base/memory.h"
 #include "proto/job_state.h"
-#include "proto/memory.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -1,10 +1,10 @@
 /* cron next, and what the verbs that take a crontab share. None needs a daemon. */
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 #include "client/verbs.h"
-#include "conf/cron_clock.h"
+#include "conf/calendar/cron_clock.h"
+#include "conf/calendar/time_zone.h"
 #include "conf/crontab.h"
-#include "conf/time_zone.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #include <errno.h>
 #include <unistd.h>

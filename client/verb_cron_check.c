@@ -1,11 +1,11 @@
 /* cron check: what the reader of crontabs finds, and what this machine adds: its users, its files and its shells. */
+#include "client/screen/table.h"
 #include "client/subprocess.h"
-#include "client/table.h"
 #include "client/verbs.h"
 #include "conf/crontab_file.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
-#include "proto/text.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
+#include "proto/base/text.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,9 +1,9 @@
 /* crontab, with the messages and exit codes of Debian's crontab(1). */
 #include "client/link.h"
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 #include "client/verbs.h"
-#include "proto/memory.h"
-#include "proto/text.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 #include <sys/wait.h>
 #include <unistd.h>

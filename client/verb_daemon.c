@@ -1,9 +1,9 @@
 /* events, reload, shutdown and backup. */
 #include "client/link.h"
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 #include "client/verbs.h"
-#include "proto/paths.h"
-#include "proto/text.h"
+#include "proto/base/paths.h"
+#include "proto/base/text.h"
 
 #include <poll.h>
 #include <sys/socket.h>

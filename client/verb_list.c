@@ -1,11 +1,11 @@
 /* list and show. */
-#include "client/job_table.h"
 #include "client/leftovers.h"
 #include "client/link.h"
+#include "client/screen/job_table.h"
 #include "client/verbs.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/job_state.h"
-#include "proto/memory.h"
-#include "proto/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

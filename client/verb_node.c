@@ -1,11 +1,11 @@
 /* The node verbs, for a cluster. */
-#include "client/job_table.h"
 #include "client/link.h"
-#include "client/table.h"
+#include "client/screen/job_table.h"
+#include "client/screen/table.h"
 #include "client/verbs.h"
-#include "proto/clock.h"
-#include "proto/text.h"
-#include "proto/units.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
+#include "proto/base/units.h"
 
 #include <sys/param.h>
 

@@ -1,12 +1,12 @@
 /* stats, and the pool verbs. */
 #include "client/link.h"
-#include "client/table.h"
+#include "client/screen/table.h"
 #include "client/verbs.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/job_spec.h"
-#include "proto/memory.h"
 #include "proto/pool_settings.h"
 #include "proto/prometheus.h"
-#include "proto/text.h"
 
 #include <inttypes.h>
 

@@ -3,10 +3,10 @@
 #include "client/job_options.h"
 #include "client/job_status.h"
 #include "client/output_stream.h"
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 #include "client/verbs.h"
-#include "proto/memory.h"
-#include "proto/text.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 #include <inttypes.h>
 #include <poll.h>

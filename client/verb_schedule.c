@@ -1,11 +1,11 @@
 /* The schedule verbs. */
 #include "client/job_options.h"
-#include "client/job_table.h"
 #include "client/link.h"
-#include "client/table.h"
+#include "client/screen/job_table.h"
+#include "client/screen/table.h"
 #include "client/verbs.h"
-#include "conf/schedule_rule.h"
-#include "proto/text.h"
+#include "conf/calendar/schedule_rule.h"
+#include "proto/base/text.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
 /* top and web, which are programs of their own so that jobctl need not load their libraries. */
 #include "client/link.h"
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 #include "client/verbs.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "client/verbs.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define CLEAN_ENV                                                                                                      \
     { "clean-env", NULL, "leave your environment out", 0 }

@@ -1,12 +1,12 @@
 #include "conf/config.h"
 
+#include "conf/calendar/time_zone.h"
 #include "conf/config_schedule.h"
-#include "conf/time_zone.h"
-#include "proto/environment.h"
-#include "proto/members.h"
-#include "proto/memory.h"
-#include "proto/tcp_address.h"
-#include "proto/text.h"
+#include "proto/base/environment.h"
+#include "proto/base/members.h"
+#include "proto/base/memory.h"
+#include "proto/base/tcp_address.h"
+#include "proto/base/text.h"
 
 #include <errno.h>
 #include <grp.h>

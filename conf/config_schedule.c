@@ -1,7 +1,7 @@
 #include "conf/config_schedule.h"
 
-#include "proto/environment.h"
-#include "proto/text.h"
+#include "proto/base/environment.h"
+#include "proto/base/text.h"
 
 void config_schedule_init(config_schedule *self, const char *name, int line) {
     snprintf(self->name, sizeof self->name, "%s", name);

@@ -1,7 +1,7 @@
 /* A [schedule NAME] section of jobd.conf, for config.c. */
 #pragma once
 
-#include "conf/schedule_rule.h"
+#include "conf/calendar/schedule_rule.h"
 #include "proto/job_spec.h"
 
 typedef struct {

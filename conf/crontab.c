@@ -1,11 +1,11 @@
 #include "conf/crontab.h"
 
-#include "conf/cron_expression.h"
+#include "conf/calendar/cron_expression.h"
+#include "conf/calendar/time_zone.h"
 #include "conf/crontab_slips.h"
-#include "conf/time_zone.h"
-#include "proto/environment.h"
-#include "proto/memory.h"
-#include "proto/text.h"
+#include "proto/base/environment.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 #define BLANKS " \t"
 

@@ -1,7 +1,7 @@
 /* The reader of crontabs. Any thread; the caller frees the result with crontab_free. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "proto/frame.h"
 
 #include <jansson.h>

@@ -1,7 +1,7 @@
 #include "conf/crontab_slips.h"
 
 #include "conf/cron_mail.h"
-#include "proto/shell_text.h"
+#include "proto/base/shell_text.h"
 
 #include <ctype.h>
 

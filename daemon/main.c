@@ -1,26 +1,26 @@
 /* jobd: the daemon. */
-#include "conf/time_zone.h"
-#include "daemon/accounts.h"
-#include "daemon/active_config.h"
-#include "daemon/jobs/children.h"
+#include "conf/calendar/time_zone.h"
+#include "daemon/attempts/stop_jobs.h"
 #include "daemon/jobs/clock_steps.h"
 #include "daemon/jobs/drain.h"
-#include "daemon/jobs/last_call.h"
-#include "daemon/jobs/pool_control.h"
 #include "daemon/jobs/recovery.h"
-#include "daemon/log.h"
+#include "daemon/os/accounts.h"
+#include "daemon/os/active_config.h"
+#include "daemon/os/children.h"
+#include "daemon/os/log.h"
+#include "daemon/os/site.h"
+#include "daemon/os/startup.h"
+#include "daemon/pools/pool_control.h"
 #include "daemon/schedule/sources.h"
 #include "daemon/schedule/ticker.h"
 #include "daemon/server/call.h"
 #include "daemon/server/http.h"
 #include "daemon/server/listener.h"
-#include "daemon/service.h"
-#include "daemon/site.h"
-#include "daemon/startup.h"
+#include "daemon/server/service_manager.h"
 #include "daemon/store/repair.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
-#include "proto/tcp_address.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
+#include "proto/base/tcp_address.h"
 #include "proto/version.h"
 
 #include <getopt.h>
@@ -146,11 +146,11 @@ static void work_on_state(const options *chosen) {
     startup_prepare_process();
     startup_enter_state(chosen->state);
     if (backup)
-        repair_restore(backup, last_call_stop_jobs);
+        repair_restore(backup, stop_jobs_and_wait);
     else if (chosen->task == 'a')
         repair_accept_loss();
     else
-        last_call_stop_jobs();
+        stop_jobs_and_wait();
     free(backup);
 }
 
@@ -178,7 +178,7 @@ int main(int argc, char **argv) {
     listener_open();
 
     children_init();
-    chores_init();
+    blocking_init();
     pool_control_load();
     backlog_init();
     clock_steps_init(ticker_follow_clock);
@@ -186,19 +186,19 @@ int main(int argc, char **argv) {
     recovery_run();
     sources_init();
     ticker_init();
-    service_init();
+    service_manager_init();
     store_start();
     listener_start();
     log_message(LOG_NOTICE, "version " JOBD_VERSION " is listening on %s", site.socket_path);
-    service_report_ready();
+    service_manager_report_ready();
     loop_run();
 
-    service_report_stopping();
+    service_manager_report_stopping();
     listener_close();
     drain_leave();
     loop_run_once();   /* the last replies */
     if (getpid() == 1) /* everything else ends with it */
-        last_call_stop_jobs();
+        stop_jobs_and_wait();
     log_message(LOG_NOTICE, "stopped");
     return 0;
 }

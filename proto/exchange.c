@@ -1,6 +1,6 @@
 #include "proto/exchange.h"
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 #include <errno.h>
 #include <poll.h>

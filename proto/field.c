@@ -1,9 +1,9 @@
 #include "proto/field.h"
 
-#include "proto/environment.h"
-#include "proto/id_set.h"
-#include "proto/memory.h"
-#include "proto/text.h"
+#include "proto/base/environment.h"
+#include "proto/base/id_set.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 #include <ctype.h>
 #include <inttypes.h>

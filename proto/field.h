@@ -2,9 +2,9 @@
  * Any thread. A record starts with fields_init and ends with fields_free. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/problem.h"
-#include "proto/units.h"
+#include "proto/base/buffer.h"
+#include "proto/base/problem.h"
+#include "proto/base/units.h"
 
 #define LONGEST_NAME 40
 

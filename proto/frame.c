@@ -1,6 +1,6 @@
 #include "proto/frame.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <unistd.h>
 

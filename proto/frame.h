@@ -1,9 +1,9 @@
 /* The protocol's framing: one JSON object a line. One thread for each reader; the holder calls frame_reader_free. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/members.h"
-#include "proto/problem.h"
+#include "proto/base/buffer.h"
+#include "proto/base/members.h"
+#include "proto/base/problem.h"
 
 #include <stdint.h>
 #include <sys/types.h>

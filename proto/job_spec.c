@@ -1,6 +1,6 @@
 #include "proto/job_spec.h"
 
-#include "proto/environment.h"
+#include "proto/base/environment.h"
 #include "proto/frame.h"
 
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* A job's states, and the rules for moving between them. Pure functions. */
 #pragma once
 
-#include "proto/problem.h"
+#include "proto/base/problem.h"
 
 #include <stdint.h>
 

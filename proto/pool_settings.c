@@ -1,6 +1,6 @@
 #include "proto/pool_settings.h"
 
-#include "proto/environment.h"
+#include "proto/base/environment.h"
 #include "proto/job_spec.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 #include "proto/prometheus.h"
 
-#include "proto/histogram.h"
+#include "proto/base/histogram.h"
+#include "proto/base/units.h"
 #include "proto/job_state.h"
-#include "proto/units.h"
 
 typedef struct metric metric;
 typedef void sample_writer(buffer *out, const metric *self, const char *labels, const json_t *value);

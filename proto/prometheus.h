@@ -1,7 +1,7 @@
 /* The reply to `metrics` in Prometheus's text format. Any thread. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 #include <jansson.h>
 

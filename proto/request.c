@@ -1,9 +1,9 @@
 #include "proto/request.h"
 
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
 #include "proto/job_spec.h"
-#include "proto/memory.h"
-#include "proto/text.h"
 
 #include <limits.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* The protocol's ops and their fields, as jobd and jobd-cluster read them. Any thread. */
 #pragma once
 
+#include "proto/base/id_set.h"
 #include "proto/field.h"
-#include "proto/id_set.h"
 
 /* The fields of all ops; each op says which it takes. */
 typedef struct {

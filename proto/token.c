@@ -1,6 +1,6 @@
 #include "proto/token.h"
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #include <err.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #include "client/top/overview.h"
 #include "client/top/paint.h"
 #include "client/top/viewer.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #include <curses.h>
 #include <poll.h>

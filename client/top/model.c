@@ -1,7 +1,7 @@
 #include "client/top/model.h"
 
-#include "client/terminal.h"
-#include "proto/clock.h"
+#include "client/screen/terminal.h"
+#include "proto/base/clock.h"
 #include "proto/job_state.h"
 
 #include <sys/param.h>

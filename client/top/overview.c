@@ -1,9 +1,9 @@
 #include "client/top/overview.h"
 
-#include "client/job_table.h"
+#include "client/screen/job_table.h"
 #include "client/top/paint.h"
-#include "proto/clock.h"
-#include "proto/units.h"
+#include "proto/base/clock.h"
+#include "proto/base/units.h"
 
 #include <curses.h>
 #include <sys/param.h>

@@ -1,7 +1,7 @@
 /* Text on the ncurses screen, a line at a time from left to right. It must have been escaped. */
 #pragma once
 
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 
 /* Takes over the terminal until the program exits. */
 void paint_open(void);

@@ -1,8 +1,8 @@
 #include "client/top/viewer.h"
 
-#include "client/job_table.h"
+#include "client/screen/job_table.h"
 #include "client/top/paint.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <curses.h>
 #include <sys/param.h>

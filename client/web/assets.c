@@ -1,9 +1,9 @@
 #include "client/web/assets.h"
 
-#include "proto/buffer.h"
-#include "proto/embed.h"
-#include "proto/http/server.h"
-#include "proto/memory.h"
+#include "proto/base/buffer.h"
+#include "proto/base/embed.h"
+#include "proto/base/http_server.h"
+#include "proto/base/memory.h"
 
 #ifndef CHART_JS
 #define CHART_JS "/usr/share/javascript/chart.js/chart.min.js"

@@ -1,9 +1,9 @@
 /* jobctl-web: what `jobctl web` runs. This file decides who is served. */
-#include "client/terminal.h"
+#include "client/screen/terminal.h"
 #include "client/web/assets.h"
 #include "client/web/relay.h"
-#include "proto/http/server.h"
-#include "proto/memory.h"
+#include "proto/base/http_server.h"
+#include "proto/base/memory.h"
 
 #include <event2/event.h>
 #include <signal.h>

@@ -1,9 +1,9 @@
 #include "client/web/relay.h"
 
+#include "proto/base/http_server.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
 #include "proto/frame.h"
-#include "proto/http/server.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>

@@ -1,6 +1,6 @@
 #include "daemon/cluster/agent.h"
 
-#include "daemon/log.h"
+#include "daemon/os/log.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -40,19 +40,19 @@ bool agent_start_thread(void *(*run)(void *), void *argument) {
     return has_started;
 }
 
-int bell_create(void) {
+int wakeup_create(void) {
     return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 }
 
-void bell_ring(int bell) {
-    eventfd_write(bell, 1);
+void wakeup_send(int wakeup_fd) {
+    eventfd_write(wakeup_fd, 1);
 }
 
-void bell_silence(int bell) {
-    eventfd_read(bell, &(eventfd_t){0});
+void wakeup_clear(int wakeup_fd) {
+    eventfd_read(wakeup_fd, &(eventfd_t){0});
 }
 
-void trouble_note(trouble *self, const problem *why) {
+void recurring_error_note(recurring_error *self, const problem *why) {
     pthread_mutex_lock(&lock);
     if (why && strcmp(why->message, self->last.message) != 0)
         log_message(LOG_WARNING, "%s: %s; trying again", self->subject, why->message);

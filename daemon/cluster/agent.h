@@ -35,17 +35,17 @@ void agent_learn_rules(const json_t *daemon);
 /* False while the daemon has never answered. */
 bool agent_rules(socket_rules *out);
 
-/* A detached thread. False if there is no room for one. */
+/* A detached thread. False if the system has none to spare. */
 bool agent_start_thread(void *(*run)(void *), void *argument);
 
 /* An eventfd, by which threads wake each other. */
-int bell_create(void);
-void bell_ring(int bell);
-void bell_silence(int bell);
+int wakeup_create(void);
+void wakeup_send(int wakeup_fd);
+void wakeup_clear(int wakeup_fd);
 
-/* Logs a trouble once, however often it recurs, and then its end, which NULL stands for. */
+/* Logs an error once, however often it recurs, and then its end, which NULL stands for. */
 typedef struct {
     const char *subject;
     problem last;
-} trouble;
-void trouble_note(trouble *self, const problem *why);
+} recurring_error;
+void recurring_error_note(recurring_error *self, const problem *why);

@@ -1,8 +1,8 @@
 #include "daemon/cluster/claims.h"
 
+#include "proto/base/memory.h"
 #include "proto/frame.h"
 #include "proto/job_spec.h"
-#include "proto/memory.h"
 
 claim_list claims = TAILQ_HEAD_INITIALIZER(claims);
 
@@ -50,7 +50,7 @@ json_t *claim_result_without_record(const json_t *about, job_state state, const 
                      "stdoutBytes", "stderrBytes", "outputTruncated", false, "startedAt", text_at(about, "claimedAt"));
 }
 
-json_t *claim_verdict(const json_t *about, json_t *result) {
+json_t *claim_outcome(const json_t *about, json_t *result) {
     const json_t *given = json_object_get(about, "retryDelay");
     int64_t first_delay = DEFAULT_RETRY_DELAY_MS;
     if (json_is_number(given))

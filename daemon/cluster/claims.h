@@ -53,4 +53,4 @@ bool claim_is_complete(const claim *self);
 json_t *claim_result_without_record(const json_t *about, job_state state, const char *reason, const char *now);
 
 /* Any thread. A new entry for end_claims, with the delay before the next attempt. */
-json_t *claim_verdict(const json_t *about, json_t *result);
+json_t *claim_outcome(const json_t *about, json_t *result);

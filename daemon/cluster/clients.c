@@ -1,9 +1,9 @@
 #include "daemon/cluster/clients.h"
 
-#include "daemon/accounts.h"
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/database.h"
-#include "proto/memory.h"
+#include "daemon/os/accounts.h"
+#include "proto/base/memory.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -17,7 +17,7 @@ enum { OWN_DESCRIPTORS = 32, MOST_THREADS = 2048, MOST_WITH_STRANGERS = 64, MOST
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, client) clients = LIST_HEAD_INITIALIZER(clients);
 
-static bool check_room(const client *self, problem *why) {
+static bool check_connection_limit(const client *self, problem *why) {
     socket_rules rules;
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
@@ -50,12 +50,12 @@ client *clients_admit(int fd, problem *why) {
     client *self = memory_zeroed(sizeof *self);
     *self = (client){.fd = fd, .peer = peer, .is_owner = peer.uid == account_of_owner()->uid};
     pthread_mutex_lock(&lock);
-    bool has_room = check_room(self, why) &&
-                    ((self->bell = bell_create()) >= 0 || FAIL(why, PROBLEM_REJECTED, "too many connections: %m"));
-    if (has_room)
+    bool is_admitted = check_connection_limit(self, why) && ((self->wakeup_fd = wakeup_create()) >= 0 ||
+                                                             FAIL(why, PROBLEM_REJECTED, "too many connections: %m"));
+    if (is_admitted)
         LIST_INSERT_HEAD(&clients, self, link);
     pthread_mutex_unlock(&lock);
-    if (has_room)
+    if (is_admitted)
         return self;
     free(peer.groups);
     free(self);
@@ -67,7 +67,7 @@ void clients_leave(client *self) {
     LIST_REMOVE(self, link);
     pthread_mutex_unlock(&lock);
     close(self->fd);
-    close(self->bell);
+    close(self->wakeup_fd);
     id_set_free(&self->held);
     buffer_free(&self->name);
     free(self->peer.groups);
@@ -128,7 +128,7 @@ json_t *clients_held(void) {
 
 bool client_pause(const client *self, int64_t milliseconds) {
     /* One that has closed only its sending side still wants the reply. */
-    struct pollfd sources[] = {{self->fd, 0, 0}, {self->bell, POLLIN, 0}};
+    struct pollfd sources[] = {{self->fd, 0, 0}, {self->wakeup_fd, POLLIN, 0}};
     poll(sources, 2, (int)MAX(0, MIN(milliseconds, INT32_MAX)));
     return !sources[0].revents;
 }

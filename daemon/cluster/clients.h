@@ -1,16 +1,16 @@
 /* Who is connected to the agent's socket, within the daemon's limits, and which jobs they hold. Any thread. */
 #pragma once
 
-#include "daemon/unix_socket.h"
-#include "proto/buffer.h"
-#include "proto/id_set.h"
+#include "daemon/os/unix_socket.h"
+#include "proto/base/buffer.h"
+#include "proto/base/id_set.h"
 
 #include <sys/queue.h>
 
 /* It belongs to its connection's thread. */
 typedef struct client {
     int fd;
-    int bell;
+    int wakeup_fd;
     unix_peer peer;
     bool is_owner;
     buffer name; /* once a request has needed it */
@@ -39,7 +39,7 @@ void clients_await(client *self, const id_set *ids);
 /* All that is held, as from database_ranges. */
 json_t *clients_held(void);
 
-/* Waits for the client's bell, or so long. False if the client has left. */
+/* Waits until the client's thread is woken, or for so long. False if the client has left. */
 bool client_pause(const client *self, int64_t milliseconds);
 
 /* False if the client has left. */

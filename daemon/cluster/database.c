@@ -2,15 +2,15 @@
 
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/schema.h"
-#include "daemon/log.h"
-#include "proto/embed.h"
+#include "daemon/os/log.h"
+#include "proto/base/embed.h"
+#include "proto/base/histogram.h"
+#include "proto/base/memory.h"
 #include "proto/frame.h"
-#include "proto/histogram.h"
-#include "proto/memory.h"
 
 EMBED(sql_session, "daemon/cluster/sql/session.sql");
 
-static trouble reaching = {.subject = "the database"};
+static recurring_error reaching = {.subject = "the database"};
 
 void database_check_settings(void) {
     /* libpq's message would quote the text, which may hold a password. */
@@ -74,19 +74,19 @@ static bool connect_anew(database *self, problem *why) {
 }
 
 bool database_open(database *self, problem *why) {
-    /* Twice, since a server's farewell comes before the end of its stream. */
+    /* Twice, since a server's last error comes before the end of its stream. */
     for (int look = 0; look < 2 && self->connection; look++)
         if (!PQconsumeInput(self->connection))
             database_close(self);
     if (self->connection)
         return true;
     bool is_open = connect_anew(self, why);
-    trouble_note(&reaching, is_open ? NULL : why);
+    recurring_error_note(&reaching, is_open ? NULL : why);
     return is_open;
 }
 
 /* A lost connection, a rollback, a shutdown, a server that has become a standby, and a lock's timeout. */
-static bool is_passing(const char *state) {
+static bool is_transient(const char *state) {
     static const char *const prefixes[] = {"08", "40", "57", "25006", "55P03"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (strncmp(state, prefixes[i], strlen(prefixes[i])) == 0)
@@ -99,7 +99,7 @@ static PGresult *check(database *self, PGresult *result, problem *why) {
         return result;
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
-    if (!state || PQstatus(self->connection) != CONNECTION_OK || is_passing(state))
+    if (!state || PQstatus(self->connection) != CONNECTION_OK || is_transient(state))
         describe_loss(self, why);
     else if (strcmp(state, "JD000") == 0)
         problem_set(why, problem_code_from_name(PQresultErrorField(result, PG_DIAG_MESSAGE_HINT)), "%s", message);

@@ -1,8 +1,8 @@
 /* A session with PostgreSQL. All zero is a closed one. One thread at a time. */
 #pragma once
 
-#include "proto/id_set.h"
-#include "proto/problem.h"
+#include "proto/base/id_set.h"
+#include "proto/base/problem.h"
 
 #include <libpq-fe.h>
 

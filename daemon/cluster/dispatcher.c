@@ -1,16 +1,16 @@
 #include "daemon/cluster/dispatcher.h"
 
 #include "daemon/cluster/agent.h"
-#include "daemon/cluster/appetite.h"
+#include "daemon/cluster/claim_budget.h"
 #include "daemon/cluster/hand_over.h"
 #include "daemon/cluster/local.h"
-#include "daemon/cluster/notices.h"
+#include "daemon/cluster/notifications.h"
 #include "daemon/cluster/output_copy.h"
 #include "daemon/cluster/schema.h"
-#include "daemon/log.h"
-#include "proto/clock.h"
+#include "daemon/os/log.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
-#include "proto/text.h"
 #include "proto/token.h"
 
 #include <poll.h>
@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 enum {
-    LONGEST_BEAT_MS = 1000,
+    LONGEST_HEARTBEAT_MS = 1000,
     REPORT_DELAY_MS = 150, /* for figures that have changed, where nothing else is to be said */
     GATHERING_MS = 10,     /* for results, while the daemon has work in stock */
     RETRY_MS = 100,
@@ -34,8 +34,8 @@ static struct {
     json_t *users;
     int64_t lanes;
     int64_t users_expire_at;
-    int64_t traded_at;
-    int64_t beat_at;
+    int64_t synced_at;
+    int64_t heartbeat_at;
     int64_t lease_ends_at; /* on a clock that counts a suspension too */
     int sweeps_left;
     int64_t sweep_at;
@@ -69,7 +69,7 @@ static bool join(problem *why) {
         snprintf(local.cluster, sizeof local.cluster, "%s", text_at(reply, "cluster"));
         plan_sweeps();
     }
-    self.beat_at = self.users_expire_at = 0;
+    self.heartbeat_at = self.users_expire_at = 0;
     json_decref(reply);
     return self.is_joined;
 }
@@ -102,28 +102,28 @@ static void review(const json_t *holds) {
     }
 }
 
-static json_t *describe_turn(json_t *wants, json_t *report, bool is_beat, int64_t now) {
+static json_t *describe_turn(json_t *wants, json_t *report, bool is_heartbeat, int64_t now) {
     json_t *results = json_array();
     json_t *handed = json_array();
     EACH_CLAIM (each) {
         if (claim_is_complete(each))
-            json_array_append_new(results, claim_verdict(each->about, each->result));
-        else if (is_beat && each->local_id && !each->local_id_is_stored)
+            json_array_append_new(results, claim_outcome(each->about, each->result));
+        else if (is_heartbeat && each->local_id && !each->local_id_is_stored)
             json_array_append_new(handed, json_pack("{sIsIsI}", "id", (json_int_t)each->id, "fence",
                                                     (json_int_t)each->fence, "localId", (json_int_t)each->local_id));
     }
     return json_pack("{sssOsssosososOsOsOsOsIsb}", "node", agent.node.data, "agent", self.identity, "daemon",
                      local.identity, "results", results, "handed", handed, "bounds", database_bounds(), "output",
                      self.output, "wants", wants, "pools", report, "users", self.users, "lanes",
-                     (json_int_t)(now >= self.users_expire_at ? -1 : self.lanes), "review", is_beat);
+                     (json_int_t)(now >= self.users_expire_at ? -1 : self.lanes), "review", is_heartbeat);
 }
 
-static void take_answer(const json_t *answer, bool is_beat, int64_t now) {
+static void take_answer(const json_t *answer, bool is_heartbeat, int64_t now) {
     schema_refuse_newer(integer_at(answer, "schema"));
     json_array_clear(self.output);
     for (claim *each = TAILQ_FIRST(&claims), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
-        each->local_id_is_stored = each->local_id_is_stored || (is_beat && each->local_id);
+        each->local_id_is_stored = each->local_id_is_stored || (is_heartbeat && each->local_id);
         if (claim_is_complete(each))
             claims_remove(each);
     }
@@ -135,45 +135,46 @@ static void take_answer(const json_t *answer, bool is_beat, int64_t now) {
         claims_add(about);
     if (json_object_get(answer, "users")) {
         json_decref(self.users);
-        self.users = appetite_filter_users(json_object_get(answer, "users"));
+        self.users = claim_budget_filter_users(json_object_get(answer, "users"));
         self.lanes = integer_at(answer, "lanes");
         self.users_expire_at = now + USERS_LIFETIME_MS;
     }
     if (is_true_at(answer, "hasMore") || json_object_get(answer, "users"))
-        notices.has_work = true;
+        notifications.has_work = true;
 }
 
-static bool trade(json_t *wants, json_t *report, problem *why) {
+static bool sync_node(json_t *wants, json_t *report, problem *why) {
     int64_t now = clock_steady_ms();
     int64_t lease_ends_at = boot_clock_ms() + agent.lease;
-    bool is_beat =
-        atomic_exchange(&notices.needs_review, false) || now >= self.beat_at || boot_clock_ms() >= self.lease_ends_at;
-    notices.has_work = false;
-    json_t *answer = database_call_new(&self.session, "trade", describe_turn(wants, report, is_beat, now), why);
+    bool is_heartbeat = atomic_exchange(&notifications.needs_review, false) || now >= self.heartbeat_at ||
+                        boot_clock_ms() >= self.lease_ends_at;
+    notifications.has_work = false;
+    json_t *answer =
+        database_call_new(&self.session, "sync_node", describe_turn(wants, report, is_heartbeat, now), why);
     if (!answer)
         return false;
-    take_answer(answer, is_beat, now);
+    take_answer(answer, is_heartbeat, now);
     json_decref(answer);
     json_decref(self.report);
     self.report = json_incref(report);
-    self.traded_at = now;
+    self.synced_at = now;
     self.lease_ends_at = lease_ends_at;
-    if (is_beat)
-        self.beat_at = now + MIN(LONGEST_BEAT_MS, agent.lease / 4);
+    if (is_heartbeat)
+        self.heartbeat_at = now + MIN(LONGEST_HEARTBEAT_MS, agent.lease / 4);
     return true;
 }
 
 /* A pool that has no room now asks for work whenever it has some again, since that comes with a result or a report. */
-static int64_t time_to_trade(const json_t *wants, const json_t *report) {
+static int64_t time_to_sync(const json_t *wants, const json_t *report) {
     bool has_results = false;
     EACH_CLAIM (each)
         has_results = has_results || claim_is_complete(each);
-    bool has_news = has_results || json_array_size(self.output) || (notices.has_work && json_object_size(wants));
-    if (notices.needs_review)
+    bool has_news = has_results || json_array_size(self.output) || (notifications.has_work && json_object_size(wants));
+    if (notifications.needs_review)
         return 0;
     if (has_news)
-        return has_results && appetite_is_stocked(local.pools) ? self.traded_at + GATHERING_MS : 0;
-    return MIN(self.beat_at, json_equal(report, self.report) ? UNBOUNDED : self.traded_at + REPORT_DELAY_MS);
+        return has_results && claim_budget_has_enough_ahead(local.pools) ? self.synced_at + GATHERING_MS : 0;
+    return MIN(self.heartbeat_at, json_equal(report, self.report) ? UNBOUNDED : self.synced_at + REPORT_DELAY_MS);
 }
 
 static bool recall_claims(problem *why) {
@@ -193,17 +194,17 @@ static bool recall_claims(problem *why) {
 
 /* Returns when to come back at the latest, or UNSET after a failure. */
 static int64_t deal_with_database(problem *why) {
-    static trouble with_queue = {.subject = "the shared queue"};
-    json_t *wants = local.starts_jobs ? appetite_wants(local.pools) : json_object();
-    json_t *report = appetite_report(local.pools);
+    static recurring_error with_queue = {.subject = "the shared queue"};
+    json_t *wants = local.starts_jobs ? claim_budget_by_pool(local.pools) : json_object();
+    json_t *report = claim_budget_report(local.pools);
     bool is_fine = self.is_joined || join(why);
-    int64_t next = is_fine ? time_to_trade(wants, report) : UNSET;
+    int64_t next = is_fine ? time_to_sync(wants, report) : UNSET;
     if (is_fine && next <= clock_steady_ms()) {
-        is_fine = trade(wants, report, why) && recall_claims(why);
-        next = notices.has_work ? 0 : self.beat_at;
+        is_fine = sync_node(wants, report, why) && recall_claims(why);
+        next = notifications.has_work ? 0 : self.heartbeat_at;
     }
     if (self.session.connection)
-        trouble_note(&with_queue, is_fine ? NULL : why);
+        recurring_error_note(&with_queue, is_fine ? NULL : why);
     if (!is_fine && self.is_joined) {
         database_close(&self.session);
         self.is_joined = false;
@@ -220,31 +221,31 @@ static bool deal_with_daemon(void) {
     if (!self.sweeps_left || clock_steady_ms() < self.sweep_at)
         return true;
     self.sweep_at = clock_steady_ms() + SECOND_MS;
-    bool has_swept = hand_over_stop_strays();
+    bool has_swept = hand_over_stop_unclaimed();
     self.sweeps_left -= has_swept;
     return has_swept;
 }
 
 static int64_t take_turn(void) {
-    static trouble with_daemon = {.subject = "the daemon"};
+    static recurring_error with_daemon = {.subject = "the daemon"};
     problem why;
-    bool has_daemon = local_survey(&why);
-    trouble_note(&with_daemon, has_daemon ? NULL : &why);
+    bool has_daemon = local_refresh(&why);
+    recurring_error_note(&with_daemon, has_daemon ? NULL : &why);
     if (!has_daemon || (!json_array_size(self.output) && !output_copy_gather(self.output)))
         return UNSET;
     int64_t next = deal_with_database(&why);
     if (next == UNSET || !deal_with_daemon())
         return UNSET;
     EACH_CLAIM (each)
-        next = claim_is_complete(each) ? MIN(next, self.traded_at + GATHERING_MS) : next;
+        next = claim_is_complete(each) ? MIN(next, self.synced_at + GATHERING_MS) : next;
     return MIN(next, MIN(hand_over_next_time(), json_array_size(self.output) ? UNBOUNDED : output_copy_next_time()));
 }
 
 static void *run(void *unused) {
     for (;;) {
-        bell_silence(notices.dispatcher_bell);
+        wakeup_clear(notifications.dispatcher_wakeup_fd);
         int64_t next = take_turn();
-        struct pollfd sources[] = {{notices.dispatcher_bell, POLLIN, 0}, {local_events_fd(), POLLIN, 0}};
+        struct pollfd sources[] = {{notifications.dispatcher_wakeup_fd, POLLIN, 0}, {local_events_fd(), POLLIN, 0}};
         if (next == UNSET)
             clock_sleep_ms(RETRY_MS);
         else

@@ -2,5 +2,5 @@
  * only while the daemon answers. */
 #pragma once
 
-/* Main thread, after notices_start. */
+/* Main thread, after notifications_start. */
 void dispatcher_start(void);

@@ -1,16 +1,16 @@
 #include "daemon/cluster/hand_over.h"
 
-#include "daemon/accounts.h"
 #include "daemon/cluster/agent.h"
-#include "daemon/cluster/appetite.h"
+#include "daemon/cluster/claim_budget.h"
 #include "daemon/cluster/local.h"
-#include "daemon/log.h"
-#include "proto/clock.h"
+#include "daemon/os/accounts.h"
+#include "daemon/os/log.h"
+#include "proto/base/clock.h"
+#include "proto/base/id_set.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
-#include "proto/id_set.h"
 #include "proto/job_spec.h"
-#include "proto/memory.h"
-#include "proto/text.h"
 
 #include <sys/param.h>
 
@@ -58,7 +58,7 @@ static void take_refusal(claim *self, const json_t *error, bool is_recorded) {
         local_give_up(self, JOB_FAILED, text_at(error, "message"));
     } else {
         claim_end(self, NULL);
-        appetite_note_release(text_at(self->about, "pool"), true);
+        claim_budget_note_release(text_at(self->about, "pool"), true);
     }
 }
 
@@ -83,7 +83,7 @@ bool hand_over_claims(void) {
     json_t *requests = json_array();
     EACH_CLAIM (each) {
         if (is_to_be_handed(each) && each->may_be_handed &&
-            !appetite_allows_user(text_at(json_object_get(each->about, "order"), "user")))
+            !claim_budget_allows_user(text_at(json_object_get(each->about, "order"), "user")))
             local_give_up(each, JOB_INTERRUPTED, "its node no longer runs jobs of its user");
         if (is_to_be_handed(each))
             json_array_append_new(requests, request_for(each));
@@ -148,7 +148,7 @@ bool hand_over_controls(void) {
     return replies != NULL;
 }
 
-static bool is_stray(const char *key) {
+static bool is_unclaimed(const char *key) {
     claim_key prefix = local_key_of(NULL);
     if (strncmp(key, prefix.text, strlen(prefix.text)) != 0)
         return false;
@@ -158,7 +158,7 @@ static bool is_stray(const char *key) {
     return !held || claim_is_complete(held);
 }
 
-bool hand_over_stop_strays(void) {
+bool hand_over_stop_unclaimed(void) {
     for (json_int_t before = LARGEST_ID; before;) {
         json_t *replies = local_ask_all(json_pack("[{sssosssIsi}]", "op", "list", "batch", batch_name(), "state",
                                                   "waiting,queued,running", "before", before, "limit", 1000));
@@ -168,7 +168,7 @@ bool hand_over_stop_strays(void) {
         const json_t *job;
         json_array_foreach (json_object_get(page, "jobs"), index, job) {
             before = integer_at(job, "id");
-            if (!is_stray(text_at(job, "key")))
+            if (!is_unclaimed(text_at(job, "key")))
                 continue;
             log_message(LOG_WARNING, "stopping the daemon's job %lld, whose claim this node has lost", before);
             json_array_append_new(cancels, json_pack("{sssI}", "op", "cancel", "id", before));

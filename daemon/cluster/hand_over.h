@@ -15,4 +15,4 @@ bool hand_over_controls(void);
 int64_t hand_over_next_time(void);
 
 /* Cancels the daemon's jobs whose claims this node has lost. */
-bool hand_over_stop_strays(void);
+bool hand_over_stop_unclaimed(void);

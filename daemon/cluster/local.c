@@ -1,12 +1,12 @@
 #include "daemon/cluster/local.h"
 
 #include "daemon/cluster/agent.h"
-#include "daemon/cluster/appetite.h"
+#include "daemon/cluster/claim_budget.h"
 #include "daemon/cluster/output_copy.h"
-#include "daemon/log.h"
-#include "proto/clock.h"
+#include "daemon/os/log.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 #include "proto/exchange.h"
-#include "proto/memory.h"
 
 #include <unistd.h>
 
@@ -99,10 +99,10 @@ static void take_job(claim *self, const json_t *job) {
         json_object_set_new(self->result, "node", json_string(agent.node.data));
         output_copy_note_end(self, integer_at(job, "outputLimit"));
         int64_t started_at = time_at(attempt, "startedAt");
-        appetite_note_duration(pool, started_at == UNSET ? INT32_MAX : time_at(attempt, "finishedAt") - started_at);
+        claim_budget_note_duration(pool, started_at == UNSET ? INT32_MAX : time_at(attempt, "finishedAt") - started_at);
     } else if (!attempt && job_state_has_ended(job_state_from_name(text_at(job, "state")))) {
         claim_end(self, NULL);
-        appetite_note_release(pool, has_text(job, "state", "discarded"));
+        claim_budget_note_release(pool, has_text(job, "state", "discarded"));
     }
 }
 
@@ -148,7 +148,7 @@ static bool look_through_new_connection(void) {
     return has_looked;
 }
 
-bool local_survey(problem *why) {
+bool local_refresh(problem *why) {
     static int64_t renew_at;
     take_events();
     bool renews = clock_steady_ms() > renew_at;

@@ -14,7 +14,7 @@ typedef struct {
 extern local_daemon local;
 
 /* Connects if need be, and brings `local` and the claims up to date. */
-bool local_survey(problem *why);
+bool local_refresh(problem *why);
 
 /* Readable when the daemon has news. */
 int local_events_fd(void);

@@ -1,16 +1,16 @@
 /* jobd-cluster: joins a daemon to a queue that several share in PostgreSQL. */
-#include "conf/time_zone.h"
-#include "daemon/accounts.h"
+#include "conf/calendar/time_zone.h"
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/database.h"
 #include "daemon/cluster/dispatcher.h"
-#include "daemon/cluster/keeper.h"
-#include "daemon/cluster/notices.h"
+#include "daemon/cluster/maintenance.h"
+#include "daemon/cluster/notifications.h"
 #include "daemon/cluster/server.h"
-#include "daemon/log.h"
-#include "daemon/unix_socket.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
+#include "daemon/os/accounts.h"
+#include "daemon/os/log.h"
+#include "daemon/os/unix_socket.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
 #include "proto/version.h"
 
 #include <getopt.h>
@@ -131,12 +131,12 @@ int main(int argc, char **argv) {
     sigaddset(&endings, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &endings, NULL);
 
-    notices_init();
+    notifications_init();
     server_start();
     log_message(LOG_NOTICE, "version " JOBD_VERSION " is listening on %s", agent.socket.data);
-    notices_start();
+    notifications_start();
     dispatcher_start();
-    keeper_start();
+    maintenance_start();
     sigwait(&endings, &(int){0});
 
     /* Whatever the threads are doing is as safe to break off as in a crash. */

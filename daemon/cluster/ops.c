@@ -1,14 +1,14 @@
 #include "daemon/cluster/ops.h"
 
-#include "conf/schedule_rule.h"
-#include "daemon/accounts.h"
+#include "conf/calendar/schedule_rule.h"
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/database.h"
 #include "daemon/cluster/timing.h"
+#include "daemon/os/accounts.h"
+#include "proto/base/memory.h"
 #include "proto/frame.h"
 #include "proto/job_spec.h"
 #include "proto/job_state.h"
-#include "proto/memory.h"
 #include "proto/version.h"
 
 #include <sys/param.h>

@@ -1,12 +1,12 @@
 /* The ops that bring jobs: submit, batch and schedule.add. */
-#include "conf/schedule_rule.h"
-#include "daemon/accounts.h"
+#include "conf/calendar/schedule_rule.h"
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/ops.h"
 #include "daemon/cluster/timing.h"
+#include "daemon/os/accounts.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
 #include "proto/job_spec.h"
-#include "proto/text.h"
 
 #include <sys/param.h>
 

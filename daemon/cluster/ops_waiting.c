@@ -1,17 +1,17 @@
 /* The ops that wait: wait, logs and events. They hold no session meanwhile, and outlast the database's absence. */
 #include "daemon/cluster/agent.h"
-#include "daemon/cluster/notices.h"
+#include "daemon/cluster/notifications.h"
 #include "daemon/cluster/ops.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
-#include "proto/text.h"
 
 #include <sys/param.h>
 
 enum { SLOW_POLL_MS = 5000 };
 
 static bool pause_for(query *self, listener *waiter, int64_t job, int64_t deadline) {
-    notices_watch(waiter, job);
+    notifications_watch(waiter, job);
     return client_pause(self->client, MIN(SLOW_POLL_MS, deadline - clock_steady_ms())) ||
            FAIL(&self->why, PROBLEM_TIMEOUT, "the client has left");
 }
@@ -19,15 +19,15 @@ static bool pause_for(query *self, listener *waiter, int64_t job, int64_t deadli
 static bool cancel_the_rest(query *self, listener *waiter) {
     json_t *reply = query_ask_patiently(self, "op_cancel", UNBOUNDED);
     json_decref(reply);
-    notices_remove(waiter);
+    notifications_remove(waiter);
     waiter->wants_failures = false;
-    notices_add(waiter);
+    notifications_add(waiter);
     return reply != NULL;
 }
 
 static json_t *wait_for_end(query *self, listener *waiter, int64_t deadline) {
     for (;;) {
-        if (notices_look_begins(waiter))
+        if (notifications_look_begins(waiter))
             json_object_del(self->parameters, "watched");
         json_t *reply = query_ask_patiently(self, self->function, deadline);
         int64_t unfinished = integer_at(reply, "unfinished");
@@ -52,15 +52,16 @@ static json_t *wait_for_end(query *self, listener *waiter, int64_t deadline) {
 
 json_t *serve_wait(query *self) {
     int64_t timeout = value_or(self->arguments.timeout, UNBOUNDED);
-    listener waiter = {.bell = self->client->bell, .wants_failures = self->arguments.cancel_on_failure == true};
-    notices_add(&waiter);
+    listener waiter = {.wakeup_fd = self->client->wakeup_fd,
+                       .wants_failures = self->arguments.cancel_on_failure == true};
+    notifications_add(&waiter);
     clients_await(self->client, &self->ids);
     json_t *reply =
         wait_for_end(self, &waiter, timeout == UNBOUNDED ? UNBOUNDED : clock_steady_ms() + timeout + (timeout > 0));
     if (reply && self->arguments.hold == true)
         clients_hold(self->client, &self->ids);
     clients_await(self->client, NULL);
-    notices_remove(&waiter);
+    notifications_remove(&waiter);
     return reply;
 }
 
@@ -86,12 +87,12 @@ static bool complete_piece(json_t *piece) {
 json_t *serve_logs(query *self) {
     bool waits = self->arguments.wait == true;
     query_set(self, "mostBytes", json_integer(LARGEST_OUTPUT_PIECE));
-    listener waiter = {.bell = self->client->bell};
-    notices_add(&waiter);
+    listener waiter = {.wakeup_fd = self->client->wakeup_fd};
+    notifications_add(&waiter);
     clients_await(self->client, &self->ids);
     json_t *piece;
     do {
-        notices_look_begins(&waiter);
+        notifications_look_begins(&waiter);
         piece = waits ? query_ask_patiently(self, self->function, UNBOUNDED) : query_ask(self, self->function);
         if (!piece || complete_piece(piece) || !waits)
             break;
@@ -101,7 +102,7 @@ json_t *serve_logs(query *self) {
         piece = NULL;
     } while (pause_for(self, &waiter, self->arguments.id, UNBOUNDED));
     clients_await(self->client, NULL);
-    notices_remove(&waiter);
+    notifications_remove(&waiter);
     return piece;
 }
 
@@ -110,22 +111,22 @@ json_t *serve_events(query *self) {
     if (!checked)
         return NULL;
     const client *reader = self->client;
-    listener subscriber = {.bell = reader->bell,
+    listener subscriber = {.wakeup_fd = reader->wakeup_fd,
                            .wants_events = true,
                            .owner = reader->is_owner ? NULL : reader->name.data,
                            .pool = self->arguments.pool.data};
-    notices_add(&subscriber);
+    notifications_add(&subscriber);
     bool is_there = true;
-    for (bell_silence(reader->bell); is_there && !notices_have_events(); bell_silence(reader->bell))
+    for (wakeup_clear(reader->wakeup_fd); is_there && !notifications_have_events(); wakeup_clear(reader->wakeup_fd))
         is_there = client_pause(reader, SLOW_POLL_MS);
     buffer lines = {0};
     buffer_add_text(&lines, "{\"ok\":true}\n");
     while (is_there && client_send(reader, &lines)) {
         buffer_free(&lines);
-        lines = notices_take_events(&subscriber);
+        lines = notifications_take_events(&subscriber);
         is_there = lines.size || client_pause(reader, UNBOUNDED);
     }
     buffer_free(&lines);
-    notices_remove(&subscriber);
+    notifications_remove(&subscriber);
     return checked;
 }

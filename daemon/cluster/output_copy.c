@@ -1,10 +1,10 @@
 #include "daemon/cluster/output_copy.h"
 
 #include "daemon/cluster/local.h"
-#include "daemon/runner/output_layout.h"
-#include "proto/clock.h"
+#include "daemon/runner/protocol/output_layout.h"
+#include "proto/base/clock.h"
+#include "proto/base/units.h"
 #include "proto/frame.h"
-#include "proto/units.h"
 
 #include <sys/param.h>
 

@@ -2,7 +2,7 @@
 
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/database.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "proto/frame.h"
 #include "proto/token.h"
 

@@ -1,27 +1,27 @@
 #include "daemon/cluster/schema.h"
 
-#include "daemon/log.h"
-#include "proto/embed.h"
-#include "proto/memory.h"
-#include "proto/units.h"
+#include "daemon/os/log.h"
+#include "proto/base/embed.h"
+#include "proto/base/memory.h"
+#include "proto/base/units.h"
 
 EMBED(sql_tables, "daemon/cluster/sql/tables.sql");
 EMBED(sql_version_2, "daemon/cluster/sql/version_2.sql");
 EMBED(sql_basics, "daemon/cluster/sql/basics.sql");
 EMBED(sql_changes, "daemon/cluster/sql/changes.sql");
-EMBED(sql_figures, "daemon/cluster/sql/figures.sql");
+EMBED(sql_metrics, "daemon/cluster/sql/metrics.sql");
 EMBED(sql_lifecycle, "daemon/cluster/sql/lifecycle.sql");
 EMBED(sql_nodes, "daemon/cluster/sql/nodes.sql");
 EMBED(sql_output, "daemon/cluster/sql/output.sql");
 EMBED(sql_queries, "daemon/cluster/sql/queries.sql");
 EMBED(sql_schedules, "daemon/cluster/sql/schedules.sql");
 EMBED(sql_submit, "daemon/cluster/sql/submit.sql");
-EMBED(sql_upkeep, "daemon/cluster/sql/upkeep.sql");
+EMBED(sql_maintenance, "daemon/cluster/sql/maintenance.sql");
 
 /* Each leads from one version to the next. The functions are replaced after any of them. */
 static const char *const MIGRATIONS[CLUSTER_SCHEMA_VERSION] = {sql_tables, sql_version_2};
 static const char *const FUNCTIONS[] = {sql_basics, sql_changes, sql_lifecycle, sql_submit,    sql_queries,
-                                        sql_output, sql_nodes,   sql_figures,   sql_schedules, sql_upkeep};
+                                        sql_output, sql_nodes,   sql_metrics,   sql_schedules, sql_maintenance};
 
 void schema_refuse_newer(int64_t version) {
     if (version > CLUSTER_SCHEMA_VERSION)

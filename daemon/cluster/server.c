@@ -2,11 +2,11 @@
 
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/ops.h"
-#include "daemon/log.h"
-#include "proto/clock.h"
+#include "daemon/os/log.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
 
 #include <libgen.h>
 #include <sys/socket.h>
@@ -24,7 +24,7 @@ static void send_reply(const client *asker, json_t *reply) {
     buffer_free(&line);
 }
 
-static void send_farewell(const client *asker, const problem *why) {
+static void send_closing_error(const client *asker, const problem *why) {
     json_t *reply = problem_to_reply(why);
     if (why->code == PROBLEM_REJECTED)
         json_object_set_new(reply, "closing", json_true());
@@ -46,14 +46,14 @@ static bool serve_lines(client *asker, frame_reader *input) {
     return true;
 }
 
-static void *converse(void *subject) {
+static void *serve_connection(void *subject) {
     client *asker = subject;
     frame_reader input = {.limit = LONGEST_REQUEST};
     for (bool goes_on = true; goes_on;) {
         problem why;
         goes_on = frame_reader_fill(&input, asker->fd) > 0;
         if (!clients_note_input(asker, input.input.size, &why)) {
-            send_farewell(asker, &why);
+            send_closing_error(asker, &why);
             break;
         }
         goes_on = serve_lines(asker, &input) && goes_on;
@@ -68,16 +68,16 @@ static void *accept_clients(void *unused) {
     for (;;) {
         int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC);
         problem why;
-        client *newcomer = fd < 0 ? NULL : clients_admit(fd, &why);
+        client *joining = fd < 0 ? NULL : clients_admit(fd, &why);
         if (fd < 0) {
             clock_sleep_ms(ACCEPT_PAUSE_MS);
-        } else if (!newcomer) {
-            send_farewell(&(client){.fd = fd}, &why);
+        } else if (!joining) {
+            send_closing_error(&(client){.fd = fd}, &why);
             close(fd);
-        } else if (!agent_start_thread(converse, newcomer)) {
-            send_farewell(newcomer, &(problem){PROBLEM_REJECTED,
-                                               "too many connections: jobd-cluster cannot start another thread"});
-            clients_leave(newcomer);
+        } else if (!agent_start_thread(serve_connection, joining)) {
+            send_closing_error(joining, &(problem){PROBLEM_REJECTED,
+                                                   "too many connections: jobd-cluster cannot start another thread"});
+            clients_leave(joining);
         }
     }
     return unused;

@@ -1,7 +1,7 @@
 #include "daemon/cluster/timing.h"
 
-#include "conf/time_zone.h"
-#include "conf/timetable.h"
+#include "conf/calendar/time_zone.h"
+#include "conf/calendar/timetable.h"
 #include "daemon/cluster/agent.h"
 #include "proto/frame.h"
 
@@ -48,7 +48,7 @@ json_t *timing_after_pause(const json_t *schedule) {
                            json_pack("{so}", "dueAt", number(due > now ? due : timetable_next(&times, due, now))));
 }
 
-static json_t *sequel(const timetable *times, int64_t due, int64_t now) {
+static json_t *next_times(const timetable *times, int64_t due, int64_t now) {
     return json_pack("[oo]", number(due), number(timetable_fire_time(times, due, now)));
 }
 
@@ -69,8 +69,8 @@ json_t *timing_plan_firing(const json_t *schedule) {
                   !is_in_time  ? "miss"
                   : is_running ? while_running[timetable_overlap(&times)]
                                : "run",
-                  "then", sequel(&times, timetable_advance(&times, due, now, was_down, is_in_time, true), now), "else",
-                  sequel(&times, timetable_advance(&times, due, now, was_down, is_in_time, false), now)));
+                  "then", next_times(&times, timetable_advance(&times, due, now, was_down, is_in_time, true), now),
+                  "else", next_times(&times, timetable_advance(&times, due, now, was_down, is_in_time, false), now)));
 }
 
 bool timing_check_zone(const json_t *fields, problem *why) {

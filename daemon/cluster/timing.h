@@ -2,7 +2,7 @@
  * database's. A cron expression without a zone is in UTC, since nodes may differ. */
 #pragma once
 
-#include "proto/problem.h"
+#include "proto/base/problem.h"
 
 #include <stdint.h>
 

@@ -1,8 +1,8 @@
 #include "daemon/executor/executor.h"
 
 #include "daemon/executor/admission.h"
-#include "proto/clock.h"
-#include "proto/memory.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

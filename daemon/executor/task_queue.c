@@ -1,6 +1,6 @@
 #include "daemon/executor/task_queue.h"
 
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 
 #include <string.h>
 

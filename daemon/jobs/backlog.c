@@ -1,11 +1,11 @@
 #include "daemon/jobs/backlog.h"
 
 #include "daemon/jobs/lifecycle.h"
-#include "daemon/jobs/pools.h"
+#include "daemon/os/wall_alarm.h"
+#include "daemon/pools/pools.h"
 #include "daemon/store/job_search.h"
-#include "daemon/wall_alarm.h"
-#include "proto/clock.h"
-#include "proto/memory.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
 #include <sys/param.h>
 
@@ -19,7 +19,7 @@ static void set_alarm(int64_t at) {
     wall_alarm_set(alarm_clock, at);
 }
 
-static store_verdict release_due_jobs(store_op *op) {
+static store_status release_due_jobs(store_op *op) {
     int64_t now = clock_wall_ms();
     job_row job;
     for (int count = 0; count < JOBS_A_STEP; count++) {
@@ -37,7 +37,7 @@ static store_verdict release_due_jobs(store_op *op) {
 static store_op release_op = {.run = release_due_jobs};
 
 void backlog_init(void) {
-    alarm_clock = wall_alarm_create(&release_op);
+    alarm_clock = wall_alarm_create(store_wake_on_timer, &release_op);
     store_wake(&release_op);
 }
 
@@ -76,7 +76,7 @@ static void restore_has_jobs(void *subject, int64_t unused) {
     ((pool *)subject)->backlog.has_jobs = true;
 }
 
-static store_verdict refill(store_op *op) {
+static store_status refill(store_op *op) {
     pool *self = CONTAINER_OF(op, pool, backlog.refill_op);
     job_row job;
     for (int count = 0; store_job_load(store_jobs_first_awaiting_room(self->name), &job); count++) {

@@ -1,9 +1,9 @@
 #include "daemon/jobs/clock_steps.h"
 
 #include "daemon/jobs/backlog.h"
-#include "daemon/store/vitals.h"
-#include "proto/clock.h"
-#include "proto/units.h"
+#include "daemon/store/db_info.h"
+#include "proto/base/clock.h"
+#include "proto/base/units.h"
 
 #include <stdlib.h>
 
@@ -21,7 +21,7 @@ static bool differs(int64_t offset, int64_t before) {
     return before == UNSET || llabs(offset - before) >= LEAST_STEP_MS;
 }
 
-static store_verdict look_for_step(store_op *op) {
+static store_status look_for_step(store_op *op) {
     (void)op;
     int64_t before = known_offset == UNSET ? store_clock_offset() : known_offset;
     int64_t offset = clock_wall_ms() - clock_since_boot_ms();

@@ -1,10 +1,10 @@
 #include "daemon/jobs/drain.h"
 
-#include "daemon/jobs/attempts.h"
-#include "daemon/jobs/hooks.h"
+#include "daemon/attempts/attempt.h"
+#include "daemon/attempts/hooks.h"
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/nesting.h"
-#include "daemon/loop.h"
+#include "daemon/os/loop.h"
 
 static atomic_bool draining;
 
@@ -14,7 +14,7 @@ static void stop_loop(void *unused, int64_t unused_too) {
 }
 
 /* A job that waits for queued jobs would keep the daemon for ever. It stays for the next daemon, like them. */
-static store_verdict stop_if_drained(store_op *op) {
+static store_status stop_if_drained(store_op *op) {
     (void)op;
     int64_t active = 0;
     for (pool *each = NULL; (each = pools_next(each));)
@@ -56,7 +56,7 @@ void drain_begin(bool stop_running_jobs) {
     store_defer(start_draining, resume, NULL, 0);
 }
 
-static store_verdict stop_claiming(store_op *op) {
+static store_status stop_claiming(store_op *op) {
     (void)op;
     pools_hold(true);
     attempts_stop_claiming();

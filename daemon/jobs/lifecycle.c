@@ -1,18 +1,18 @@
 #include "daemon/jobs/lifecycle.h"
 
-#include "daemon/crash_point.h"
-#include "daemon/jobs/attempts.h"
-#include "daemon/jobs/events.h"
+#include "daemon/attempts/attempt.h"
+#include "daemon/jobs/event_feed.h"
 #include "daemon/jobs/quota.h"
 #include "daemon/jobs/retention.h"
 #include "daemon/jobs/waits.h"
 #include "daemon/jobs/watches.h"
+#include "daemon/os/crash_point.h"
 #include "daemon/schedule/firing.h"
 #include "daemon/store/claims.h"
 #include "daemon/store/edges.h"
 #include "daemon/store/history.h"
-#include "proto/clock.h"
-#include "proto/memory.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -2,8 +2,8 @@
  * Store thread, inside a transaction. Each function takes a row that was just loaded, changes it and stores it. */
 #pragma once
 
-#include "daemon/jobs/pools.h"
-#include "proto/id_set.h"
+#include "daemon/pools/pools.h"
+#include "proto/base/id_set.h"
 
 /* Tells the rest of the daemon of a job that was just inserted. */
 void lifecycle_announce_new(const job_row *job);

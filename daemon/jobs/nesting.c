@@ -1,8 +1,8 @@
 #include "daemon/jobs/nesting.h"
 
-#include "daemon/id_tree.h"
-#include "daemon/jobs/pools.h"
+#include "daemon/pools/pools.h"
 #include "daemon/store/edges.h"
+#include "proto/base/id_tree.h"
 
 static void *by_id;
 static LIST_HEAD(, waiting_job) newest_first = LIST_HEAD_INITIALIZER(newest_first);
@@ -128,7 +128,7 @@ bool nesting_is_deadlocked(const job_wait *wait) {
     return stuck;
 }
 
-static store_verdict break_deadlock(store_op *op) {
+static store_status break_deadlock(store_op *op) {
     (void)op;
     waiting_job *waiter;
     LIST_FOREACH (waiter, &newest_first, link) {

@@ -1,10 +1,10 @@
 #include "daemon/jobs/quota.h"
 
-#include "daemon/accounts.h"
-#include "daemon/active_config.h"
-#include "daemon/id_tree.h"
+#include "daemon/os/accounts.h"
+#include "daemon/os/active_config.h"
 #include "daemon/store/job_search.h"
 #include "daemon/store/store.h"
+#include "proto/base/id_tree.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* The limit on each user's unfinished jobs, which spares the daemon's owner. Store thread, inside a transaction. */
 #pragma once
 
-#include "proto/problem.h"
+#include "proto/base/problem.h"
 
 #include <stdint.h>
 

@@ -1,15 +1,15 @@
 #include "daemon/jobs/recovery.h"
 
-#include "daemon/jobs/attempts.h"
+#include "daemon/attempts/attempt.h"
+#include "daemon/attempts/orphans.h"
+#include "daemon/attempts/results.h"
+#include "daemon/attempts/runner_discovery.h"
+#include "daemon/attempts/worker.h"
 #include "daemon/jobs/lifecycle.h"
-#include "daemon/jobs/remains.h"
-#include "daemon/jobs/survey.h"
-#include "daemon/jobs/verdict.h"
-#include "daemon/jobs/worker.h"
-#include "daemon/log.h"
+#include "daemon/os/log.h"
 #include "daemon/store/job_search.h"
-#include "proto/clock.h"
-#include "proto/memory.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
 #include <sys/param.h>
 
@@ -28,7 +28,7 @@ typedef struct {
 
 /* What the runners tell, arranged so that no claim needs a look at all of them. */
 typedef struct {
-    surveyed_runner *runners;
+    discovered_runner *runners;
     journal_entry *entries; /* by job and attempt */
     size_t entry_count;
     json_t *damaged_pools; /* as keys */
@@ -55,7 +55,7 @@ static void queue_again(job_row *job) {
         lifecycle_cancel(job);
 }
 
-static store_verdict store_plan(store_op *op) {
+static store_status store_plan(store_op *op) {
     (void)op;
     job_row job;
     for (const settlement *each = plan.settlements; each < plan.settlements + plan.settlement_count; each++) {
@@ -91,12 +91,12 @@ static int compare_entries(const void *left, const void *right) {
                             : (a->attempt > b->attempt) - (a->attempt < b->attempt);
 }
 
-static findings survey_and_index(void) {
-    findings found = {.runners = survey_runners(&plan.runner_count), .damaged_pools = json_object()};
+static findings discover_and_index(void) {
+    findings found = {.runners = runner_discovery_run(&plan.runner_count), .damaged_pools = json_object()};
     found.entries = memory_resize(NULL, plan.runner_count * JOURNAL_SLOTS, sizeof *found.entries);
     found.is_adopted = memory_zeroed(plan.runner_count * sizeof *found.is_adopted);
     for (size_t i = 0; i < plan.runner_count; i++) {
-        const surveyed_runner *runner = &found.runners[i];
+        const discovered_runner *runner = &found.runners[i];
         if (runner->is_damaged && runner->row.is_of_this_boot)
             json_object_set_new(found.damaged_pools, runner->row.pool, json_true());
         for (size_t slot = 0; slot < JOURNAL_SLOTS; slot++)
@@ -136,10 +136,9 @@ static bool settle_claim(findings *found, const claim_row *claim, const job_row 
         found->lost[found->lost_count++] = (lost_attempt){claim->job, claim->attempt, .record = record};
     }
     if (verdict == VERDICT_RECORD) {
-        settled->result = verdict_result(record);
+        settled->result = result_from_record(record);
     } else if (verdict != VERDICT_QUEUE_AGAIN) {
-        settled->result =
-            verdict_without_record(JOB_INTERRUPTED, clock_wall_ms(), describe_interruption(claim, record));
+        settled->result = result_without_record(JOB_INTERRUPTED, clock_wall_ms(), describe_interruption(claim, record));
         settled->result.started_at = record ? record->started_at_ms : job->last.started_at;
         settled->output_limit = job->output_limit;
         log_message(LOG_WARNING, "job %lld is interrupted: %s", (long long)job->id, settled->result.error);
@@ -148,7 +147,7 @@ static bool settle_claim(findings *found, const claim_row *claim, const job_row 
 }
 
 static void settle_claims(void) {
-    findings found = survey_and_index();
+    findings found = discover_and_index();
     plan.runners = memory_resize(NULL, plan.runner_count, sizeof(runner_link *));
     for (size_t i = 0; i < plan.runner_count; i++) {
         plan.runners[i] = runner_link_recover(found.runners[i].row.id, found.runners[i].fd);
@@ -164,7 +163,7 @@ static void settle_claims(void) {
         if (!is_open || settle_claim(&found, claim, &job, &settled))
             plan.settlements[plan.settlement_count++] = settled;
     }
-    remains_kill(found.lost, found.lost_count);
+    orphans_kill(found.lost, found.lost_count);
     for (settlement *each = plan.settlements; each < plan.settlements + plan.settlement_count; each++)
         if (each->result.outcome == JOB_INTERRUPTED)
             worker_salvage_output(&each->result, each->job, each->attempt, each->output_limit);

@@ -1,10 +1,10 @@
 #include "daemon/jobs/report.h"
 
-#include "daemon/jobs/output.h"
-#include "daemon/site.h"
+#include "daemon/attempts/output.h"
+#include "daemon/os/site.h"
 #include "daemon/store/edges.h"
 #include "daemon/store/schedule_rows.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

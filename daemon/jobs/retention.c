@@ -1,13 +1,13 @@
 #include "daemon/jobs/retention.h"
 
-#include "daemon/active_config.h"
 #include "daemon/jobs/trash.h"
 #include "daemon/jobs/waits.h"
-#include "daemon/loop.h"
+#include "daemon/os/active_config.h"
+#include "daemon/os/loop.h"
 #include "daemon/store/edges.h"
 #include "daemon/store/history.h"
-#include "proto/clock.h"
-#include "proto/memory.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
 #include <sys/param.h>
 
@@ -61,7 +61,7 @@ static bool is_too_large(void) {
     return size.jobs > limits->history_jobs || size.bytes > limits->history_bytes;
 }
 
-static store_verdict end_pass(int64_t until_next_expiry) {
+static store_status end_pass(int64_t until_next_expiry) {
     int64_t now = clock_steady_ms();
     pass.not_before = now + 4 * (now - pass.started_at); /* passing over many needed jobs must not take all the time */
     pass.started_at = 0;
@@ -75,7 +75,7 @@ static void start_over(void *unused, int64_t unused_too) {
     pass.started_at = 0;
 }
 
-static store_verdict prune(store_op *op) {
+static store_status prune(store_op *op) {
     if (!pass.started_at) {
         pass.started_at = clock_steady_ms();
         pass.due_at = INT64_MAX;
@@ -128,7 +128,7 @@ void retention_note_released(void) {
         plan_pass(0);
 }
 
-static store_verdict drop_hold(store_op *op) {
+static store_status drop_hold(store_op *op) {
     job_hold *hold = CONTAINER_OF(op, job_hold, release_op);
     if (hold->ids.count)
         LIST_REMOVE(hold, link);

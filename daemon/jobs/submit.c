@@ -1,17 +1,17 @@
 #include "daemon/jobs/submit.h"
 
-#include "conf/schedule_rule.h"
-#include "daemon/accounts.h"
-#include "daemon/crash_point.h"
-#include "daemon/jobs/hooks.h"
+#include "conf/calendar/schedule_rule.h"
+#include "daemon/attempts/hooks.h"
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/quota.h"
 #include "daemon/jobs/report.h"
+#include "daemon/os/accounts.h"
+#include "daemon/os/crash_point.h"
 #include "daemon/store/blobs.h"
 #include "daemon/store/edges.h"
-#include "proto/clock.h"
-#include "proto/environment.h"
-#include "proto/memory.h"
+#include "proto/base/clock.h"
+#include "proto/base/environment.h"
+#include "proto/base/memory.h"
 
 #include <inttypes.h>
 

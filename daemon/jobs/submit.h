@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/jobs/backlog.h"
-#include "proto/id_set.h"
+#include "proto/base/id_set.h"
 #include "proto/job_spec.h"
 
 typedef enum {

@@ -1,24 +1,24 @@
 #include "daemon/jobs/trash.h"
 
-#include "daemon/chores.h"
-#include "daemon/jobs/output.h"
+#include "daemon/attempts/output.h"
+#include "daemon/os/blocking.h"
 #include "daemon/store/database_files.h"
 #include "daemon/store/history.h"
 
 #include <stdatomic.h>
 #include <sys/param.h>
 
-static store_verdict forget_unlinked(store_op *op);
+static store_status forget_unlinked(store_op *op);
 
 static store_op emptying = {.run = forget_unlinked};
 static LIST_HEAD(, trash_waiter) waiters = LIST_HEAD_INITIALIZER(waiters);
 
-/* The chore reads these while `is_unlinking`. */
+/* The blocking task reads these while `is_unlinking`. */
 static trash_row rows[STORE_LARGEST_STEP];
 static size_t row_count;
 static atomic_bool is_unlinking;
 
-static void unlink_files(chore *unused) {
+static void unlink_files(blocking_task *unused) {
     (void)unused;
     for (size_t i = 0; i < row_count; i++)
         output_remove(rows[i].job, rows[i].attempts);
@@ -35,13 +35,13 @@ static void wake_waiters(void) {
 
 static void take_next_rows(void *unused, int64_t forgotten) {
     (void)unused;
-    static chore unlinking = {.run = unlink_files};
+    static blocking_task unlinking = {.run = unlink_files};
     row_count -= (size_t)forgotten;
     if (row_count) {
         store_wake(&emptying);
     } else if ((row_count = store_trash_load(rows, STORE_LARGEST_STEP))) {
         is_unlinking = true;
-        chores_add(CHORES_FILES, &unlinking);
+        blocking_add(BLOCKING_FILES, &unlinking);
     } else if (database_files_have_free_pages()) {
         store_wake(&emptying);
     } else {
@@ -58,7 +58,7 @@ static void give_up_waiting(void *unused, int64_t step) {
         wake_waiters();
 }
 
-static store_verdict forget_unlinked(store_op *op) {
+static store_status forget_unlinked(store_op *op) {
     (void)op;
     if (is_unlinking)
         return STORE_PARKED;

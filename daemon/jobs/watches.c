@@ -1,6 +1,6 @@
 #include "daemon/jobs/watches.h"
 
-#include "daemon/id_tree.h"
+#include "proto/base/id_tree.h"
 
 typedef struct {
     int64_t job;

@@ -1,6 +1,6 @@
 #include "daemon/runner/capture.h"
 
-#include "daemon/runner/output_layout.h"
+#include "daemon/runner/protocol/output_layout.h"
 
 #include <errno.h>
 #include <fcntl.h>

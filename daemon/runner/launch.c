@@ -1,7 +1,7 @@
 #include "daemon/runner/launch.h"
 
-#include "proto/clock.h"
-#include "proto/memory.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
 #include <errno.h>
 #include <grp.h>

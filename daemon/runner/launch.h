@@ -1,7 +1,7 @@
 /* Turns a start request into a process in a clean state. For the runner, which has one thread. */
 #pragma once
 
-#include "daemon/runner/wire.h"
+#include "daemon/runner/protocol/wire.h"
 
 #include <sys/types.h>
 

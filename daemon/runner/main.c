@@ -1,28 +1,28 @@
 /* jobd-runner: the parent of one job at a time, for one of the daemon's workers. */
-#include "daemon/crash_point.h"
+#include "daemon/os/crash_point.h"
 #include "daemon/runner/supervise.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 
-static bool wait_for_message(station *home) {
-    struct pollfd fds[] = {{home->control, POLLIN, 0}, {home->signals, POLLIN, 0}};
-    while (!home->leaving && !fds[0].revents)
+static bool wait_for_message(runner_state *runner) {
+    struct pollfd fds[] = {{runner->control, POLLIN, 0}, {runner->signals, POLLIN, 0}};
+    while (!runner->leaving && !fds[0].revents)
         if (poll(fds, COUNT_OF(fds), -1) > 0 && fds[1].revents)
-            station_read_signals(home);
-    return !home->leaving;
+            runner_state_read_signals(runner);
+    return !runner->leaving;
 }
 
-static bool serve_message(station *home) {
+static bool serve_message(runner_state *runner) {
     static signal_set early_signals;
     message_header header;
-    if (!wire_read(home->control, &header, sizeof header) || header.version != WIRE_VERSION)
+    if (!wire_read(runner->control, &header, sizeof header) || header.version != WIRE_VERSION)
         return false;
     char *payload = memory_resize(NULL, header.size, 1);
-    bool understood = wire_read(home->control, payload, header.size);
+    bool understood = wire_read(runner->control, payload, header.size);
     if (understood && header.type == MESSAGE_EARLY_SIGNALS && header.size == sizeof early_signals)
         memcpy(&early_signals, payload, sizeof early_signals);
     if (understood && header.type == MESSAGE_START) {
@@ -32,7 +32,7 @@ static bool serve_message(station *home) {
         if (understood) {
             plan.early_signals = early_signals;
             early_signals = 0;
-            supervise_attempt(home, &plan);
+            supervise_attempt(runner, &plan);
             free(plan.words);
         }
     }
@@ -41,14 +41,14 @@ static bool serve_message(station *home) {
 }
 
 int main(int argc, char **argv) {
-    static station home;
+    static runner_state runner;
     prctl(PR_SET_NAME, "jobd-runner");
-    if (!station_open(&home, argc > 1 ? argv[1] : NULL)) {
+    if (!runner_state_open(&runner, argc > 1 ? argv[1] : NULL)) {
         perror("jobd-runner");
         return 1;
     }
-    while (wait_for_message(&home) && serve_message(&home)) {
+    while (wait_for_message(&runner) && serve_message(&runner)) {
     }
-    station_close(&home);
+    runner_state_close(&runner);
     return 0;
 }

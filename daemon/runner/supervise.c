@@ -1,10 +1,10 @@
 #include "daemon/runner/supervise.h"
 
-#include "daemon/crash_point.h"
+#include "daemon/os/crash_point.h"
+#include "daemon/os/processes.h"
 #include "daemon/runner/capture.h"
-#include "daemon/runner/processes.h"
-#include "proto/clock.h"
-#include "proto/memory.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -26,7 +26,7 @@ enum {
 };
 
 typedef struct {
-    station *home;
+    runner_state *runner;
     const start_request *request;
     journal_record *record;
     capture streams[STREAM_COUNT];
@@ -117,9 +117,9 @@ static void stop_unless_ended(watch *self, record_ending ending) {
 static void read_daemon(watch *self) {
     message_header header;
     int32_t number = 0;
-    int fd = self->home->control;
+    int fd = self->runner->control;
     if (!wire_read(fd, &header, sizeof header) || header.size > sizeof number || !wire_read(fd, &number, header.size))
-        station_hang_up(self->home);
+        runner_state_hang_up(self->runner);
     else if (header.type == MESSAGE_CANCEL)
         stop_unless_ended(self, ENDING_CANCELLED);
     else if (header.type == MESSAGE_SIGNAL && !self->main_ended && kill(-self->record->pid, number) < 0)
@@ -148,17 +148,17 @@ static void meet_deadlines(watch *self) {
     if (now >= self->notice_at) {
         int64_t lengths[STREAM_COUNT] = {self->streams[0].length, self->streams[1].length};
         bool told =
-            self->home->control < 0 || wire_try_send(self->home->control, MESSAGE_OUTPUT, lengths, sizeof lengths);
+            self->runner->control < 0 || wire_try_send(self->runner->control, MESSAGE_OUTPUT, lengths, sizeof lengths);
         self->notice_at = told ? NEVER : now + LONGEST_KILL_AGAIN_MS;
     }
 }
 
 static void handle_next_events(watch *self) {
-    station *home = self->home;
+    runner_state *runner = self->runner;
     struct pollfd fds[] = {{self->streams[0].read_end, POLLIN, 0},
                            {self->streams[1].read_end, POLLIN, 0},
-                           {home->signals, POLLIN, 0},
-                           {home->control >= 0 ? home->control : home->listener, POLLIN, 0}};
+                           {runner->signals, POLLIN, 0},
+                           {runner->control >= 0 ? runner->control : runner->listener, POLLIN, 0}};
     int64_t deadline = MIN(MIN(self->timeout_at, self->search_at), MIN(self->kill_at, self->notice_at));
     poll(fds, COUNT_OF(fds), deadline == NEVER ? -1 : (int)MAX(0, MIN(deadline - clock_steady_ms(), INT32_MAX)));
 
@@ -166,16 +166,16 @@ static void handle_next_events(watch *self) {
         if (fds[stream].revents)
             capture_pump(&self->streams[stream]);
     if (fds[2].revents) {
-        if (station_read_signals(home))
+        if (runner_state_read_signals(runner))
             begin_stopping(self, ENDING_EXITED);
         reap(self);
         if (self->stopping) /* the children of a hidden process show only now */
             self->search_at = MIN(self->search_at, clock_steady_ms() + SEARCH_DELAY_MS);
     }
-    if (fds[3].revents && home->control >= 0)
+    if (fds[3].revents && runner->control >= 0)
         read_daemon(self);
     else if (fds[3].revents)
-        station_accept(home);
+        runner_state_accept(runner);
     if (self->notice_at == NEVER && (fds[0].revents || fds[1].revents || fds[3].revents))
         self->notice_at = clock_steady_ms() + NOTICE_DELAY_MS;
     if (self->has_children)
@@ -218,9 +218,9 @@ static bool start(watch *self, const launch_plan *plan) {
                                      .kind = RECORD_STARTED,
                                      .born_after_us = clock_microseconds(CLOCK_BOOTTIME),
                                      .started_at_ms = clock_wall_ms()};
-    if (ready && stdio[0] >= 0 && station_record(self->home, (size_t)request->slot)) {
+    if (ready && stdio[0] >= 0 && runner_state_record(self->runner, (size_t)request->slot)) {
         CRASH_POINT("runner-recorded-start");
-        self->record->pid = launch_job(plan, stdio, self->home->journal_fd, self->record);
+        self->record->pid = launch_job(plan, stdio, self->runner->journal_fd, self->record);
     }
     self->record->failed_errno = self->record->pid > 0 ? 0 : errno;
     if (stdio[0] > STDIN_FILENO)
@@ -244,13 +244,13 @@ static void describe_end(watch *self) {
         record->length[stream] = self->streams[stream].length;
         record->flags |= capture_is_whole(&self->streams[stream]) ? 0 : RECORD_OUTPUT_LOST;
     }
-    self->home->leaving = self->home->leaving || self->has_children;
-    record->flags |= self->home->leaving ? RECORD_RUNNER_LINGERS : 0;
+    self->runner->leaving = self->runner->leaving || self->has_children;
+    record->flags |= self->runner->leaving ? RECORD_RUNNER_LINGERS : 0;
 }
 
 /* What was left behind must find its pipes open and drained, and must not be mistaken for the next job's. */
 static void linger(watch *self) {
-    station_close(self->home);
+    runner_state_close(self->runner);
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         self->streams[stream].discard = true;
         capture_release_write_end(&self->streams[stream]);
@@ -259,11 +259,11 @@ static void linger(watch *self) {
         handle_next_events(self);
 }
 
-void supervise_attempt(station *home, const launch_plan *plan) {
+void supervise_attempt(runner_state *runner, const launch_plan *plan) {
     size_t slot = (size_t)plan->request->slot;
-    watch self = {.home = home,
+    watch self = {.runner = runner,
                   .request = plan->request,
-                  .record = &home->journal.slots[slot],
+                  .record = &runner->journal.slots[slot],
                   .first_search_us = NEVER,
                   .first_kill_at = NEVER,
                   .timeout_at = NEVER,
@@ -282,10 +282,10 @@ void supervise_attempt(station *home, const launch_plan *plan) {
                                         .ending = ENDING_NOT_STARTED,
                                         .failed_step = self.record->failed_step,
                                         .failed_errno = self.record->failed_errno};
-    station_record(home, slot);
+    runner_state_record(runner, slot);
     CRASH_POINT("runner-recorded-finish");
-    if (home->control >= 0)
-        wire_send(home->control, MESSAGE_RESULT, self.record, sizeof *self.record);
+    if (runner->control >= 0)
+        wire_send(runner->control, MESSAGE_RESULT, self.record, sizeof *self.record);
     if (self.has_children)
         linger(&self);
     for (int stream = 0; stream < STREAM_COUNT; stream++)

@@ -3,6 +3,6 @@
 #pragma once
 
 #include "daemon/runner/launch.h"
-#include "daemon/runner/station.h"
+#include "daemon/runner/runner_state.h"
 
-void supervise_attempt(station *home, const launch_plan *plan);
+void supervise_attempt(runner_state *runner, const launch_plan *plan);

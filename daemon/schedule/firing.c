@@ -1,14 +1,14 @@
 #include "daemon/schedule/firing.h"
 
-#include "daemon/accounts.h"
-#include "daemon/jobs/pools.h"
 #include "daemon/jobs/submit.h"
-#include "daemon/log.h"
-#include "daemon/schedule/mail.h"
+#include "daemon/os/accounts.h"
+#include "daemon/os/log.h"
+#include "daemon/pools/pools.h"
+#include "daemon/schedule/cron/mail.h"
 #include "daemon/schedule/ticker.h"
-#include "proto/clock.h"
-#include "proto/environment.h"
-#include "proto/memory.h"
+#include "proto/base/clock.h"
+#include "proto/base/environment.h"
+#include "proto/base/memory.h"
 
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 /* A schedule's runs: making a job of it, and what follows when that ends. Store thread, inside a transaction. */
 #pragma once
 
-#include "conf/timetable.h"
+#include "conf/calendar/timetable.h"
 #include "daemon/store/schedule_rows.h"
 
 /* Submits the job. UNSET if the pool refused it. The caller saves the row, and then calls firing_note_new. */

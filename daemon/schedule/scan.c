@@ -1,16 +1,16 @@
 #include "daemon/schedule/scan.h"
 
+#include "conf/calendar/time_zone.h"
 #include "conf/crontab.h"
 #include "conf/crontab_file.h"
-#include "conf/time_zone.h"
-#include "daemon/log.h"
-#include "daemon/schedule/crontab_jobs.h"
-#include "daemon/schedule/file_watch.h"
+#include "daemon/os/file_watch.h"
+#include "daemon/os/log.h"
+#include "daemon/os/site.h"
+#include "daemon/schedule/cron/crontab_jobs.h"
 #include "daemon/schedule/schedules.h"
-#include "daemon/site.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
-#include "proto/text.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -1,5 +1,5 @@
 /* Reads the schedules that come from files: the config's sections and the crontabs. It blocks, and is for the config
- * chore's one thread, or the main thread at the start. What is wrong with a file is logged once. */
+ * thread, or the main thread at the start. What is wrong with a file is logged once. */
 #pragma once
 
 #include "daemon/store/schedule_rows.h"

@@ -1,9 +1,9 @@
 #include "daemon/schedule/schedules.h"
 
 #include "daemon/schedule/ticker.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
-#include "proto/text.h"
 
 #include <unistd.h>
 

@@ -1,14 +1,14 @@
 #include "daemon/schedule/sources.h"
 
-#include "daemon/active_config.h"
-#include "daemon/chores.h"
-#include "daemon/log.h"
-#include "daemon/loop.h"
-#include "daemon/schedule/file_watch.h"
+#include "daemon/os/active_config.h"
+#include "daemon/os/blocking.h"
+#include "daemon/os/file_watch.h"
+#include "daemon/os/log.h"
+#include "daemon/os/loop.h"
 #include "daemon/schedule/schedules.h"
 #include "daemon/schedule/ticker.h"
 #include "daemon/store/store.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 
 #include <fcntl.h>
 #include <sys/param.h>
@@ -19,7 +19,7 @@
 enum { SETTLE_MS = 50, RETRY_MS = 1000, LONGEST_RETRY_MS = 10000 };
 
 typedef struct {
-    chore chore;
+    blocking_task task;
     store_op op;
     schedule_scan *scan;
 } rescan;
@@ -101,7 +101,7 @@ bool sources_claim_reboot(void) {
     return is_first;
 }
 
-static store_verdict apply_rescan(store_op *op) {
+static store_status apply_rescan(store_op *op) {
     sources_apply(CONTAINER_OF(op, rescan, op)->scan);
     return STORE_FINISHED;
 }
@@ -112,8 +112,8 @@ static void free_rescan(store_op *op) {
     free(self);
 }
 
-static void run_rescan(chore *started) {
-    rescan *self = CONTAINER_OF(started, rescan, chore);
+static void run_rescan(blocking_task *started) {
+    rescan *self = CONTAINER_OF(started, rescan, task);
     json_t *sources = active_config_sources();
     self->scan = scan_sources(sources);
     json_decref(sources);
@@ -122,13 +122,13 @@ static void run_rescan(chore *started) {
 
 static rescan *new_rescan(void) {
     rescan *self = memory_zeroed(sizeof *self);
-    *self = (rescan){.chore.run = run_rescan, .op = {.run = apply_rescan, .finished = free_rescan}};
+    *self = (rescan){.task.run = run_rescan, .op = {.run = apply_rescan, .finished = free_rescan}};
     return self;
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *unused) {
     (void)fd, (void)what, (void)unused;
-    chores_add(CHORES_CONFIG, &new_rescan()->chore);
+    blocking_add(BLOCKING_CONFIG, &new_rescan()->task);
 }
 
 static void on_change(void) {
@@ -140,5 +140,5 @@ void sources_init(void) {
     rescan_timer = evtimer_new(loop_base(), on_timer, NULL);
     retry_timer = evtimer_new(loop_base(), on_timer, NULL);
     file_watch_init(on_change);
-    run_rescan(&new_rescan()->chore);
+    run_rescan(&new_rescan()->task);
 }

@@ -1,13 +1,13 @@
 #include "daemon/schedule/ticker.h"
 
-#include "conf/cron_clock.h"
-#include "conf/time_zone.h"
+#include "conf/calendar/cron_clock.h"
+#include "conf/calendar/time_zone.h"
 #include "daemon/jobs/lifecycle.h"
-#include "daemon/log.h"
+#include "daemon/os/log.h"
+#include "daemon/os/wall_alarm.h"
 #include "daemon/schedule/firing.h"
 #include "daemon/schedule/sources.h"
-#include "daemon/wall_alarm.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #include <sys/param.h>
 
@@ -18,7 +18,7 @@ static bool has_started;
 static int64_t started_since_boot;
 static int64_t up_since; /* on the wall clock, and moved back with it */
 
-static store_verdict tick(store_op *op);
+static store_status tick(store_op *op);
 static store_op tick_op = {.run = tick};
 
 static void wake_ticker(void *unused, int64_t unused_too) {
@@ -164,7 +164,7 @@ void ticker_follow_clock(int64_t step) {
     store_wake(&tick_op);
 }
 
-static store_verdict tick(store_op *op) {
+static store_status tick(store_op *op) {
     int64_t now = clock_wall_ms();
     if (!sources_are_applied())
         return STORE_LATER;
@@ -178,7 +178,7 @@ static store_verdict tick(store_op *op) {
         int64_t id = store_schedule_first(&fire_at);
         if (fire_at > now)
             break;
-        if (!store_has_room())
+        if (!store_has_disk_space())
             return STORE_LATER;
         schedule_row row;
         store_schedule_load(id, &row);
@@ -198,6 +198,6 @@ static store_verdict tick(store_op *op) {
 void ticker_init(void) {
     up_since = clock_wall_ms();
     started_since_boot = clock_since_boot_ms();
-    alarm_clock = wall_alarm_create(&tick_op);
+    alarm_clock = wall_alarm_create(store_wake_on_timer, &tick_op);
     store_wake(&tick_op);
 }

@@ -2,7 +2,7 @@
  * so no crash fires a due time twice. Store thread, inside a transaction. */
 #pragma once
 
-#include "conf/timetable.h"
+#include "conf/calendar/timetable.h"
 #include "daemon/store/schedule_rows.h"
 
 /* Main thread, at the start, once the schedules have been read. */

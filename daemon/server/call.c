@@ -2,8 +2,8 @@
 
 #include "daemon/server/ops.h"
 #include "daemon/store/tokens.h"
+#include "proto/base/memory.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
 
 enum { USUAL_WEIGHT = 4096 };
 
@@ -29,7 +29,7 @@ void call_hold(const call *self, int64_t first, int64_t last) {
         retention_hold_add(self->client->hold, first, last);
 }
 
-void call_prepare_in(call *self, chore_kind kind, void (*step)(call *self)) {
+void call_prepare_in(call *self, blocking_kind kind, void (*step)(call *self)) {
     self->prepare_kind = kind;
     self->prepare = step;
 }
@@ -81,7 +81,7 @@ static call_status run_once_per_token(call *self) {
     return status;
 }
 
-static store_verdict run_in_store(store_op *op) {
+static store_status run_in_store(store_op *op) {
     call *self = CONTAINER_OF(op, call, store_op);
     /* An earlier run may have been rolled back. */
     json_decref(self->reply);
@@ -112,8 +112,8 @@ static void deliver(loop_message *message) {
     self->on_progress(self);
 }
 
-static void run_conclusion(chore *started) {
-    call *self = CONTAINER_OF(started, call, chore);
+static void run_conclusion(blocking_task *started) {
+    call *self = CONTAINER_OF(started, call, task);
     self->conclude(self);
     write_reply(self);
     self->has_failed = false; /* the error is in the line now */
@@ -123,9 +123,9 @@ static void run_conclusion(chore *started) {
 static void on_stored(store_op *op) {
     call *self = CONTAINER_OF(op, call, store_op);
     self->message.deliver = deliver;
-    self->chore.run = run_conclusion;
+    self->task.run = run_conclusion;
     if (self->conclude)
-        chores_add(CHORES_FILES, &self->chore);
+        blocking_add(BLOCKING_FILES, &self->task);
     else
         loop_post(&self->message);
 }
@@ -162,8 +162,8 @@ static void on_prepared(loop_message *message) {
     self->on_progress(self);
 }
 
-static void run_preparation(chore *started) {
-    call *self = CONTAINER_OF(started, call, chore);
+static void run_preparation(blocking_task *started) {
+    call *self = CONTAINER_OF(started, call, task);
     self->prepare(self);
     self->message.deliver = on_prepared;
     loop_post(&self->message);
@@ -186,9 +186,9 @@ call *call_start(client *asker, const char *line, size_t length, bool is_first_i
     self->weight += length + (self->op ? self->op->reply_size : 0);
     if (self->arguments.hold == true && !asker->hold)
         asker->hold = retention_hold_create();
-    self->chore.run = run_preparation;
+    self->task.run = run_preparation;
     if (self->prepare && !has_answer(self))
-        chores_add(self->prepare_kind, &self->chore);
+        blocking_add(self->prepare_kind, &self->task);
     else
         hand_to_store(self);
     return self;

@@ -1,12 +1,13 @@
-/* One request on its way: parsed on the event loop, perhaps prepared by a chore, run on the store thread, and delivered
- * back to the event loop once its changes are on disk. One thread has it at a time. The event loop frees it. */
+/* One request on its way: parsed on the event loop, perhaps prepared by a blocking task, run on the store thread, and
+ * delivered back to the event loop once its changes are on disk. One thread has it at a time. The event loop frees it.
+ */
 #pragma once
 
-#include "daemon/chores.h"
 #include "daemon/jobs/retention.h"
 #include "daemon/jobs/submit.h"
 #include "daemon/jobs/waits.h"
-#include "daemon/loop.h"
+#include "daemon/os/blocking.h"
+#include "daemon/os/loop.h"
 #include "proto/request.h"
 
 #include <stdatomic.h>
@@ -36,7 +37,8 @@ typedef struct {
     bool ends_transaction;
     bool goes_alone;   /* it may take long or answer at length, so the connection's next request waits for it */
     size_t reply_size; /* what its reply may take while it waits to be sent */
-    /* Event loop. It may answer, or ask for a chore with call_prepare_in. `job` has the fields that are not the op's.
+    /* Event loop. It may answer, or ask for a blocking task with call_prepare_in. `job` has the fields that are not the
+     * op's.
      */
     bool (*parse)(call *self, const json_t *job);
     /* Store thread, when the call has its answer: leave every list. */
@@ -71,9 +73,9 @@ struct call {
     /* For call.c. */
     void (*prepare)(call *self);
     void (*conclude)(call *self);
-    chore_kind prepare_kind;
+    blocking_kind prepare_kind;
     store_op store_op;
-    chore chore;
+    blocking_task task;
     loop_message message;
     struct event *timer;
 };
@@ -88,10 +90,10 @@ void call_free(call *self);
 
 /* For ops. */
 
-/* Has `step` run on a chore's thread before the store sees the call. It may answer or fail the call. */
-void call_prepare_in(call *self, chore_kind kind, void (*step)(call *self));
+/* Has `step` run on a blocking thread before the store sees the call. It may answer or fail the call. */
+void call_prepare_in(call *self, blocking_kind kind, void (*step)(call *self));
 
-/* From `run`: has `step` run on a file chore's thread after the commit, to make the reply. */
+/* From `run`: has `step` run on a blocking thread after the commit, to make the reply. */
 void call_conclude_with(call *self, void (*step)(call *self));
 
 /* The reply is {"ok":true} with these fields, which it takes over; they may be NULL. */

@@ -1,11 +1,11 @@
 #include "daemon/server/connection.h"
 
-#include "daemon/log.h"
+#include "daemon/os/log.h"
 #include "daemon/server/ops.h"
 #include "daemon/server/peers.h"
 #include "daemon/server/subscribers.h"
+#include "proto/base/memory.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
@@ -28,7 +28,7 @@ typedef struct {
     TAILQ_HEAD(call_list, call) calls;
     size_t weight;
     subscriber *subscriber;
-    bool is_deaf; /* the client has closed its end; what it sent before is still carried out */
+    bool is_closed_by_client; /* the client has closed its end; what it sent before is still carried out */
     bool watches_hang_up;
 } connection;
 
@@ -51,8 +51,8 @@ static void close_connection(connection *self) {
     free(self);
 }
 
-static void turn_deaf(connection *self) {
-    self->is_deaf = true;
+static void note_closed_by_client(connection *self) {
+    self->is_closed_by_client = true;
     call *pending;
     TAILQ_FOREACH (pending, &self->calls, link)
         call_abandon(pending);
@@ -66,7 +66,7 @@ static void add_call(connection *self, call *added) {
     added->connection = self;
     self->weight += added->weight;
     TAILQ_INSERT_TAIL(&self->calls, added, link);
-    if (self->is_deaf)
+    if (self->is_closed_by_client)
         call_abandon(added);
 }
 
@@ -82,11 +82,11 @@ static void collect_replies(connection *self) {
 }
 
 static void send_output(connection *self) {
-    while (!self->is_deaf && evbuffer_get_length(self->output)) {
+    while (!self->is_closed_by_client && evbuffer_get_length(self->output)) {
         if (evbuffer_write(self->output, self->fd) < 0) {
             if (errno == EAGAIN)
                 return;
-            turn_deaf(self);
+            note_closed_by_client(self);
         }
         if (self->subscriber)
             subscribers_catch_up(self->subscriber);
@@ -123,7 +123,7 @@ static void watch(struct event *event, bool wanted) {
 static void choose_events(connection *self, bool reads) {
     watch(self->readable, reads);
     watch(self->writable, evbuffer_get_length(self->output) > 0);
-    bool watches_hang_up = !reads && !self->is_deaf;
+    bool watches_hang_up = !reads && !self->is_closed_by_client;
     if (watches_hang_up != self->watches_hang_up)
         epoll_ctl(hang_ups, watches_hang_up ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, self->fd,
                   &(struct epoll_event){.data.ptr = self});
@@ -147,7 +147,7 @@ static void make_progress(connection *self) {
     }
     send_output(self);
 
-    bool is_done = self->subscriber ? self->is_deaf : self->input.ended && !has_more;
+    bool is_done = self->subscriber ? self->is_closed_by_client : self->input.ended && !has_more;
     if (is_done && TAILQ_EMPTY(&self->calls) && !evbuffer_get_length(self->output)) {
         close_connection(self);
         return;
@@ -168,7 +168,7 @@ static void on_hang_up(evutil_socket_t fd, short what, void *unused) {
     (void)what, (void)unused;
     struct epoll_event event;
     if (epoll_wait(fd, &event, 1, 0) == 1) {
-        turn_deaf(event.data.ptr);
+        note_closed_by_client(event.data.ptr);
         make_progress(event.data.ptr);
     }
 }

@@ -1,13 +1,13 @@
 #include "daemon/server/http.h"
 
-#include "daemon/jobs/figures.h"
-#include "daemon/jobs/pools.h"
-#include "daemon/log.h"
-#include "daemon/loop.h"
-#include "daemon/site.h"
-#include "daemon/store/vitals.h"
-#include "proto/http/server.h"
-#include "proto/memory.h"
+#include "daemon/os/log.h"
+#include "daemon/os/loop.h"
+#include "daemon/os/site.h"
+#include "daemon/pools/pools.h"
+#include "daemon/server/metrics.h"
+#include "daemon/store/db_info.h"
+#include "proto/base/http_server.h"
+#include "proto/base/memory.h"
 #include "proto/prometheus.h"
 
 #include <pthread.h>
@@ -25,14 +25,14 @@ typedef struct {
     store_op op;
     loop_message message;
     struct event *timer;
-} inquiry;
+} store_query;
 
 typedef struct {
     loop_message message;
     int fd;
-} socket_parcel;
+} socket_message;
 
-static int overdue_inquiries;
+static int overdue_queries;
 static pthread_mutex_t address_lock = PTHREAD_MUTEX_INITIALIZER;
 static char current_address[LONGEST_ADDRESS + 1];
 
@@ -48,20 +48,20 @@ static void reply_without_store(struct evhttp_request *request, bool wants_metri
         http_reply_text(request, HTTP_SERVUNAVAIL, "jobs cannot be stored: the disk does not answer\n");
         return;
     }
-    json_t *figures = figures_without_store();
+    json_t *figures = metrics_without_store();
     reply_with_metrics(request, figures);
     json_decref(figures);
 }
 
 static void on_overdue(evutil_socket_t fd, short what, void *subject) {
     (void)fd, (void)what;
-    inquiry *self = subject;
+    store_query *self = subject;
     reply_without_store(self->request, self->wants_metrics);
     self->request = NULL;
-    overdue_inquiries++;
+    overdue_queries++;
 }
 
-static void reply_with_health(const inquiry *self) {
+static void reply_with_health(const store_query *self) {
     char *text =
         self->is_healthy ? memory_string("ok\n") : memory_format("jobs cannot be stored: %s\n", self->why.message);
     http_reply_text(self->request, self->is_healthy ? HTTP_OK : HTTP_SERVUNAVAIL, text);
@@ -69,9 +69,9 @@ static void reply_with_health(const inquiry *self) {
 }
 
 static void deliver(loop_message *message) {
-    inquiry *self = CONTAINER_OF(message, inquiry, message);
+    store_query *self = CONTAINER_OF(message, store_query, message);
     if (!self->request)
-        overdue_inquiries--;
+        overdue_queries--;
     else if (self->wants_metrics)
         reply_with_metrics(self->request, self->figures);
     else
@@ -81,37 +81,37 @@ static void deliver(loop_message *message) {
     free(self);
 }
 
-static store_verdict inquire(store_op *op) {
-    inquiry *self = CONTAINER_OF(op, inquiry, op);
-    self->is_healthy = store_check_room(&self->why);
+static store_status run_query(store_op *op) {
+    store_query *self = CONTAINER_OF(op, store_query, op);
+    self->is_healthy = store_check_disk_space(&self->why);
     if (self->wants_metrics && !self->figures)
-        self->figures = figures_gather(UNSET);
+        self->figures = metrics_gather(UNSET);
     else if (!self->wants_metrics && self->is_healthy)
-        store_vitals_try_writing();
+        store_db_info_try_writing();
     return STORE_FINISHED;
 }
 
 static void on_refused(store_op *op) {
-    inquiry *self = CONTAINER_OF(op, inquiry, op);
+    store_query *self = CONTAINER_OF(op, store_query, op);
     self->is_healthy = false;
     self->why = *store_write_problem();
 }
 
 static void on_finished(store_op *op) {
-    loop_post(&CONTAINER_OF(op, inquiry, op)->message);
+    loop_post(&CONTAINER_OF(op, store_query, op)->message);
 }
 
 static void ask_store(struct evhttp_request *request, bool wants_metrics) {
-    if (overdue_inquiries) {
+    if (overdue_queries) {
         reply_without_store(request, wants_metrics);
         return;
     }
-    inquiry *self = memory_zeroed(sizeof *self);
-    *self = (inquiry){.request = request,
-                      .wants_metrics = wants_metrics,
-                      .op = {.run = inquire, .finished = on_finished, .refused = on_refused},
-                      .message.deliver = deliver,
-                      .timer = evtimer_new(loop_base(), on_overdue, self)};
+    store_query *self = memory_zeroed(sizeof *self);
+    *self = (store_query){.request = request,
+                          .wants_metrics = wants_metrics,
+                          .op = {.run = run_query, .finished = on_finished, .refused = on_refused},
+                          .message.deliver = deliver,
+                          .timer = evtimer_new(loop_base(), on_overdue, self)};
     loop_set_timer(self->timer, STORE_PATIENCE_MS);
     store_wake(&self->op);
 }
@@ -156,9 +156,9 @@ bool http_prepare(const config *wanted, http_change *change, problem *why) {
 }
 
 static void use_socket(loop_message *message) {
-    socket_parcel *parcel = CONTAINER_OF(message, socket_parcel, message);
-    http_server_listen(parcel->fd);
-    free(parcel);
+    socket_message *posted = CONTAINER_OF(message, socket_message, message);
+    http_server_listen(posted->fd);
+    free(posted);
 }
 
 void http_apply(http_change *change) {
@@ -171,9 +171,9 @@ void http_apply(http_change *change) {
         log_message(LOG_NOTICE, "serving http://%.*s:%d/metrics",
                     (int)(strrchr(change->address, ':') - change->address), change->address,
                     http_server_port(change->fd));
-    socket_parcel *parcel = memory_zeroed(sizeof *parcel);
-    *parcel = (socket_parcel){.message.deliver = use_socket, .fd = change->fd};
-    loop_post(&parcel->message);
+    socket_message *posted = memory_zeroed(sizeof *posted);
+    *posted = (socket_message){.message.deliver = use_socket, .fd = change->fd};
+    loop_post(&posted->message);
     change->fd = -1;
     http_change_free(change);
 }

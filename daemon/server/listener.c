@@ -1,10 +1,10 @@
 #include "daemon/server/listener.h"
 
-#include "daemon/log.h"
-#include "daemon/loop.h"
+#include "daemon/os/log.h"
+#include "daemon/os/loop.h"
+#include "daemon/os/site.h"
+#include "daemon/os/unix_socket.h"
 #include "daemon/server/connection.h"
-#include "daemon/site.h"
-#include "daemon/unix_socket.h"
 
 #include <event2/listener.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "daemon/server/ops.h"
 
+#include "proto/base/memory.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
 
 #define JOB_SIZE (128 * KIB)
 #define SUBMITS .leave = op_submit_leave, .release = op_submit_release

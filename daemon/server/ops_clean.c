@@ -2,8 +2,8 @@
 #include "daemon/jobs/trash.h"
 #include "daemon/server/ops.h"
 #include "daemon/store/history.h"
-#include "proto/clock.h"
-#include "proto/memory.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
 typedef struct {
     int64_t before; /* the lowest id that it has looked at; 0 once it has seen all */
@@ -66,14 +66,14 @@ static call_status reply_with_counts(call *self, const clean_counts *counts) {
     return call_reply(self, json_pack("{sIsIso*ss*}", "removed", (json_int_t)counts->removed, "kept",
                                       (json_int_t)counts->kept, "outputRemoved",
                                       counts->emptied ? json_integer(counts->emptied) : NULL, "warning",
-                                      store_has_room() ? NULL : advice));
+                                      store_has_disk_space() ? NULL : advice));
 }
 
 call_status op_clean(call *self) {
     if (!self->state) {
         self->state = memory_zeroed(sizeof(cleaning));
-        *(cleaning *)self->state =
-            (cleaning){.stored.before = INT64_MAX, .found_disk_full = !store_has_room(), .waiter.op = &self->store_op};
+        *(cleaning *)self->state = (cleaning){
+            .stored.before = INT64_MAX, .found_disk_full = !store_has_disk_space(), .waiter.op = &self->store_op};
     }
     cleaning *progress = self->state;
     if (!progress->stored.before)

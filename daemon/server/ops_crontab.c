@@ -1,9 +1,9 @@
-/* The ops behind crontab(1). A chore changes the file, and the reply waits until its schedules are stored. */
-#include "daemon/active_config.h"
+/* The ops behind crontab(1). A blocking task changes the file, and the reply waits until its schedules are stored. */
+#include "daemon/os/active_config.h"
+#include "daemon/schedule/cron/spool.h"
 #include "daemon/schedule/sources.h"
-#include "daemon/schedule/spool.h"
 #include "daemon/server/ops.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 static bool find_table_user(call *self, account *user) {
     const char *named = self->arguments.user.data;
@@ -43,7 +43,7 @@ static void use_spool(call *self) {
 
 bool op_crontab_parse(call *self, const json_t *job) {
     (void)job;
-    call_prepare_in(self, CHORES_CONFIG, use_spool);
+    call_prepare_in(self, BLOCKING_CONFIG, use_spool);
     return true;
 }
 

@@ -1,16 +1,16 @@
 /* The ops for the daemon as a whole. */
-#include "daemon/active_config.h"
 #include "daemon/jobs/drain.h"
-#include "daemon/jobs/pool_control.h"
-#include "daemon/log.h"
+#include "daemon/os/active_config.h"
+#include "daemon/os/log.h"
+#include "daemon/os/site.h"
+#include "daemon/pools/pool_control.h"
 #include "daemon/schedule/sources.h"
 #include "daemon/server/http.h"
 #include "daemon/server/ops.h"
-#include "daemon/site.h"
 #include "daemon/store/backup.h"
+#include "daemon/store/db_info.h"
 #include "daemon/store/disk.h"
-#include "daemon/store/vitals.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 #include "proto/version.h"
 
 call_status op_events(call *self) {
@@ -21,23 +21,23 @@ call_status op_events(call *self) {
 }
 
 call_status op_health(call *self) {
-    if (!store_check_room(&self->why)) {
+    if (!store_check_disk_space(&self->why)) {
         /* The time tells a client that asks again whether this is a new occurrence. */
         problem_prefix(&self->why, "since %s, ", units_format_time(disk_unusable_since()).text);
         return call_fail(self);
     }
     if (store_last_write_failed()) /* only a write can show that this is over */
-        store_vitals_try_writing();
+        store_db_info_try_writing();
     return call_reply(self, NULL);
 }
 
 call_status op_daemon_show(call *self) {
     const daemon_settings *limits = &active_config()->daemon;
     buffer identity = {0};
-    store_vitals_identity(&identity);
+    store_db_info_identity(&identity);
     call_reply(self,
                json_pack("{sssssIsbsosososo}", "version", JOBD_VERSION, "identity", identity.data, "uid",
-                         (json_int_t)self->client->uid, "startsJobs", store_has_room() && !drain_has_begun(),
+                         (json_int_t)self->client->uid, "startsJobs", store_has_disk_space() && !drain_has_begun(),
                          "socketGid", field_number_to_json(FIELD_INTEGER, active_config_socket_gid()), "maxConnections",
                          field_number_to_json(FIELD_INTEGER, limits->max_connections), "maxConnectionsPerUser",
                          field_number_to_json(FIELD_INTEGER, limits->max_connections_per_user), "maxJobsPerUser",
@@ -69,7 +69,7 @@ static void load_config(call *self) {
 
 bool op_reload_parse(call *self, const json_t *job) {
     (void)job;
-    call_prepare_in(self, CHORES_CONFIG, load_config);
+    call_prepare_in(self, BLOCKING_CONFIG, load_config);
     return true;
 }
 
@@ -116,7 +116,7 @@ static void create_backup(call *self) {
 
 bool op_backup_parse(call *self, const json_t *job) {
     (void)job;
-    call_prepare_in(self, CHORES_FILES, create_backup);
+    call_prepare_in(self, BLOCKING_FILES, create_backup);
     return true;
 }
 

@@ -1,12 +1,12 @@
 /* The ops that look at jobs or control them. */
-#include "daemon/jobs/attempts.h"
+#include "daemon/attempts/attempt.h"
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/report.h"
 #include "daemon/server/ops.h"
 #include "daemon/store/schedule_rows.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
-#include "proto/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -211,7 +211,7 @@ static call_status retry_set(call *self) {
 call_status op_retry(call *self) {
     if (!check_named_jobs(self))
         return call_fail(self);
-    if (!store_check_room(&self->why))
+    if (!store_check_disk_space(&self->why))
         return call_fail(self);
     if (self->arguments.ids)
         return retry_set(self);

@@ -1,10 +1,10 @@
-/* logs: the store thread finds out what there is to read, and a chore reads it. */
-#include "daemon/jobs/attempts.h"
-#include "daemon/jobs/output.h"
+/* logs: the store thread finds out what there is to read, and a blocking task reads it. */
+#include "daemon/attempts/attempt.h"
+#include "daemon/attempts/output.h"
 #include "daemon/jobs/report.h"
 #include "daemon/server/ops.h"
-#include "proto/memory.h"
-#include "proto/text.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

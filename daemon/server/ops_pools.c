@@ -1,6 +1,6 @@
 /* stats, metrics, and the ops that change a pool. Without `pool`, those mean the default pool. */
-#include "daemon/jobs/figures.h"
-#include "daemon/jobs/pool_control.h"
+#include "daemon/pools/pool_control.h"
+#include "daemon/server/metrics.h"
 #include "daemon/server/ops.h"
 
 static const char *named_pool(const call *self) {
@@ -21,7 +21,7 @@ call_status op_stats(call *self) {
 }
 
 call_status op_metrics(call *self) {
-    return call_reply(self, figures_gather(call_viewer(self)));
+    return call_reply(self, metrics_gather(call_viewer(self)));
 }
 
 call_status op_pool_set(call *self) {

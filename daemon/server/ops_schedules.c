@@ -1,12 +1,12 @@
 /* The schedule ops. */
-#include "daemon/jobs/pools.h"
 #include "daemon/jobs/report.h"
+#include "daemon/pools/pools.h"
 #include "daemon/schedule/firing.h"
 #include "daemon/schedule/schedules.h"
 #include "daemon/server/ops.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
 
 bool op_schedule_add_parse(call *self, const json_t *job) {
     json_t *rest = json_copy((json_t *)job);

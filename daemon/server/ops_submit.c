@@ -1,10 +1,10 @@
 /* submit and batch. */
-#include "daemon/accounts.h"
-#include "daemon/jobs/pools.h"
+#include "daemon/os/accounts.h"
+#include "daemon/pools/pools.h"
 #include "daemon/server/ops.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
-#include "proto/text.h"
 
 static submission *begin_submission(call *self, size_t count) {
     submission *request = self->state = memory_zeroed(sizeof *request);
@@ -46,7 +46,7 @@ static bool finish_parsing(call *self) {
     for (size_t i = 0; i < request->count; i++)
         needs_look_up = needs_look_up || request->jobs[i].spec.user.data;
     if (needs_look_up)
-        call_prepare_in(self, CHORES_ACCOUNTS, resolve_users);
+        call_prepare_in(self, BLOCKING_ACCOUNTS, resolve_users);
     else
         resolve_users(self);
     return !self->has_failed;

@@ -1,10 +1,10 @@
 #include "daemon/server/peers.h"
 
-#include "daemon/accounts.h"
-#include "daemon/active_config.h"
-#include "daemon/id_tree.h"
-#include "daemon/site.h"
-#include "daemon/unix_socket.h"
+#include "daemon/os/accounts.h"
+#include "daemon/os/active_config.h"
+#include "daemon/os/site.h"
+#include "daemon/os/unix_socket.h"
+#include "proto/base/id_tree.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -36,7 +36,7 @@ client *peers_client(peer *self) {
     return &self->client;
 }
 
-static bool check_room(const peer *self, problem *why) {
+static bool check_connection_limit(const peer *self, problem *why) {
     daemon_settings limits = active_config_settings();
     /* Half of the descriptors stay with the workers, so that clients cannot keep jobs from starting. */
     int64_t descriptors = (int64_t)MIN(site.open_files.rlim_max, INT32_MAX);
@@ -75,7 +75,7 @@ peer *peers_admit(int fd, problem *why) {
         id_tree_add(&usages, self->usage);
     }
     count(self, 1);
-    if (check_room(self, why))
+    if (check_connection_limit(self, why))
         return self;
     peers_leave(self);
     return NULL;

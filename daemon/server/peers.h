@@ -6,7 +6,7 @@
 
 typedef struct peer peer;
 
-/* NULL, with the reason, if there is no room for another connection. */
+/* NULL, with the reason, past a limit on connections. */
 peer *peers_admit(int fd, problem *why);
 void peers_leave(peer *self);
 

@@ -1,8 +1,8 @@
 #include "daemon/server/subscribers.h"
 
-#include "daemon/jobs/events.h"
+#include "daemon/jobs/event_feed.h"
+#include "proto/base/memory.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
 
 enum { MOST_UNSENT = 4 * MIB };
 
@@ -17,7 +17,7 @@ struct subscriber {
 
 static LIST_HEAD(, subscriber) subscribers = LIST_HEAD_INITIALIZER(subscribers);
 
-static void broadcast(const job_event *event) {
+static void broadcast(const feed_event *event) {
     buffer line = {0};
     subscriber *self;
     LIST_FOREACH (self, &subscribers, link) {
@@ -29,7 +29,7 @@ static void broadcast(const job_event *event) {
             continue;
         }
         if (!line.size) {
-            json_t *object = events_to_json(event);
+            json_t *object = event_feed_to_json(event);
             frame_add_line(&line, object);
             json_decref(object);
         }
@@ -44,7 +44,7 @@ subscriber *subscribers_add(const client *reader, const char *pool, struct evbuf
     *self = (subscriber){.reader = reader, .output = output, .flush = flush};
     snprintf(self->pool, sizeof self->pool, "%s", pool ? pool : "");
     LIST_INSERT_HEAD(&subscribers, self, link);
-    events_listen(broadcast);
+    event_feed_listen(broadcast);
     return self;
 }
 
@@ -59,5 +59,5 @@ void subscribers_remove(subscriber *self) {
     LIST_REMOVE(self, link);
     free(self);
     if (LIST_EMPTY(&subscribers))
-        events_listen(NULL);
+        event_feed_listen(NULL);
 }

@@ -1,7 +1,7 @@
 #include "daemon/store/backup.h"
 
 #include "daemon/store/database.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>

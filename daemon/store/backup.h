@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "proto/problem.h"
+#include "proto/base/problem.h"
 
 typedef struct backup backup;
 

@@ -1,8 +1,8 @@
 #include "daemon/store/blobs.h"
 
 #include "daemon/store/database.h"
-#include "proto/text.h"
-#include "proto/units.h"
+#include "proto/base/text.h"
+#include "proto/base/units.h"
 
 int64_t store_blob_intern(const buffer *data) {
     if (!data->size)

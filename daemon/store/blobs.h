@@ -1,7 +1,7 @@
 /* Environments and inputs: each distinct one is stored once, and counted. Store thread only. UNSET stands for none. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 #include <stdint.h>
 

@@ -1,10 +1,10 @@
 #include "daemon/store/claims.h"
 
-#include "daemon/site.h"
+#include "daemon/os/site.h"
 #include "daemon/store/database.h"
 #include "daemon/store/watermark.h"
+#include "proto/base/memory.h"
 #include "proto/job_state.h"
-#include "proto/memory.h"
 
 void store_claim_add(int64_t job, int64_t attempt) {
     sql_run(

@@ -1,8 +1,8 @@
 #include "daemon/store/database.h"
 
-#include "daemon/log.h"
-#include "daemon/site.h"
-#include "proto/units.h"
+#include "daemon/os/log.h"
+#include "daemon/os/site.h"
+#include "proto/base/units.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -50,7 +50,7 @@ static int last_errno(int which_file) {
     return cause;
 }
 
-static bool failed_for_lack_of_room(int which_file) {
+static bool failed_for_lack_of_space(int which_file) {
     int code = sqlite3_extended_errcode(database);
     if (code != SQLITE_IOERR_WRITE && code != SQLITE_IOERR_TRUNCATE)
         return code == SQLITE_FULL;
@@ -65,7 +65,7 @@ void database_execute(const char *text) {
 
 /* For a commit, or a script with one. */
 static bool conclude_write(bool succeeded) {
-    if (!succeeded && !failed_for_lack_of_room(SQLITE_FCNTL_JOURNAL_POINTER))
+    if (!succeeded && !failed_for_lack_of_space(SQLITE_FCNTL_JOURNAL_POINTER))
         give_up();
     return succeeded;
 }
@@ -210,7 +210,7 @@ bool database_commit(void) {
 
 bool database_checkpoint(void) {
     bool done = sqlite3_wal_checkpoint(database, "main") == SQLITE_OK;
-    if (!done && !failed_for_lack_of_room(SQLITE_FCNTL_FILE_POINTER))
+    if (!done && !failed_for_lack_of_space(SQLITE_FCNTL_FILE_POINTER))
         give_up();
     return done;
 }

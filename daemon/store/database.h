@@ -1,10 +1,10 @@
 /* The one SQLite connection, for the files of this folder. Store thread only, once that runs.
  *
- * Pages reach the disk only in a commit, so no other statement can fail for lack of room. Any other failure means that
- * the disk or the file cannot be trusted, and ends the daemon; callers never see an error. */
+ * Pages reach the disk only in a commit, so no other statement can fail for lack of disk space. Any other failure means
+ * that the disk or the file cannot be trusted, and ends the daemon; callers never see an error. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 #include <sqlite3.h>
 #include <stdint.h>

@@ -1,11 +1,11 @@
 #include "daemon/store/database_files.h"
 
-#include "daemon/log.h"
-#include "daemon/site.h"
+#include "daemon/os/log.h"
+#include "daemon/os/site.h"
 #include "daemon/store/database.h"
 #include "daemon/store/disk.h"
-#include "proto/memory.h"
-#include "proto/units.h"
+#include "proto/base/memory.h"
+#include "proto/base/units.h"
 
 #include <fcntl.h>
 #include <string.h>

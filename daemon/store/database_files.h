@@ -5,7 +5,7 @@
  * checkpoint a small transaction always fits. Together these leave `clean` a way out of any full disk. */
 #pragma once
 
-#include "proto/problem.h"
+#include "proto/base/problem.h"
 
 #include <stdint.h>
 

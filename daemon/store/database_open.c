@@ -1,16 +1,16 @@
 #include "daemon/store/database_open.h"
 
-#include "daemon/log.h"
-#include "daemon/site.h"
+#include "daemon/os/log.h"
+#include "daemon/os/site.h"
 #include "daemon/store/database.h"
 #include "daemon/store/database_files.h"
 #include "daemon/store/disk.h"
 #include "daemon/store/log_rescue.h"
 #include "daemon/store/schema.h"
 #include "daemon/store/watermark.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
-#include "proto/units.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
+#include "proto/base/units.h"
 
 #include <errno.h>
 #include <stdio.h>

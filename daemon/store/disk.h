@@ -2,7 +2,7 @@
  * still be stored. Store thread, unless said otherwise. */
 #pragma once
 
-#include "proto/problem.h"
+#include "proto/base/problem.h"
 
 #include <stdint.h>
 

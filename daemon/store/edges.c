@@ -1,7 +1,7 @@
 #include "daemon/store/edges.h"
 
 #include "daemon/store/database.h"
-#include "proto/units.h"
+#include "proto/base/units.h"
 
 void store_edge_add(int64_t parent, int64_t child, edge_state state) {
     sql_run(sql("INSERT OR IGNORE INTO edges VALUES(?, ?, ?)", "iin", parent, child, state));

@@ -2,8 +2,8 @@
  * been removed. The caller frees the sets and buffers that are filled in. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/id_set.h"
+#include "proto/base/buffer.h"
+#include "proto/base/id_set.h"
 
 /* What has become of the parent. The numbers are stored. */
 typedef enum { EDGE_PENDING, EDGE_MET, EDGE_BROKEN } edge_state;

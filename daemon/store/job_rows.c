@@ -2,7 +2,7 @@
 
 #include "daemon/store/blobs.h"
 #include "daemon/store/database.h"
-#include "proto/environment.h"
+#include "proto/base/environment.h"
 
 #define RESULT_COLUMNS                                                                                                 \
     "outcome, started_at, finished_at, exit_code, signal, cpu_us, max_rss, stdout_length, stderr_length, "             \

@@ -2,8 +2,8 @@
 
 #include "daemon/store/database.h"
 #include "daemon/store/job_rows.h"
+#include "proto/base/memory.h"
 #include "proto/field.h"
-#include "proto/memory.h"
 
 #include <sys/param.h>
 

@@ -1,8 +1,8 @@
 /* Finding jobs, at a cost that follows what is found and not what is stored. Store thread only. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/id_set.h"
+#include "proto/base/buffer.h"
+#include "proto/base/id_set.h"
 #include "proto/job_state.h"
 
 /* UNSET and NULL match anything. */

@@ -1,10 +1,10 @@
 /* The layout of the log is described at sqlite.org/fileformat2.html#the_write_ahead_log. */
 #include "daemon/store/log_rescue.h"
 
-#include "daemon/log.h"
-#include "daemon/site.h"
+#include "daemon/os/log.h"
+#include "daemon/os/site.h"
 #include "daemon/store/database.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 #include <endian.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "daemon/store/pool_rows.h"
 
-#include "daemon/log.h"
+#include "daemon/os/log.h"
 #include "daemon/store/database.h"
 #include "proto/frame.h"
 

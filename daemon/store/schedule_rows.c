@@ -1,6 +1,6 @@
 #include "daemon/store/schedule_rows.h"
 
-#include "daemon/site.h"
+#include "daemon/os/site.h"
 #include "daemon/store/database.h"
 #include "proto/frame.h"
 

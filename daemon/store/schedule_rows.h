@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/store/job_rows.h"
-#include "proto/id_set.h"
+#include "proto/base/id_set.h"
 
 typedef struct {
     int64_t id;

@@ -1,16 +1,16 @@
 #include "daemon/store/store.h"
 
-#include "daemon/crash_point.h"
-#include "daemon/log.h"
+#include "daemon/os/crash_point.h"
+#include "daemon/os/log.h"
 #include "daemon/store/database.h"
 #include "daemon/store/database_files.h"
 #include "daemon/store/database_open.h"
 #include "daemon/store/disk.h"
 #include "daemon/store/history.h"
 #include "daemon/store/watermark.h"
-#include "proto/clock.h"
-#include "proto/memory.h"
-#include "proto/units.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/base/units.h"
 
 #include <pthread.h>
 #include <sys/param.h>
@@ -107,21 +107,21 @@ void store_defer(store_effect *after_commit, store_effect *on_rollback, void *su
     effects[effect_count++] = (deferred){after_commit, on_rollback, subject, value};
 }
 
-bool store_has_room(void) {
+bool store_has_disk_space(void) {
     if (disk == DISK_UNCHECKED)
         disk = disk_check(&disk_problem) ? DISK_USABLE : DISK_UNUSABLE;
     return disk == DISK_USABLE;
 }
 
-bool store_check_room(problem *why) {
-    if (!store_has_room())
+bool store_check_disk_space(problem *why) {
+    if (!store_has_disk_space())
         *why = disk_problem;
     return disk == DISK_USABLE;
 }
 
 bool store_accept_jobs(problem *why) {
     accepts_jobs = true;
-    return store_check_room(why);
+    return store_check_disk_space(why);
 }
 
 size_t store_step_size(void) {
@@ -158,17 +158,17 @@ static store_op *take(struct op_list *from) {
 }
 
 static void conclude(store_op *op) {
-    store_verdict verdict = op->verdict;
+    store_status status = op->status;
     pthread_mutex_lock(&lock);
-    op->state = verdict == STORE_FINISHED ? OP_FINISHED : verdict == STORE_LATER ? OP_DELAYED : OP_IDLE;
-    if (verdict == STORE_LATER) {
+    op->state = status == STORE_FINISHED ? OP_FINISHED : status == STORE_LATER ? OP_DELAYED : OP_IDLE;
+    if (status == STORE_LATER) {
         TAILQ_INSERT_TAIL(&delayed, op, link);
         retry_at = MIN(retry_at, clock_steady_us() + RETRY_US);
     } else if (op->woken_meanwhile) {
         enqueue(op, op->woken_meanwhile == WAKE_NOW);
     }
     pthread_mutex_unlock(&lock);
-    if (verdict == STORE_FINISHED && op->finished)
+    if (status == STORE_FINISHED && op->finished)
         op->finished(op);
 }
 
@@ -222,20 +222,20 @@ static bool commit(void) {
 static void run_alone(store_op *op) {
     for (;; step_size /= 4) {
         begin();
-        op->verdict = op->run(op);
+        op->status = op->run(op);
         if (commit())
             return;
         if (!works_in_steps || step_size < 4)
             break;
     }
-    op->verdict = op->refused ? STORE_FINISHED : STORE_LATER;
+    op->status = op->refused ? STORE_FINISHED : STORE_LATER;
     if (op->refused)
         op->refused(op);
 }
 
 static void run_own_ops(struct op_list *ran) {
     for (store_op *op; (op = take(&own_ops));) {
-        op->verdict = op->run(op);
+        op->status = op->run(op);
         TAILQ_INSERT_TAIL(ran, op, link);
     }
 }
@@ -257,7 +257,7 @@ static void run_transaction(void) {
     run_own_ops(&ran);
     for (bool more = last_request != NULL; more;) {
         store_op *op = take(&requests);
-        op->verdict = op->run(op);
+        op->status = op->run(op);
         TAILQ_INSERT_TAIL(&ran, op, link);
         run_own_ops(&ran);
         more = op != last_request && !op->ends_transaction && clock_steady_us() < deadline;

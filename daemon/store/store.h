@@ -5,8 +5,8 @@
  * transaction is undone and each operation is run again on its own: `run` must be safe to repeat. */
 #pragma once
 
-#include "proto/histogram.h"
-#include "proto/problem.h"
+#include "proto/base/histogram.h"
+#include "proto/base/problem.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,11 +15,11 @@
 typedef enum {
     STORE_FINISHED,
     STORE_PARKED, /* it runs again when it is woken */
-    STORE_LATER,  /* it found no room, and runs again by itself */
-} store_verdict;
+    STORE_LATER,  /* the disk is full; it runs again by itself */
+} store_status;
 
 typedef struct store_op {
-    store_verdict (*run)(struct store_op *self);
+    store_status (*run)(struct store_op *self);
     /* Called once the transaction is on disk. It may free the operation. */
     void (*finished)(struct store_op *self);
     /* Set for a client's request, and called before `finished` if its changes could not be stored. Operations without
@@ -31,7 +31,7 @@ typedef struct store_op {
     /* The store's own; all zero to begin with. */
     enum { OP_IDLE, OP_QUEUED, OP_RUNNING, OP_DELAYED, OP_FINISHED } state;
     enum { WAKE_NONE, WAKE_SOON, WAKE_NOW } woken_meanwhile;
-    store_verdict verdict;
+    store_status status;
     TAILQ_ENTRY(store_op) link;
 } store_op;
 
@@ -70,8 +70,8 @@ typedef void store_effect(void *subject, int64_t value);
 void store_defer(store_effect *after_commit, store_effect *on_rollback, void *subject, int64_t value);
 
 /* False while the disk cannot take on new work. The second also says why, and what to do. */
-bool store_has_room(void);
-bool store_check_room(problem *why);
+bool store_has_disk_space(void);
+bool store_check_disk_space(problem *why);
 
 /* The same, for a request that adds jobs. Its commit fails unless it leaves space to run them. */
 bool store_accept_jobs(problem *why);

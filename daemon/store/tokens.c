@@ -1,8 +1,8 @@
 #include "daemon/store/tokens.h"
 
 #include "daemon/store/database.h"
-#include "proto/clock.h"
-#include "proto/units.h"
+#include "proto/base/clock.h"
+#include "proto/base/units.h"
 
 #define TOKEN_LIFETIME_MS (7 * DAY_MS)
 

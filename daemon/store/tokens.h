@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 #include <stdint.h>
 

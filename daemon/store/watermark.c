@@ -1,10 +1,10 @@
 #include "daemon/store/watermark.h"
 
-#include "daemon/log.h"
-#include "daemon/site.h"
+#include "daemon/os/log.h"
+#include "daemon/os/site.h"
 #include "daemon/store/database.h"
 #include "daemon/store/job_rows.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

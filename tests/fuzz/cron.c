@@ -1,5 +1,5 @@
 /* Cron expressions, and the search for their next time. */
-#include "conf/cron_clock.h"
+#include "conf/calendar/cron_clock.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

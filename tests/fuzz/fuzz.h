@@ -1,7 +1,7 @@
 /* What each libFuzzer target defines and may use. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* A runner's journal, and the start request that a runner reads. */
-#include "daemon/jobs/verdict.h"
+#include "daemon/attempts/results.h"
 #include "daemon/runner/launch.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -8,7 +8,7 @@ static void read_as_recovery_would(const void *data, size_t size) {
     journal_parse(data, size, &parsed);
     for (const journal_record *record = parsed.slots; record < parsed.slots + JOURNAL_SLOTS; record++) {
         require(record->kind == RECORD_EMPTY || journal_find(&parsed, record->job, record->attempt));
-        require(record->kind != RECORD_FINISHED || job_state_has_ended(verdict_result(record).outcome));
+        require(record->kind != RECORD_FINISHED || job_state_has_ended(result_from_record(record).outcome));
     }
 }
 

@@ -2,8 +2,8 @@
 #include "client/batch_input.h"
 #include "client/template.h"
 #include "daemon/server/ops.h"
+#include "proto/base/memory.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_round_trip(const job_spec *spec) {

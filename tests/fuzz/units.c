@@ -1,5 +1,5 @@
 /* Durations, sizes and times. */
-#include "proto/units.h"
+#include "proto/base/units.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

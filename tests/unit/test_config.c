@@ -1,5 +1,5 @@
 #include "conf/config.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 #include "tests/unit/suites.h"
 
 static const char *const SAME_FILES[] = {

@@ -1,5 +1,5 @@
 #include "daemon/executor/executor.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 #include "tests/unit/suites.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
-#include "daemon/jobs/verdict.h"
-#include "proto/memory.h"
+#include "daemon/attempts/results.h"
+#include "proto/base/memory.h"
 #include "tests/unit/suites.h"
 
 static journal written;

@@ -1,9 +1,9 @@
+#include "proto/base/id_set.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+#include "proto/base/units.h"
 #include "proto/frame.h"
-#include "proto/id_set.h"
 #include "proto/job_state.h"
-#include "proto/memory.h"
-#include "proto/text.h"
-#include "proto/units.h"
 #include "tests/unit/suites.h"
 
 #include <unistd.h>

@@ -1,5 +1,5 @@
 #include "client/template.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 #include "tests/unit/suites.h"
 
 static const struct {

@@ -18,7 +18,7 @@ CREATE OR REPLACE FUNCTION lock_shared() RETURNS void LANGUAGE sql AS $$
     SELECT pg_advisory_xact_lock_shared(1785684580, 1)
 $$;
 
-CREATE OR REPLACE FUNCTION announce(notice text) RETURNS void LANGUAGE sql AS $$ SELECT pg_notify('jobd', notice) $$;
+CREATE OR REPLACE FUNCTION announce(notification text) RETURNS void LANGUAGE sql AS $$ SELECT pg_notify('jobd', notification) $$;
 
 CREATE OR REPLACE FUNCTION digest(value jsonb, scope text DEFAULT '') RETURNS bytea LANGUAGE sql STABLE AS $$
     SELECT sha256(convert_to(scope || ' ' || value::text, 'UTF8'))

@@ -1,4 +1,4 @@
--- What follows from any change of a job: counts, notices to the agents, and events.
+-- What follows from any change of a job: counts, notifications to the agents, and events.
 
 -- A long transaction moves on to new rows, since each update of one row within it costs more than the last.
 CREATE OR REPLACE FUNCTION own_shard() RETURNS bigint LANGUAGE sql AS $$
@@ -32,7 +32,7 @@ CREATE OR REPLACE FUNCTION event_of(job jobs) RETURNS jsonb LANGUAGE sql STABLE 
         'owner', job.owner, 'exitCode', job.result->'exitCode', 'signal', job.result->'signal')
 $$;
 
--- A notice holds at most 8,000 bytes.
+-- A notification holds at most 8,000 bytes.
 CREATE OR REPLACE FUNCTION announce_events(events jsonb[]) RETURNS void LANGUAGE sql AS $$
     SELECT announce('events ' ||
         jsonb_build_object('at', stamp(clock_timestamp()), 'events', events[first:first + 14])::text)

@@ -1,25 +1,25 @@
 -- Nodes, their leases, and their claims.
 
 -- A name has one session. `isJoined` is false while another agent has it, or a node elsewhere may still come back.
-CREATE OR REPLACE FUNCTION join_cluster(newcomer jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION join_cluster(joining jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    seat integer := hashtext(newcomer->>'node') & 2147483647;
+    lock_key integer := hashtext(joining->>'node') & 2147483647;
 BEGIN
-    IF EXISTS (SELECT FROM nodes WHERE name = newcomer->>'node' AND place <> newcomer->'place'
+    IF EXISTS (SELECT FROM nodes WHERE name = joining->>'node' AND place <> joining->'place'
             AND greatest(heartbeat_at, pg_postmaster_start_time()) + lease > clock_timestamp()) THEN
         RETURN '{"isJoined": false}';
-    ELSIF NOT pg_try_advisory_lock(1785684581, seat) THEN
+    ELSIF NOT pg_try_advisory_lock(1785684581, lock_key) THEN
         -- The server may take long to notice that a session's host is gone.
         PERFORM pg_terminate_backend(pid) FROM pg_locks, nodes
-        WHERE locktype = 'advisory' AND classid = 1785684581 AND objid = seat AND name = newcomer->>'node'
+        WHERE locktype = 'advisory' AND classid = 1785684581 AND objid = lock_key AND name = joining->>'node'
             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-            AND (nodes.agent = newcomer->>'agent' OR NOT is_live(nodes));
+            AND (nodes.agent = joining->>'agent' OR NOT is_live(nodes));
         RETURN '{"isJoined": false}';
     END IF;
     PERFORM lock_shared();
     INSERT INTO nodes(name, agent, place, lease, heartbeat_at, allows_root)
-    VALUES (newcomer->>'node', newcomer->>'agent', newcomer->'place',
-        (newcomer->'lease')::bigint * interval '1 ms', clock_timestamp(), (newcomer->'allowsRoot')::boolean)
+    VALUES (joining->>'node', joining->>'agent', joining->'place',
+        (joining->'lease')::bigint * interval '1 ms', clock_timestamp(), (joining->'allowsRoot')::boolean)
     ON CONFLICT (name) DO UPDATE
     SET agent = excluded.agent, place = excluded.place, lease = excluded.lease, heartbeat_at = excluded.heartbeat_at,
         allows_root = excluded.allows_root;
@@ -114,7 +114,7 @@ END $$;
 
 -- A node's whole turn: it renews its lease, stores output and results, and claims what it `wants` for its `users`.
 -- It hears of the claims that it `holds` if it asks for a `review`, or if its lease had lapsed.
-CREATE OR REPLACE FUNCTION trade(turn jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION sync_node(turn jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     me text := turn->>'node';
     users text[] := ARRAY(SELECT jsonb_array_elements_text(turn->'users'));
@@ -160,17 +160,17 @@ BEGIN
     RETURN answer || jsonb_build_object('claims', claims, 'hasMore', has_more);
 END $$;
 
--- The claims of nodes that are gone. The asker must have had the database for a node's whole lease: `calm`
+-- The claims of nodes that are gone. The asker must have had the database for a node's whole lease: `connected_for`
 -- milliseconds.
-CREATE OR REPLACE FUNCTION lapsed_claims(calm bigint) RETURNS jsonb LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION lapsed_claims(connected_for bigint) RETURNS jsonb LANGUAGE sql AS $$
     SELECT coalesce(jsonb_agg(claim), '[]') FROM nodes, jsonb_array_elements(claims_of(name)) claim
-    WHERE NOT is_live(nodes) AND lease <= calm * interval '1 ms'
+    WHERE NOT is_live(nodes) AND lease <= connected_for * interval '1 ms'
 $$;
 
-CREATE OR REPLACE FUNCTION expire(verdicts jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION expire(outcomes jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lock_alone();
-    PERFORM end_claims((SELECT coalesce(jsonb_agg(given), '[]') FROM jsonb_array_elements(verdicts->'results') given
+    PERFORM end_claims((SELECT coalesce(jsonb_agg(given), '[]') FROM jsonb_array_elements(outcomes->'results') given
         WHERE NOT (SELECT is_live(nodes) FROM nodes WHERE name = given->>'node')), '[]');
     RETURN '{}';
 END $$;

@@ -92,15 +92,15 @@ CREATE OR REPLACE FUNCTION op_list(request jsonb) RETURNS jsonb LANGUAGE plpgsql
 DECLARE
     most bigint := request->'limit';
     ids bigint[] := find_jobs(request, most + 1);
-    room bigint := request->'mostBytes';
+    bytes_left bigint := request->'mostBytes';
     reports jsonb[] := '{}';
     report jsonb;
 BEGIN
     FOR report IN SELECT report_job(job, request)
         FROM unnest(ids[:most]) wanted, LATERAL (SELECT * FROM jobs WHERE id = wanted OFFSET 0) job LOOP
         reports := reports || report;
-        room := room - pg_column_size(report);
-        EXIT WHEN room < 0;
+        bytes_left := bytes_left - pg_column_size(report);
+        EXIT WHEN bytes_left < 0;
     END LOOP;
     RETURN jsonb_build_object('jobs', reports, 'more', cardinality(reports) < cardinality(ids));
 END $$;

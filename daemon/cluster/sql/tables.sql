@@ -97,7 +97,7 @@ CREATE TABLE holds(node word PRIMARY KEY, ids int8multirange NOT NULL, renewed_a
 CREATE TABLE tokens(hash bytea PRIMARY KEY, used_at timestamptz NOT NULL, reply jsonb NOT NULL);
 CREATE INDEX tokens_by_age ON tokens(used_at);
 
--- Times are in milliseconds, as conf/timetable.h has them.
+-- Times are in milliseconds, as conf/calendar/timetable.h has them.
 CREATE TABLE schedules(
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name word NOT NULL,

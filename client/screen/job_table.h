@@ -1,0 +1,11 @@
+/* Jobs and their times, for people to read. */
+#pragma once
+
+#include "client/screen/terminal.h"
+
+/* These append nothing for what is unknown. */
+void describe_local_time(buffer *out, int64_t time, bool in_full);
+void describe_run_time(buffer *out, const json_t *job);
+
+/* `jobs` has the newest first. */
+void job_table_print(const json_t *jobs);

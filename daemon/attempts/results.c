@@ -1,0 +1,59 @@
+#include "daemon/attempts/results.h"
+
+#include "daemon/runner/protocol/output_layout.h"
+
+#include <stdio.h>
+#include <sys/wait.h>
+
+attempt_verdict verdict_decide(const attempt_evidence *evidence) {
+    if (evidence->record && evidence->record->kind == RECORD_FINISHED)
+        return VERDICT_RECORD;
+    if (!evidence->is_of_this_boot)
+        return VERDICT_INTERRUPT;
+    if (evidence->record)
+        return evidence->runner_is_alive ? VERDICT_ADOPT : VERDICT_KILL_AND_INTERRUPT;
+    return evidence->journal_is_damaged ? VERDICT_KILL_AND_INTERRUPT : VERDICT_QUEUE_AGAIN;
+}
+
+attempt_result result_from_record(const journal_record *record) {
+    attempt_result result = {.outcome = record->wait_status == 0 ? JOB_SUCCEEDED : JOB_FAILED,
+                             .started_at = record->started_at_ms,
+                             .finished_at = record->finished_at_ms,
+                             .exit_code = WIFEXITED(record->wait_status) ? WEXITSTATUS(record->wait_status) : UNSET,
+                             .signal = WIFSIGNALED(record->wait_status) ? WTERMSIG(record->wait_status) : UNSET,
+                             .cpu_us = record->cpu_us,
+                             .max_rss = record->max_rss_bytes,
+                             .length = {record->length[0], record->length[1]},
+                             .output_lost = (record->flags & RECORD_OUTPUT_LOST) != 0,
+                             .leftovers_killed =
+                                 record->flags & RECORD_COUNTS_LEFTOVERS ? record->leftovers_killed : UNSET};
+    if (record->ending != ENDING_EXITED)
+        result.outcome = record->ending == ENDING_TIMED_OUT ? JOB_TIMED_OUT : JOB_CANCELLED;
+    if (record->failed_step == STEP_NONE)
+        return result;
+    /* 126 and 127 are how a failed exec is told. Any earlier step has no exit code of the job's. */
+    bool in_exec = record->failed_step == STEP_EXEC;
+    if (!in_exec)
+        result.exit_code = UNSET;
+    const char *cause = strerrordesc_np(record->failed_errno);
+    snprintf(result.error, sizeof result.error, "cannot %s%s: %s", launch_step_text(record->failed_step),
+             in_exec ? " the program" : "", cause ? cause : "unknown error");
+    return result;
+}
+
+attempt_result result_without_record(job_state outcome, int64_t now, const char *reason) {
+    attempt_result result = NO_RESULT;
+    result.outcome = outcome;
+    result.finished_at = now;
+    snprintf(result.error, sizeof result.error, "%s", reason);
+    return result;
+}
+
+void verdict_salvage_output(attempt_result *result, const int64_t file_sizes[STREAM_COUNT], int64_t limit) {
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        int64_t size = file_sizes[stream];
+        /* Without the stream's length, nobody knows where its tail begins in the ring. */
+        result->length[stream] = size < 0 ? 0 : size < limit ? size : output_head_size(limit);
+        result->output_lost = result->output_lost || size == 0 || size >= limit;
+    }
+}

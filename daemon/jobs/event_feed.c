@@ -1,0 +1,69 @@
+#include "daemon/jobs/event_feed.h"
+
+#include "daemon/os/loop.h"
+#include "daemon/store/store.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    loop_message message;
+    feed_event *events;
+    size_t count;
+} event_batch;
+
+static event_listener *_Atomic current_listener;
+static event_batch *open_batch; /* of the transaction in progress */
+
+void event_feed_listen(event_listener *listener) {
+    current_listener = listener;
+}
+
+static void free_batch(event_batch *batch) {
+    free(batch->events);
+    free(batch);
+}
+
+static void deliver(loop_message *message) {
+    event_batch *batch = CONTAINER_OF(message, event_batch, message);
+    event_listener *listener;
+    for (size_t i = 0; i < batch->count && (listener = current_listener); i++)
+        listener(&batch->events[i]);
+    free_batch(batch);
+}
+
+static void send_batch(void *batch, int64_t unused) {
+    (void)unused;
+    open_batch = NULL;
+    loop_post(&((event_batch *)batch)->message);
+}
+
+static void drop_batch(void *batch, int64_t unused) {
+    (void)unused;
+    open_batch = NULL;
+    free_batch(batch);
+}
+
+void events_publish(const job_row *job) {
+    if (!current_listener)
+        return;
+    if (!open_batch) {
+        open_batch = memory_zeroed(sizeof *open_batch);
+        open_batch->message.deliver = deliver;
+        store_defer(send_batch, drop_batch, open_batch, 0);
+    }
+    open_batch->events = memory_grow(open_batch->events, open_batch->count, sizeof(feed_event));
+    feed_event *event = &open_batch->events[open_batch->count++];
+    *event = (feed_event){job->id,          job->state,      job->uid, job->attempt, job->last.exit_code,
+                          job->last.signal, clock_wall_ms(), ""};
+    memcpy(event->pool, job->pool, sizeof event->pool);
+}
+
+json_t *event_feed_to_json(const feed_event *event) {
+    return json_pack("{sssIsssssIsososo}", "event", "job", "id", (json_int_t)event->id, "state",
+                     JOB_STATE_NAMES[event->state], "pool", event->pool, "attempt", (json_int_t)event->attempt,
+                     "exitCode", field_number_to_json(FIELD_INTEGER, event->exit_code), "signal",
+                     field_number_to_json(FIELD_INTEGER, event->signal), "at",
+                     field_number_to_json(FIELD_TIME, event->at));
+}

@@ -1,0 +1,40 @@
+#include "daemon/os/active_config.h"
+
+#include <pthread.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static config *current;
+
+void active_config_replace(config *replacement) {
+    pthread_mutex_lock(&lock);
+    config *old = current;
+    current = replacement;
+    pthread_mutex_unlock(&lock);
+    config_free(old);
+}
+
+const config *active_config(void) {
+    return current;
+}
+
+daemon_settings active_config_settings(void) {
+    pthread_mutex_lock(&lock);
+    daemon_settings settings = current->daemon;
+    pthread_mutex_unlock(&lock);
+    settings.socket_group = settings.http = (buffer){0};
+    return settings;
+}
+
+int64_t active_config_socket_gid(void) {
+    pthread_mutex_lock(&lock);
+    int64_t gid = current->socket_gid;
+    pthread_mutex_unlock(&lock);
+    return gid;
+}
+
+json_t *active_config_sources(void) {
+    pthread_mutex_lock(&lock);
+    json_t *sources = json_deep_copy(current->sources);
+    pthread_mutex_unlock(&lock);
+    return sources;
+}

@@ -1,0 +1,18 @@
+/* Threads for work that may block, and so has no place on the event loop or the store thread. Each kind has its own, so
+ * that a slow user database cannot hold up the reading of output. Any thread may add a task. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/queue.h>
+
+typedef enum { BLOCKING_FILES, BLOCKING_ACCOUNTS, BLOCKING_CONFIG, BLOCKING_HOOKS, BLOCKING_MAIL } blocking_kind;
+
+/* Part of the caller's own struct, which must live until `run` is called. Tasks of a kind start in order. */
+typedef struct blocking_task {
+    void (*run)(struct blocking_task *self);
+    TAILQ_ENTRY(blocking_task) link;
+} blocking_task;
+
+/* Main thread, after loop_init. */
+void blocking_init(void);
+void blocking_add(blocking_kind kind, blocking_task *added);

@@ -1,0 +1,3 @@
+#include "daemon/os/site.h"
+
+site_facts site;

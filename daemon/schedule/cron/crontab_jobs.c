@@ -1,0 +1,48 @@
+#include "daemon/schedule/cron/crontab_jobs.h"
+
+#include "conf/calendar/schedule_rule.h"
+#include "daemon/schedule/schedules.h"
+#include "proto/base/text.h"
+
+static json_t *bytes_of(const char *text) {
+    return text_to_json(text, strlen(text));
+}
+
+static json_t *environment_of(const json_t *entry, const account *user, json_t *machine_variables) {
+    json_t *variables = json_pack("{ss}", "PATH", "/usr/bin:/bin");
+    json_object_update(variables, machine_variables);
+    json_object_update_new(variables, json_pack("{ssso}", "SHELL", "/bin/sh", "HOME", bytes_of(user->home)));
+    json_object_update(variables, json_object_get(entry, "env"));
+    json_object_update_new(variables,
+                           json_pack("{soso}", "LOGNAME", bytes_of(user->name), "USER", bytes_of(user->name)));
+    return variables;
+}
+
+static json_t *job_of(const json_t *entry, const account *user, json_t *variables) {
+    json_t *shell = json_object_get(variables, "SHELL");
+    json_t *command = json_object_get(entry, "command");
+    const char *home = json_string_value(json_object_get(variables, "HOME"));
+    json_t *job = json_pack("{sssssssososs*}", "pool", CRON_POOL, "leftovers", "keep", "umask", "0022", "user",
+                            bytes_of(user->name), "env", variables, "cwd", home && *home == '/' ? home : NULL);
+    if (json_is_string(shell) && strcmp(json_string_value(shell), "/bin/sh") == 0)
+        json_object_update_new(job, json_pack("{sOsO}", "command", command, "interpreter", shell));
+    else
+        json_object_set_new(job, "argv", json_pack("[OsO]", shell, "-c", command));
+    if (!json_is_null(json_object_get(entry, "stdin")))
+        json_object_set(job, "stdin", json_object_get(entry, "stdin"));
+    return job;
+}
+
+json_t *crontab_job_define(const json_t *entry, const char *name, const account *user, json_t *machine_variables) {
+    const json_t *settings = json_object_get(entry, "env");
+    const char *zone = json_string_value(json_object_get(settings, "CRON_TZ"));
+    const char *delay = json_string_value(json_object_get(settings, "RANDOM_DELAY"));
+    json_t *rule =
+        json_pack("{sOssss*so*}", "cron", json_object_get(entry, "cron"), "overlap", "allow", "tz",
+                  zone && *zone ? zone : NULL, "jitter", delay ? json_integer(60 * strtoll(delay, NULL, 10)) : NULL);
+    json_t *job = job_of(entry, user, environment_of(entry, user, machine_variables));
+    json_t *definition = schedules_define(user->uid, name, rule, job, user->uid);
+    json_object_update_new(definition, json_pack("{sO*sO*}", "isQuiet", json_object_get(entry, "isQuiet"),
+                                                 "mailsOnlyFailures", json_object_get(entry, "mailsOnlyFailures")));
+    return definition;
+}

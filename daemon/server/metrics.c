@@ -1,0 +1,51 @@
+#include "daemon/server/metrics.h"
+
+#include "daemon/os/site.h"
+#include "daemon/pools/pools.h"
+#include "daemon/store/db_info.h"
+#include "daemon/store/schedule_rows.h"
+#include "proto/version.h"
+
+json_t *metrics_without_store(void) {
+    problem never;
+    json_t *figures = pools_stats(NULL, false, &never);
+    json_object_update_new(figures,
+                           json_pack("{sssosb}", "version", JOBD_VERSION, "startedAt",
+                                     field_number_to_json(FIELD_TIME, site.started_at_ms), "storageHealthy", false));
+    return figures;
+}
+
+static void describe_schedule(void *schedules, const schedule_row *row) {
+    /* One that is held up by its last run has a due time, but no time to fire. */
+    int64_t due_at = row->paused ? UNSET : value_or(row->fire_at, row->due_at);
+    json_array_append_new(schedules,
+                          json_pack("{sssosbsIsososs?so}", "name", row->name, "owner",
+                                    json_sprintf("%lld", (long long)row->uid), "paused", (int)row->paused, "missed",
+                                    (json_int_t)row->missed, "dueAt", field_number_to_json(FIELD_TIME, due_at),
+                                    "lastSuccessAt", field_number_to_json(FIELD_TIME, row->last_success_at),
+                                    "lastState", row->last_state == UNSET ? NULL : JOB_STATE_NAMES[row->last_state],
+                                    "lastJob", field_number_to_json(FIELD_INTEGER, row->last_job)));
+}
+
+static store_status try_writing(store_op *op) {
+    (void)op;
+    store_db_info_try_writing();
+    return STORE_PARKED;
+}
+
+json_t *metrics_gather(int64_t viewer) {
+    json_t *figures = metrics_without_store();
+    for (pool *each = NULL; (each = pools_next(each));)
+        meters_describe(each, json_object_get(json_object_get(figures, "pools"), each->name));
+    json_t *schedules = json_array();
+    store_schedules_each_progress(viewer, describe_schedule, schedules);
+    /* Only a write can show that a failure is over, and the store repeats this one until it fits. */
+    static store_op probe = {.run = try_writing};
+    if (store_last_write_failed())
+        store_wake(&probe);
+    json_object_update_new(figures, json_pack("{sosbsIso}", "schedules", schedules, "storageHealthy",
+                                              store_has_disk_space() && !store_last_write_failed(), "stateBytes",
+                                              (json_int_t)store_db_info_size(), "commitTime",
+                                              histogram_to_json(store_commit_times())));
+    return figures;
+}

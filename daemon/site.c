@@ -1,3 +1,0 @@
-#include "daemon/site.h"
-
-site_facts site;

@@ -1,0 +1,95 @@
+#include "proto/base/id_set.h"
+
+#include "proto/base/memory.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+/* The index of the first range that ends at or after `id`. */
+static size_t find(const id_set *self, int64_t id) {
+    size_t low = 0;
+    size_t high = self->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (self->ranges[middle].last < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void id_set_add_range(id_set *self, int64_t first, int64_t last) {
+    size_t start = find(self, first - 1);
+    size_t end = start;
+    for (; end < self->count && self->ranges[end].first <= last + 1; end++) {
+        first = MIN(first, self->ranges[end].first);
+        last = MAX(last, self->ranges[end].last);
+    }
+    if (end == start)
+        self->ranges = memory_grow(self->ranges, self->count, sizeof *self->ranges);
+    memmove(self->ranges + start + 1, self->ranges + end, (self->count - end) * sizeof *self->ranges);
+    self->ranges[start] = (id_range){first, last};
+    self->count = self->count + 1 - (end - start);
+}
+
+void id_set_add(id_set *self, int64_t id) {
+    id_set_add_range(self, id, id);
+}
+
+bool id_set_contains(const id_set *self, int64_t id) {
+    size_t index = find(self, id);
+    return index < self->count && self->ranges[index].first <= id;
+}
+
+int64_t id_set_size(const id_set *self) {
+    int64_t size = 0;
+    for (size_t i = 0; i < self->count; i++)
+        size += self->ranges[i].last - self->ranges[i].first + 1;
+    return size;
+}
+
+void id_set_free(id_set *self) {
+    free(self->ranges);
+    *self = (id_set){0};
+}
+
+static int compare_ranges(const void *left, const void *right) {
+    int64_t a = ((const id_range *)left)->first;
+    int64_t b = ((const id_range *)right)->first;
+    return (a > b) - (a < b);
+}
+
+void id_set_add_unsorted(id_set *self, id_range *ranges, size_t count) {
+    if (count)
+        qsort(ranges, count, sizeof *ranges, compare_ranges);
+    for (size_t i = 0; i < count; i++)
+        id_set_add_range(self, ranges[i].first, ranges[i].last);
+}
+
+json_t *id_set_to_json(const id_set *self) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < self->count; i++) {
+        json_int_t first = self->ranges[i].first;
+        json_int_t last = self->ranges[i].last;
+        json_array_append_new(array, first == last ? json_integer(first) : json_pack("[II]", first, last));
+    }
+    return array;
+}
+
+bool id_set_from_json(id_set *self, const json_t *array) {
+    size_t count = json_array_size(array);
+    id_range *ranges = memory_resize(NULL, count, sizeof *ranges);
+    bool valid = json_is_array(array);
+    for (size_t i = 0; valid && i < count; i++) {
+        const json_t *item = json_array_get(array, i);
+        bool pair = json_array_size(item) == 2;
+        ranges[i].first = json_integer_value(pair ? json_array_get(item, 0) : item);
+        ranges[i].last = json_integer_value(pair ? json_array_get(item, 1) : item);
+        valid = ranges[i].first > 0 && ranges[i].first <= ranges[i].last && ranges[i].last <= LARGEST_ID;
+    }
+    if (valid)
+        id_set_add_unsorted(self, ranges, count);
+    free(ranges);
+    return valid;
+}

@@ -1,0 +1,165 @@
+#include "proto/base/text.h"
+
+#include <ctype.h>
+#include <sys/param.h>
+
+static const char BASE64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+size_t text_decode(const char *data, size_t size, uint32_t *character) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)data;
+    *character = bytes[0];
+    if (bytes[0] < 0x80)
+        return 1;
+    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > size)
+        return 0;
+    uint32_t value = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (bytes[i] & 0x3fU);
+    }
+    *character = value;
+    return value < smallest[length] || value > 0x10ffff || (value >= 0xd800 && value < 0xe000) ? 0 : length;
+}
+
+bool text_is_plain(const char *data, size_t size) {
+    for (size_t at = 0; at < size;) {
+        uint32_t character;
+        size_t length = text_decode(data + at, size - at, &character);
+        if (!length || !character)
+            return false;
+        at += length;
+    }
+    return true;
+}
+
+json_t *text_to_json(const char *data, size_t size) {
+    if (text_is_plain(data, size))
+        return json_stringn_nocheck(size ? data : "", size);
+    buffer encoded = {0};
+    char *out = buffer_reserve(&encoded, size / 3 * 4 + 4);
+    for (size_t at = 0; at < size; at += 3) {
+        uint32_t group = 0;
+        for (size_t i = 0; i < 3; i++)
+            group = group << 8 | (at + i < size ? (unsigned char)data[at + i] : 0U);
+        for (size_t i = 0; i < 4; i++)
+            *out++ = (char)(at + i <= size ? BASE64[group >> (18 - 6 * i) & 63] : '=');
+    }
+    json_t *value = json_pack("{so}", "base64", json_stringn_nocheck(encoded.data, (size_t)(out - encoded.data)));
+    buffer_free(&encoded);
+    return value;
+}
+
+static bool decode_base64(const char *text, size_t size, buffer *out) {
+    unsigned char values[256];
+    memset(values, 0xff, sizeof values);
+    for (unsigned char i = 0; i < 64; i++)
+        values[(unsigned char)BASE64[i]] = i;
+    for (int padding = 0; padding < 2 && size && text[size - 1] == '='; padding++)
+        size--;
+    char *start = buffer_reserve(out, size);
+    size_t written = 0;
+    uint32_t group = 0;
+    unsigned bits = 0;
+    for (size_t at = 0; at < size; at++) {
+        unsigned char value = values[(unsigned char)text[at]];
+        if (value > 63)
+            return false;
+        group = (group & 0xffff) << 6 | value;
+        bits += 6;
+        if (bits >= 8) {
+            bits -= 8;
+            start[written++] = (char)(group >> bits & 0xff);
+        }
+    }
+    buffer_advance(out, written);
+    return size % 4 != 1;
+}
+
+bool text_from_json(const json_t *value, buffer *out) {
+    if (json_is_string(value)) {
+        buffer_add(out, json_string_value(value), json_string_length(value));
+        return true;
+    }
+    const json_t *encoded = json_object_get(value, "base64");
+    return json_is_string(encoded) && json_object_size(value) == 1 &&
+           decode_base64(json_string_value(encoded), json_string_length(encoded), out);
+}
+
+static bool steers_a_terminal(uint32_t character) {
+    return character < 0x20 || (character >= 0x7f && character < 0xa0) ||
+           (character >= 0x2028 && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
+}
+
+void text_escape(buffer *out, const char *data, size_t size) {
+    buffer_reserve(out, size);
+    for (size_t at = 0; at < size;) {
+        uint32_t character;
+        size_t length = text_decode(data + at, size - at, &character);
+        if (length && !steers_a_terminal(character))
+            buffer_add(out, data + at, length);
+        else if (length > 1)
+            buffer_format(out, "\\u%04x", character);
+        else if (data[at] == '\n' || data[at] == '\t' || data[at] == '\r')
+            buffer_add_text(out, data[at] == '\n' ? "\\n" : data[at] == '\t' ? "\\t" : "\\r");
+        else
+            buffer_format(out, "\\x%02x", (unsigned char)data[at]);
+        at += length ? length : 1;
+    }
+}
+
+void text_shell_quote(buffer *out, const char *word) {
+    buffer_add_text(out, "'");
+    for (const char *quote; (quote = strchr(word, '\'')); word = quote + 1) {
+        buffer_add(out, word, (size_t)(quote - word));
+        buffer_add_text(out, "'\\''");
+    }
+    buffer_add_text(out, word);
+    buffer_add_text(out, "'");
+}
+
+size_t text_bom_length(const char *data, size_t size) {
+    return size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
+uint64_t text_hash(const char *data, size_t size) {
+    uint64_t sum = UINT64_C(0xcbf29ce484222325);
+    for (size_t i = 0; i < size; i++)
+        sum = (sum ^ (unsigned char)data[i]) * UINT64_C(0x100000001b3);
+    return sum;
+}
+
+void text_suggest(text_suggestion *self, const char *name) {
+    enum { LONGEST = 48 };
+    size_t length = strnlen(self->word, LONGEST);
+    size_t row[LONGEST + 1];
+    for (size_t i = 0; i <= length; i++)
+        row[i] = i;
+    for (const char *letter = name; *letter; letter++) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            size_t replace = diagonal + (tolower((unsigned char)*letter) != tolower((unsigned char)self->word[i - 1]));
+            diagonal = row[i];
+            row[i] = MIN(replace, MIN(row[i], row[i - 1]) + 1);
+        }
+    }
+    /* A word that is part of a name is more likely an abbreviation than a slip of the finger. */
+    size_t distance = length >= 3 && strcasestr(name, self->word) ? MIN(row[length], 2) : row[length];
+    if (!self->nearest || distance < self->distance) {
+        self->nearest = name;
+        self->distance = distance;
+    }
+}
+
+void text_end_on_whole_character(buffer *data) {
+    for (size_t back = 1; back <= 3; back++) {
+        uint32_t character;
+        const char *lead = data->data + data->size - back;
+        if ((*lead & 0xc0) == 0xc0 && !text_decode(lead, back, &character)) {
+            buffer_truncate(data, data->size - back);
+            return;
+        }
+    }
+}

@@ -1,0 +1,41 @@
+/* Users' bytes on their way into JSON, a terminal or a shell. Any thread; results are appended to the caller's buffer.
+ */
+#pragma once
+
+#include "proto/base/buffer.h"
+
+#include <jansson.h>
+#include <stdint.h>
+
+/* The length of the UTF-8 character at the start of `data`, or 0 if there is no valid one. */
+size_t text_decode(const char *data, size_t size, uint32_t *character);
+
+/* Whether the bytes can be a JSON string here: UTF-8 without a NUL. */
+bool text_is_plain(const char *data, size_t size);
+
+/* A new string, or {"base64":...} for bytes that are not plain. */
+json_t *text_to_json(const char *data, size_t size);
+bool text_from_json(const json_t *value, buffer *out);
+
+/* Appends the bytes with control characters, direction overrides and invalid UTF-8 written as escapes. */
+void text_escape(buffer *out, const char *data, size_t size);
+
+/* Appends the word so that a POSIX shell reads it back as one word. */
+void text_shell_quote(buffer *out, const char *word);
+
+/* The length of the UTF-8 byte order mark that starts `data`: 3 or 0. */
+size_t text_bom_length(const char *data, size_t size);
+
+/* Drops a last character that is cut short, so that text does not turn into base64. It needs 3 bytes or more. */
+void text_end_on_whole_character(buffer *data);
+
+/* FNV-1a. */
+uint64_t text_hash(const char *data, size_t size);
+
+/* Finds the nearest of several names: start with the misspelt word, then offer each name. */
+typedef struct {
+    const char *word;
+    const char *nearest;
+    size_t distance;
+} text_suggestion;
+void text_suggest(text_suggestion *self, const char *name);
