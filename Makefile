@@ -99,6 +99,9 @@ TESTED := $(patsubst %,$(OUT)/lib/%.a,jobctl jobd jobd-runner)
 $(OUT)/unit-tests: $(call objects,$(wildcard tests/unit/*.c)) $(TESTED)
 	$(LINK) $^ $(DAEMON_LINK) $(shell pkg-config --libs check) -o $@
 
+$(OUT)/job-diagram: $(OUT)/obj/tests/tools/job_diagram.o $(OUT)/lib/jobd.a
+	$(LINK) $^ $(DAEMON_LINK) -o $@
+
 $(OUT)/%-shim.so: tests/tools/%_shim.c
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -shared -fPIC $< -o $@
@@ -131,7 +134,7 @@ $(OUT)/debian-crontab:
 	@tests/packages --unpack cron $@.files
 	@install -m755 $@.files/usr/bin/crontab $@ && rm -r $@.files
 
-test-programs: $(OUT)/debian-crontab $(PROGRAMS) $(OUT)/unit-tests $(SHIMS)
+test-programs: $(OUT)/debian-crontab $(PROGRAMS) $(OUT)/unit-tests $(OUT)/job-diagram $(SHIMS)
 	@rm -rf $(OUT)/installed
 	@$(MAKE) -s install DESTDIR=$(OUT)/installed PREFIX=/run/jobd-prefix >/dev/null
 
@@ -159,10 +162,12 @@ soak: deps
 	@$(SUBMAKE) all
 	$(PYTHON) -B tests/soak.py build
 
+BENCH_TOOLS = build/disk-shim.so $(patsubst tests/bench/%.c,build/bench-%,$(wildcard tests/bench/*.c))
 bench: deps
-	@tests/packages $(BENCH_PACKAGES)
-	@$(SUBMAKE) all build/disk-shim.so $(patsubst tests/bench/%.c,build/bench-%,$(wildcard tests/bench/*.c))
-	$(PYTHON) -B tests/bench/bench.py build $(ONLY)
+	@tests/packages $(BENCH_PACKAGES) $(if $(BESIDE),git)
+	@$(SUBMAKE) all $(BENCH_TOOLS) $(if $(BESIDE),build/release/build/jobd)
+	@$(if $(BESIDE),cp $(BENCH_TOOLS) build/release/build)
+	$(if $(BESIDE),JOBD_RELEASE=$(abspath build/release/build)) $(PYTHON) -B tests/bench/bench.py build $(ONLY)
 
 fuzz-targets: $(patsubst tests/fuzz/%.c,$(OUT)/fuzz-%,$(wildcard tests/fuzz/*.c))
 
@@ -184,11 +189,12 @@ lint: deps
 	@tests/packages $(TEST_PACKAGES) $(LINT_PACKAGES)
 	@clang-format --dry-run -Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE) $(LIBPQ_FLAGS) -DJOBD_TEST_BUILD
+	$(PYTHON) -B tests/layers.py
 	shellcheck $(SHELL_FILES)
 	tsc -p client/web
 	black -q --check --diff -l 120 tests
 	$(PYTHON) -m flake8 --max-line-length 120 --extend-ignore E203 tests
-	cd tests && $(PYTHON) -m mypy --strict --cache-dir ../build/mypy harness.py soak.py bench/bench.py
+	cd tests && $(PYTHON) -m mypy --strict --cache-dir ../build/mypy harness.py layers.py soak.py bench/bench.py
 
 clean:
 	rm -rf build

@@ -69,7 +69,7 @@ static bool add_object(const job_spec *defaults, const char *line, size_t length
         job_spec whole = job_spec_with_defaults(&own, defaults);
         valid = job_spec_check(&whole, why);
         leftovers_warn_ahead(whole.command.data, &whole, number);
-        frame_add_value(json, object);
+        text_add_json(json, object);
     }
     fields_free(JOB_FIELDS, &own);
     json_decref(object);

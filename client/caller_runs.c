@@ -20,8 +20,8 @@ static const char *variable_or(const char *name, const char *fallback) {
 
 static void add_time_limit(const job_spec *spec, buffer *words) {
     buffer_add_word(words, "/usr/bin/timeout");
-    buffer_format(words, "--kill-after=%.3f%c", (double)(value_or(spec->kill_grace, DEFAULT_KILL_GRACE_MS) + 1) / 1000,
-                  0);
+    buffer_format(words, "--kill-after=%.3f%c",
+                  (double)(value_or(spec->kill_grace, job_spec_defaults()->kill_grace) + 1) / 1000, 0);
     buffer_format(words, "%.3f%c", (double)spec->timeout / 1000, 0);
 }
 

@@ -163,24 +163,22 @@ static void offer_settings(void) {
     }
 }
 
-/* The verb's usage says what its arguments are. */
 static int offer_arguments(const verb *chosen) {
     static const char *const signals[] = {"HUP", "INT", "QUIT", "KILL", "USR1", "USR2", "TERM", "STOP", "CONT", NULL};
-    const char *usage = chosen->usage;
     bool is_first = !line.argument_count;
-    if (chosen->creates_work || strstr(usage, "FILE"))
+    if (chosen->creates_work || chosen->words == WORDS_FILES)
         return 1;
     if (chosen->run == verb_signal && is_first)
         offer_all("", signals);
-    else if (strstr(usage, "ID") && (is_first || strstr(usage, "ID...") || chosen->run == verb_signal))
+    else if (chosen->run == verb_signal || chosen->words == WORDS_JOBS || (chosen->words == WORDS_JOB && is_first))
         offer_jobs("", chosen->run == verb_signal   ? "running"
                        : chosen->run == verb_cancel ? "waiting,queued,running"
                                                     : NULL);
-    else if (strstr(usage, "POOL") && is_first)
+    else if (chosen->words == WORDS_POOL && is_first)
         offer_pools("");
-    else if (strcmp(usage, "NAME") == 0 && is_first)
+    else if (chosen->words == WORDS_SCHEDULE && is_first)
         offer_names("schedule.list", "schedules");
-    else if (strstr(usage, "NODE") && is_first)
+    else if (chosen->words == WORDS_NODE && is_first)
         offer_names("node.list", "nodes");
     if (chosen->run == verb_pool_set && (!is_first || *line.typed))
         offer_settings();

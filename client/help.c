@@ -2,6 +2,7 @@
 
 #include "client/verbs.h"
 #include "conf/calendar/schedule_rule.h"
+#include "proto/base/memory.h"
 #include "proto/job_spec.h"
 #include "proto/pool_settings.h"
 
@@ -46,7 +47,9 @@ static void print_fields(const char *title, const field *table, bool as_options)
             buffer_format(&term, "%s=", table->name);
         if (!as_options || table->kind != FIELD_BOOLEAN)
             add_value_name(&term, table);
-        print_entry(stdout, &term, table->help);
+        char *help = memory_format(table->usual ? "%s (default: %s)" : "%s", table->help, table->usual);
+        print_entry(stdout, &term, help);
+        free(help);
         buffer_free(&term);
     }
 }

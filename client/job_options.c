@@ -74,7 +74,7 @@ static void apply_option(const invocation *command, const given_option *given, j
         read_input(given->value, &spec->input);
     } else if (!(entry->kind == FIELD_TIME && job_options_next_local_time(given->value, clock_wall_ms(), &spec->at)) &&
                !field_parse_text(entry, spec, given->value, &why)) {
-        usage_error(command, "--%s%s%s", option_name_of(entry).text, why.message + strlen(entry->name),
+        usage_error(command, "--%s: %s%s", option_name_of(entry).text, problem_cause(&why),
                     entry->kind == FIELD_TIME ? "; a local HH:MM will do too" : "");
     }
     if (earlier_parents.size)

@@ -3,16 +3,15 @@
 #include "client/autostart.h"
 #include "client/health_watch.h"
 #include "client/screen/terminal.h"
-#include "client/verbs.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 #include "proto/base/text.h"
+#include "proto/ops.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 enum { PATIENCE_MS = 60000, LONGEST_PAUSE_MS = 200, MOST_LINKS = 4 };
@@ -55,9 +54,8 @@ void link_choose_daemon(const invocation *command) {
         named = SYSTEM_SOCKET;
     target.state_folder = named ? NULL : paths_default_state();
     target.socket_path = named ? memory_string(named) : paths_default_socket(target.state_folder);
-    target.creates_work =
-        command->verb->creates_work || command->verb->run == verb_pool_set || command->verb->run == verb_crontab;
-    target.may_start = !named && command->verb->run != verb_shutdown;
+    target.creates_work = command->verb->creates_work || command->verb->autostart == AUTOSTART_ALWAYS;
+    target.may_start = !named && command->verb->autostart != AUTOSTART_NEVER;
 
     target.is_cluster = option_is_on(command, "cluster");
     if (target.is_cluster) {
@@ -135,37 +133,21 @@ static int connect_again(void) {
     }
 }
 
-/* A failure shows when the reply is read. */
-static void write_all(int fd, const char *data, size_t size) {
-    for (ssize_t sent; size && ((sent = send(fd, data, size, MSG_NOSIGNAL)) > 0 || errno == EINTR);) {
-        data += MAX(sent, 0);
-        size -= (size_t)MAX(sent, 0);
-    }
-}
-
 static void open_link(daemon_link *self) {
-    self->fd = target.was_reached ? -1 : connect_first();
-    if (self->fd < 0)
-        self->fd = connect_again();
-    self->is_open = target.was_reached = true;
-    write_all(self->fd, self->unanswered.data, self->unanswered.size);
-}
-
-static void hang_up(daemon_link *self) {
-    if (self->is_open)
-        close(self->fd);
-    self->is_open = false;
-    frame_reader_free(&self->input);
+    int fd = target.was_reached ? -1 : connect_first();
+    self->connection = (exchange){.patience_ms = -1, .fd = fd < 0 ? connect_again() : fd, .is_open = true};
+    target.was_reached = true;
+    exchange_send(&self->connection, &self->unanswered);
 }
 
 static void reconnect(daemon_link *self) {
-    hang_up(self);
+    exchange_close(&self->connection);
     self->was_lost = true;
     open_link(self);
 }
 
 void link_close(daemon_link *self) {
-    hang_up(self);
+    exchange_close(&self->connection);
     buffer_free(&self->unanswered);
 }
 
@@ -174,8 +156,8 @@ void link_send_line(daemon_link *self, const buffer *line) {
         die("the request would hold %s, and the limit is 8 MiB; for large input, have the job read a file",
             units_format_size((int64_t)line->size).text);
     buffer_add(&self->unanswered, line->data, line->size);
-    if (self->is_open)
-        write_all(self->fd, line->data, line->size);
+    if (self->connection.is_open)
+        exchange_send(&self->connection, line);
     else
         open_link(self);
 }
@@ -189,11 +171,9 @@ void link_send(daemon_link *self, json_t *request) {
 }
 
 static json_t *take_reply(daemon_link *self, bool keeps_request) {
-    const char *line;
-    size_t length;
-    if (frame_reader_next(&self->input, &line, &length) != FRAME_LINE)
+    json_t *reply = exchange_take(&self->connection);
+    if (!reply)
         return NULL;
-    json_t *reply = json_loadb(line, length, 0, NULL);
     if (!json_is_object(reply))
         die("what listens on %s does not answer as jobd does", target.socket_path);
     /* Having come this far, wait for a free connection as for a restart. */
@@ -218,8 +198,8 @@ static json_t *take_reply(daemon_link *self, bool keeps_request) {
 }
 
 static void read_more(daemon_link *self, int64_t waiting_since) {
-    ssize_t count = frame_reader_fill(&self->input, self->fd);
-    if (count > 0 || (count < 0 && errno == EINTR))
+    exchange_read(&self->connection);
+    if (self->connection.is_open)
         return;
     /* A daemon that held the connection for a while was back, even if it had nothing to say yet. */
     if (clock_steady_ms() - waiting_since > SECOND_MS)
@@ -234,7 +214,7 @@ daemon_link *link_await(daemon_link *const *links, size_t count, int timeout_ms,
         for (size_t i = 0; i < count; i++) {
             if (links[i]->unanswered.size && (*reply = take_reply(links[i], keeps_request)))
                 return links[i];
-            fds[i] = (struct pollfd){links[i]->unanswered.size ? links[i]->fd : -1, POLLIN, 0};
+            fds[i] = (struct pollfd){links[i]->unanswered.size ? links[i]->connection.fd : -1, POLLIN, 0};
         }
         int64_t waiting_since = target.lost_at ? clock_steady_ms() : 0;
         int64_t wake_at =
@@ -283,6 +263,13 @@ json_t *link_call(daemon_link *self, json_t *request) {
 void link_add_caller(json_t *request) {
     if (target.calling_job != UNSET)
         json_object_set_new(request, "caller", json_integer(target.calling_job));
+}
+
+void link_add_token(json_t *request) {
+    problem never;
+    for (const char *const *name = ops_find_form(request, &never)->optional; name && *name; name++)
+        if (strcmp(*name, "token") == 0)
+            json_object_set_new(request, "token", token_create());
 }
 
 void link_add_option(json_t *request, const invocation *command, const char *name) {

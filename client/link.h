@@ -3,17 +3,15 @@
 #pragma once
 
 #include "client/options.h"
-#include "proto/frame.h"
+#include "proto/exchange.h"
 #include "proto/token.h"
 
 #include <signal.h>
 
 /* All zero to begin with; it connects on first use. */
 typedef struct {
-    int fd;
-    bool is_open;
+    exchange connection;
     bool was_lost; /* set at each reconnection, for the user to clear */
-    frame_reader input;
     buffer unanswered;
 } daemon_link;
 
@@ -46,6 +44,9 @@ void link_close(daemon_link *self);
 
 /* Fields for requests. */
 void link_add_caller(json_t *request);
+
+/* If its op takes one. */
+void link_add_token(json_t *request);
 
 /* Copies the option, if it was given, to the field of the same name. */
 void link_add_option(json_t *request, const invocation *command, const char *name);

@@ -12,6 +12,12 @@ typedef struct {
 
 typedef struct invocation invocation;
 
+/* What a verb's words are, for completion. */
+typedef enum { WORDS_OTHER, WORDS_FILES, WORDS_JOB, WORDS_JOBS, WORDS_POOL, WORDS_SCHEDULE, WORDS_NODE } words_kind;
+
+/* When a verb that creates no work starts the user's daemon. */
+typedef enum { AUTOSTART_WITH_STATE, AUTOSTART_ALWAYS, AUTOSTART_NEVER } autostart_rule;
+
 typedef struct {
     const char *name; /* two words for those in a group */
     const char *alias;
@@ -22,6 +28,10 @@ typedef struct {
     bool creates_work;  /* and takes a job's fields as options */
     bool takes_command; /* so options end at the first word */
     bool is_schedule;   /* a name comes before the command, and a schedule's fields are options too */
+    words_kind words;
+    autostart_rule autostart;
+    const char *op;  /* for a handler that several verbs share */
+    bool needs_word; /* likewise */
 } verb;
 
 typedef struct {

@@ -73,7 +73,7 @@ static void describe_defaults(batch *self, const invocation *command, const job_
     json_t *request = json_pack("{sssosbsbso}", "op", "batch", "batch", text_to_json(self->name.data, self->name.size),
                                 "feed", true, "hold", waits, "defaults", fields_to_json(JOB_FIELDS, defaults));
     link_add_caller(request);
-    frame_add_value(&self->head, request);
+    text_add_json(&self->head, request);
     buffer_truncate(&self->head, self->head.size - 1);
     json_decref(request);
 }
@@ -157,13 +157,12 @@ static void send_part(batch *self, size_t part, bool only_checks) {
 
 /* The daemon counts the jobs of one request; the user counts lines. */
 static _Noreturn void die_of_bad_part(const batch *self, size_t part, const json_t *reply) {
-    const char *message = reply_error_message(reply);
-    char *rest = NULL;
-    size_t number = strncmp(message, "job ", 4) == 0 ? strtoul(message + 4, &rest, 10) : 0;
-    size_t job = first_of_part(self, part) + number - 1;
-    if (number && *rest == ':' && job < self->jobs.count)
-        die("%s: line %zu%s; nothing was submitted", self->source, self->jobs.jobs[job].line, rest);
-    die("%s; nothing was submitted", message);
+    const json_t *error = json_object_get(reply, "error");
+    size_t job = first_of_part(self, part) + (size_t)integer_at(error, "index");
+    if (*text_at(error, "cause") && job < self->jobs.count)
+        die("%s: line %zu: %s; nothing was submitted", self->source, self->jobs.jobs[job].line,
+            text_at(error, "cause"));
+    die("%s; nothing was submitted", reply_error_message(reply));
 }
 
 static void note_refusal(batch *self, size_t job, const char *reason) {

@@ -19,7 +19,8 @@ static json_t *ask(const invocation *command, const char *op, const buffer *tabl
 }
 
 static bool lacks_table(const json_t *reply) {
-    return strncmp(reply_error_message(reply), "no crontab for ", 15) == 0;
+    const json_t *error = json_object_get(reply, "error");
+    return has_text(error, "code", "notFound") && !has_text(error, "field", "user");
 }
 
 /* Scripts look for these messages as they are, so they get no prefix. */

@@ -51,9 +51,9 @@ int verb_shutdown(const invocation *command) {
         return 0; /* the daemon is waiting for this very job */
     /* The socket closes a moment before the process is gone, and its locks with it. */
     struct ucred peer = {0};
-    getsockopt(jobd.fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    getsockopt(jobd.connection.fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     int process = (int)syscall(SYS_pidfd_open, peer.pid, 0);
-    poll(&(struct pollfd){jobd.fd, POLLIN, 0}, 1, -1);
+    poll(&(struct pollfd){jobd.connection.fd, POLLIN, 0}, 1, -1);
     if (process >= 0)
         poll(&(struct pollfd){process, POLLIN, 0}, 1, 2000);
     return 0;

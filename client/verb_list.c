@@ -54,22 +54,22 @@ static void print_line(const char *label, buffer *value) {
 }
 
 static void print_settings(const json_t *job, buffer *value) {
-    static const char *const plain[] = {"name", "batch",       "schedule", "pool",  "node", "user",
-                                        "cwd",  "interpreter", "parent",   "after", "key",  "unique"};
-    for (size_t i = 0; i < COUNT_OF(plain); i++) {
-        describe_value(value, json_object_get(job, plain[i]));
-        print_line(plain[i], value);
+    static const char *const leading[] = {"name", "batch",       "schedule", "pool",  "node", "user",
+                                          "cwd",  "interpreter", "parent",   "after", "key",  "unique"};
+    json_t *rest = json_copy((json_t *)job);
+    for (size_t i = 0; i < COUNT_OF(leading); i++) {
+        describe_value(value, json_object_get(job, leading[i]));
+        print_line(leading[i], value);
+        json_object_del(rest, leading[i]);
     }
-    if (integer_at(job, "priority"))
-        describe_value(value, json_object_get(job, "priority"));
-    print_line("priority", value);
-    if (json_is_number(json_object_get(job, "timeout")))
-        buffer_add_text(
-            value, units_format_duration((int64_t)(json_number_value(json_object_get(job, "timeout")) * 1000)).text);
-    print_line("timeout", value);
-    if (integer_at(job, "retries"))
-        describe_value(value, json_object_get(job, "retries"));
-    print_line("retries", value);
+    for (const field *each = JOB_FIELDS; each->name; each++) {
+        json_t *usual = field_to_json(each, job_spec_defaults());
+        if (!each->is_unlisted && !json_equal(json_object_get(rest, each->name), usual))
+            describe_field(value, each, json_object_get(rest, each->name));
+        print_line(each->name, value);
+        json_decref(usual);
+    }
+    json_decref(rest);
 }
 
 static void print_result(const json_t *job, buffer *value) {

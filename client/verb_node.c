@@ -61,11 +61,11 @@ int verb_node_list(const invocation *command) {
 }
 
 int verb_node_control(const invocation *command) {
-    bool removes = command->verb->usage[0] != '[';
-    require_words(command, removes, 1);
+    require_words(command, command->verb->needs_word, 1);
     const char *name = command->word_count ? command->words[0] : NULL;
-    json_decref(link_call(&cluster, json_pack("{ss+so*so*}", "op", "node.", command->verb->name + strlen("node "),
-                                              "node", name ? text_to_json(name, strlen(name)) : NULL, "token",
-                                              removes ? token_create() : NULL)));
+    json_t *request =
+        json_pack("{ssso*}", "op", command->verb->op, "node", name ? text_to_json(name, strlen(name)) : NULL);
+    link_add_token(request);
+    json_decref(link_call(&cluster, request));
     return 0;
 }

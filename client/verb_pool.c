@@ -119,14 +119,8 @@ int verb_pool_list(const invocation *command) {
 
 static void print_settings(const json_t *pool) {
     for (const field *setting = POOL_FIELDS; setting->name; setting++) {
-        const json_t *given = json_object_get(pool, setting->name);
         buffer value = {0};
-        if (json_is_number(given) && setting->kind == FIELD_DURATION)
-            buffer_add_text(&value, units_format_duration((int64_t)(json_number_value(given) * 1000)).text);
-        else if (json_is_number(given) && setting->kind == FIELD_SIZE)
-            buffer_add_text(&value, units_format_size(json_integer_value(given)).text);
-        else
-            describe_value(&value, given);
+        describe_field(&value, setting, json_object_get(pool, setting->name));
         print_entry(setting->name, &value);
     }
 }
@@ -175,10 +169,8 @@ int verb_pool_set(const invocation *command) {
 }
 
 int verb_pool_control(const invocation *command) {
-    require_words(command, command->verb->usage[0] != '[', 1);
-    char op[32];
-    snprintf(op, sizeof op, "pool.%s", command->verb->name + strlen("pool "));
-    json_t *request = pool_request(op, command->word_count ? command->words[0] : DEFAULT_POOL);
+    require_words(command, command->verb->needs_word, 1);
+    json_t *request = pool_request(command->verb->op, command->word_count ? command->words[0] : DEFAULT_POOL);
     if (option_is_on(command, "now"))
         json_object_set_new(request, "now", json_true());
     json_t *reply = link_call(&jobd, request);

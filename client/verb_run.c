@@ -156,12 +156,12 @@ int verb_run(const invocation *command) {
     return status;
 }
 
-int verb_logs(const invocation *command) {
+static int write_logs(const invocation *command, bool follows) {
     static daemon_link jobd;
     require_words(command, 1, 1);
     int64_t id = parse_job_id(command, command->words[0]);
     int64_t attempt = option_number(command, "attempt", FIELD_INTEGER);
-    if (option_is_on(command, "follow") || strcmp(command->verb->name, "follow") == 0)
+    if (follows)
         follow(
             (output_stream){
                 .job = id, .attempt = attempt, .follows = true, .goes_on_to_later_attempts = attempt == UNSET},
@@ -169,4 +169,12 @@ int verb_logs(const invocation *command) {
     else
         output_print(&jobd, id, attempt);
     return 0;
+}
+
+int verb_logs(const invocation *command) {
+    return write_logs(command, option_is_on(command, "follow"));
+}
+
+int verb_follow(const invocation *command) {
+    return write_logs(command, true);
 }

@@ -11,9 +11,10 @@
 
 static daemon_link jobd;
 
-static json_t *named_request(const invocation *command) {
-    return json_pack("{soso}", "op", json_sprintf("schedule.%s", command->verb->name + strlen("schedule ")), "name",
-                     text_to_json(command->words[0], strlen(command->words[0])));
+static json_t *named_request(const invocation *command, const char *op) {
+    json_t *request = json_pack("{ssso}", "op", op, "name", text_to_json(command->words[0], strlen(command->words[0])));
+    link_add_token(request);
+    return request;
 }
 
 static json_t *read_rule(const invocation *command) {
@@ -23,7 +24,7 @@ static json_t *read_rule(const invocation *command) {
     for (const field *entry = SCHEDULE_FIELDS; entry->name; entry++) {
         const char *value = option_value(command, entry->name);
         if (value && !field_parse_text(entry, &rule, entry->kind == FIELD_BOOLEAN ? "true" : value, &why))
-            usage_error(command, "--%s%s", option_name_of(entry).text, why.message + strlen(entry->name));
+            usage_error(command, "--%s: %s", option_name_of(entry).text, problem_cause(&why));
     }
     const char *warning;
     if (!schedule_rule_check(&rule, &warning, &why))
@@ -40,10 +41,9 @@ int verb_schedule_add(const invocation *command) {
     job_options_read_with_program(command, &spec);
     if (spec.name.data)
         usage_error(command, "a schedule's jobs have its name, so --name is not needed");
-    json_t *request = named_request(command);
+    json_t *request = named_request(command, "schedule.add");
     json_object_update_new(request, read_rule(command));
     json_object_update_new(request, fields_to_json(JOB_FIELDS, &spec));
-    json_object_set_new(request, "token", token_create());
     json_t *reply = link_call(&jobd, request);
     if (option_is_on(command, "json"))
         print_json(json_object_get(reply, "schedule"));
@@ -110,12 +110,16 @@ int verb_schedule_list(const invocation *command) {
     return 0;
 }
 
+static bool is_time(const char *name) {
+    return strcmp(name, "nextAt") == 0 || strcmp(name, "lastFinishedAt") == 0 || strcmp(name, "lastSuccessAt") == 0;
+}
+
 static void print_schedule(json_t *schedule) {
     const char *name;
     json_t *value;
     json_object_foreach (schedule, name, value) {
         buffer text = {0};
-        int64_t time = strstr(name, "At") ? time_at(schedule, name) : UNSET;
+        int64_t time = is_time(name) ? time_at(schedule, name) : UNSET;
         describe_local_time(&text, time, true);
         if (time == UNSET && strcmp(name, "runs") != 0)
             describe_value(&text, value);
@@ -129,18 +133,23 @@ static void print_schedule(json_t *schedule) {
     }
 }
 
+int verb_schedule_show(const invocation *command) {
+    require_words(command, 1, 1);
+    json_t *reply = link_call(&jobd, named_request(command, "schedule.show"));
+    if (option_is_on(command, "json"))
+        print_json(json_object_get(reply, "schedule"));
+    else
+        print_schedule(json_object_get(reply, "schedule"));
+    json_decref(reply);
+    return 0;
+}
+
 int verb_schedule_control(const invocation *command) {
     require_words(command, 1, 1);
-    json_t *request = named_request(command);
-    bool shows = strcmp(command->verb->name, "schedule show") == 0;
-    if (!shows)
-        json_object_set_new(request, "token", token_create());
-    json_t *reply = link_call(&jobd, request);
+    json_t *reply = link_call(&jobd, named_request(command, command->verb->op));
     json_t *schedule = json_object_get(reply, "schedule");
     if (option_is_on(command, "json"))
         print_json(schedule ? schedule : reply);
-    else if (shows)
-        print_schedule(schedule);
     else if (integer_at(reply, "id"))
         printf("%" PRId64 "\n", integer_at(reply, "id"));
     json_decref(reply);

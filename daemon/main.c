@@ -1,7 +1,7 @@
 /* jobd: the daemon. */
 #include "conf/calendar/time_zone.h"
 #include "daemon/attempts/stop_jobs.h"
-#include "daemon/jobs/clock_steps.h"
+#include "daemon/jobs/delays.h"
 #include "daemon/jobs/drain.h"
 #include "daemon/jobs/recovery.h"
 #include "daemon/os/accounts.h"
@@ -11,13 +11,15 @@
 #include "daemon/os/site.h"
 #include "daemon/os/startup.h"
 #include "daemon/pools/pool_control.h"
+#include "daemon/schedule/cron/reboot.h"
 #include "daemon/schedule/sources.h"
 #include "daemon/schedule/ticker.h"
-#include "daemon/server/call.h"
+#include "daemon/server/dispatch.h"
 #include "daemon/server/http.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/service_manager.h"
 #include "daemon/store/repair.h"
+#include "daemon/wiring.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 #include "proto/base/tcp_address.h"
@@ -102,7 +104,7 @@ static void load_config(const options *chosen) {
         log_fatal("%s", why.message);
     if (site.http_address && !tcp_address_parse(site.http_address, &(tcp_address){0}, &why))
         log_fatal("--http: %s", why.message);
-    active_config_replace(loaded);
+    active_config_swap(loaded);
 }
 
 static void open_http(void) {
@@ -124,7 +126,7 @@ static void on_signal(evutil_socket_t number, short what, void *unused) {
     static const char request[] = "{\"op\":\"reload\"}";
     static client myself = {.is_owner = true, .is_allowed = true};
     if (number == SIGHUP)
-        call_start(&myself, request, sizeof request - 1, true, drop_when_answered);
+        dispatch_line(&myself, request, sizeof request - 1, true, drop_when_answered);
     else
         loop_stop();
 }
@@ -148,7 +150,7 @@ static void work_on_state(const options *chosen) {
     if (backup)
         repair_restore(backup, stop_jobs_and_wait);
     else if (chosen->task == 'a')
-        repair_accept_loss();
+        repair_accept_loss(recovery_doubt_jobs);
     else
         stop_jobs_and_wait();
     free(backup);
@@ -179,13 +181,13 @@ int main(int argc, char **argv) {
 
     children_init();
     blocking_init();
+    wiring_connect_layers();
     pool_control_load();
-    backlog_init();
-    clock_steps_init(ticker_follow_clock);
+    delays_init();
     retention_init();
     recovery_run();
     sources_init();
-    ticker_init();
+    ticker_init(reboot_claim);
     service_manager_init();
     store_start();
     listener_start();

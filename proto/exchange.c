@@ -14,41 +14,45 @@ void exchange_close(exchange *self) {
     frame_reader_free(&self->input);
 }
 
-json_t *exchange_poll(exchange *self) {
-    while (self->is_open) {
-        const char *line;
-        size_t length;
-        if (frame_reader_next(&self->input, &line, &length) == FRAME_LINE) {
-            json_t *reply = json_loadb(line, length, 0, NULL);
-            if (!reply)
-                exchange_close(self);
-            return reply;
-        }
-        ssize_t count = frame_reader_fill(&self->input, self->fd);
-        if (count < 0 && errno == EAGAIN)
-            break;
-        if (count <= 0)
+/* It reads while it writes, since a daemon stops reading from a client that does not. */
+void exchange_send(exchange *self, const buffer *lines) {
+    for (size_t sent = 0; self->is_open && sent < lines->size;) {
+        ssize_t count = send(self->fd, lines->data + sent, lines->size - sent, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (count < 0 && errno != EAGAIN) /* its reason may have come before it hung up */
+            return;
+        sent += count > 0 ? (size_t)count : 0;
+        struct pollfd wanted = {self->fd, POLLIN | POLLOUT, 0};
+        if (sent < lines->size && poll(&wanted, 1, self->patience_ms) == 0)
             exchange_close(self);
+        if ((wanted.revents & POLLIN) && frame_reader_fill(&self->input, self->fd) == 0)
+            return;
     }
-    return NULL;
 }
 
-/* It reads while it writes, since a daemon stops reading from a client that does not. A line that is too
- * long is answered before its end, which must still be sent. */
-static void converse(exchange *self, const buffer *lines, json_t *replies, size_t expected) {
-    for (size_t sent = 0; self->is_open && (json_array_size(replies) < expected || sent < lines->size);) {
-        ssize_t count = sent < lines->size ? send(self->fd, lines->data + sent, lines->size - sent, MSG_NOSIGNAL) : 0;
-        sent += count > 0 ? (size_t)count : 0;
-        if (count < 0 && errno != EAGAIN) /* its reason may have come before it hung up */
-            sent = lines->size;
-        if (sent == lines->size && json_array_size(replies) == expected)
-            break;
-        struct pollfd wanted = {self->fd, sent < lines->size ? POLLIN | POLLOUT : POLLIN, 0};
-        if (poll(&wanted, 1, self->patience_ms) == 0)
-            exchange_close(self);
-        for (json_t *reply; json_array_size(replies) < expected && (reply = exchange_poll(self));)
-            json_array_append_new(replies, reply);
+bool exchange_read(exchange *self) {
+    ssize_t count = frame_reader_fill(&self->input, self->fd);
+    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
+        exchange_close(self);
+    return count > 0;
+}
+
+json_t *exchange_take(exchange *self) {
+    const char *line;
+    size_t length;
+    if (frame_reader_next(&self->input, &line, &length) != FRAME_LINE)
+        return NULL;
+    json_t *value = json_loadb(line, length, 0, NULL);
+    return value || self->input.ended ? value : json_null(); /* a line that the end has cut short is no answer */
+}
+
+json_t *exchange_poll(exchange *self) {
+    json_t *line = NULL;
+    while (self->is_open && !(line = exchange_take(self)) && exchange_read(self)) {
     }
+    if (!json_is_null(line))
+        return line;
+    exchange_close(self);
+    return NULL;
 }
 
 json_t *exchange_ask_all(exchange *self, json_t *requests) {
@@ -59,9 +63,16 @@ json_t *exchange_ask_all(exchange *self, json_t *requests) {
     json_decref(requests);
     if (!self->is_open)
         self->is_open = (self->fd = paths_connect(self->path, SOCK_NONBLOCK)) >= 0;
-    json_t *replies = json_array();
-    converse(self, &lines, replies, expected);
+    exchange_send(self, &lines);
     buffer_free(&lines);
+    json_t *replies = json_array();
+    while (self->is_open && json_array_size(replies) < expected) {
+        json_t *reply = exchange_poll(self);
+        if (reply)
+            json_array_append_new(replies, reply);
+        else if (self->is_open && poll(&(struct pollfd){self->fd, POLLIN, 0}, 1, self->patience_ms) == 0)
+            exchange_close(self);
+    }
     if (json_array_size(replies) == expected)
         return replies;
     json_decref(replies);

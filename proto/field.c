@@ -8,16 +8,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-static bool is_number(const field *self) {
-    return self->kind <= FIELD_CHOICE;
-}
-
 static bool is_json(const field *self) {
     return self->kind >= FIELD_OBJECT;
-}
-
-static void *member(const field *self, const void *record) {
-    return (char *)record + self->offset;
 }
 
 const field *field_find(const field *table, const char *name) {
@@ -44,15 +36,15 @@ const field *field_find_loosely(const field *table, const char *name, const char
 }
 
 bool field_is_set(const field *self, const void *record) {
-    const void *value = member(self, record);
-    if (is_number(self))
+    const void *value = field_member(self, record);
+    if (field_is_number(self))
         return *(const int64_t *)value != UNSET;
     return is_json(self) ? *(json_t *const *)value != NULL : ((const buffer *)value)->data != NULL;
 }
 
 static void reset(const field *self, void *record) {
-    void *value = member(self, record);
-    if (is_number(self))
+    void *value = field_member(self, record);
+    if (field_is_number(self))
         *(int64_t *)value = UNSET;
     else if (is_json(self))
         *(json_t **)value = NULL;
@@ -62,9 +54,9 @@ static void reset(const field *self, void *record) {
 
 static void release(const field *self, void *record) {
     if (is_json(self))
-        json_decref(*(json_t **)member(self, record));
-    else if (!is_number(self))
-        buffer_free(member(self, record));
+        json_decref(*(json_t **)field_member(self, record));
+    else if (!field_is_number(self))
+        buffer_free(field_member(self, record));
     reset(self, record);
 }
 
@@ -229,7 +221,7 @@ static bool parse_value(const field *self, void *out, const json_t *value, probl
 
 bool field_parse(const field *self, void *record, const json_t *value, problem *why) {
     release(self, record);
-    return json_is_null(value) || parse_value(self, member(self, record), value, why) ||
+    return json_is_null(value) || parse_value(self, field_member(self, record), value, why) ||
            FAIL_AT(why, "%s: ", self->name);
 }
 
@@ -284,10 +276,10 @@ json_t *field_number_to_json(field_kind kind, int64_t value) {
 json_t *field_to_json(const field *self, const void *record) {
     if (!field_is_set(self, record))
         return json_null();
-    const void *value = member(self, record);
+    const void *value = field_member(self, record);
     if (self->kind == FIELD_CHOICE)
         return json_string_nocheck(self->choices[*(const int64_t *)value]);
-    if (is_number(self))
+    if (field_is_number(self))
         return field_number_to_json(self->kind, *(const int64_t *)value);
     if (is_json(self))
         return json_incref(*(json_t *const *)value);
@@ -314,6 +306,22 @@ void fields_init(const field *table, void *record) {
 void fields_free(const field *table, void *record) {
     for (; table->name; table++)
         release(table, record);
+}
+
+void fields_init_with_defaults(const field *table, void *record) {
+    fields_init(table, record);
+    problem never;
+    for (; table->name; table++)
+        if (table->usual)
+            field_parse_text(table, record, table->usual, &never);
+}
+
+bool fields_check_for_cluster(const field *table, const void *record, problem *why) {
+    for (; table->name; table++)
+        if (!table->in_cluster && field_is_set(table, record))
+            return FAIL_BAD(why, "%s: a cluster cannot honour this field; leave it out, or use one node's own daemon",
+                            table->name);
+    return true;
 }
 
 bool fields_parse(const field *table, void *record, const json_t *object, const char *what, problem *why) {
@@ -343,9 +351,9 @@ static void fill_missing(const field *table, void *record, const void *defaults,
     for (; table->name; table++) {
         if (!field_is_set(table, defaults) || field_is_set(table, record))
             continue;
-        const void *from = member(table, defaults);
-        void *to = member(table, record);
-        if (is_number(table))
+        const void *from = field_member(table, defaults);
+        void *to = field_member(table, record);
+        if (field_is_number(table))
             *(int64_t *)to = *(const int64_t *)from;
         else if (is_json(table))
             *(json_t **)to = borrow ? *(json_t *const *)from : json_incref(*(json_t *const *)from);

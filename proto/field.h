@@ -29,6 +29,9 @@ typedef enum {
     FIELD_ARRAY,
 } field_kind;
 
+/* Who acts on a field in a cluster. One that says neither is refused there. */
+enum { CLUSTER_QUEUE = 1, CLUSTER_NODE = 2 };
+
 typedef struct {
     const char *name; /* NULL ends a table */
     field_kind kind;
@@ -38,7 +41,23 @@ typedef struct {
     const char *help;
     bool may_be_unbounded;
     const char *const *choices; /* ends with NULL */
+    const char *usual;          /* its default, as a user would write it */
+    const char *column;         /* in the daemon's table of jobs, unless it is stored in a way of its own */
+    unsigned in_cluster;
+    bool is_unlisted; /* `jobctl show` gives it no line of its own */
 } field;
+
+static inline bool field_is_number(const field *self) {
+    return self->kind <= FIELD_CHOICE;
+}
+
+static inline bool field_is_text(const field *self) {
+    return self->kind == FIELD_NAME || self->kind == FIELD_TEXT;
+}
+
+static inline void *field_member(const field *self, const void *record) {
+    return (char *)record + self->offset;
+}
 
 const field *field_find(const field *table, const char *name);
 
@@ -56,6 +75,13 @@ json_t *field_to_json(const field *self, const void *record);
 
 void fields_init(const field *table, void *record);
 void fields_free(const field *table, void *record);
+
+/* Starts a record with the table's defaults. */
+void fields_init_with_defaults(const field *table, void *record);
+
+/* Fails, with its name, for a member that is set and that a cluster would not act on. */
+bool fields_check_for_cluster(const field *table, const void *record, problem *why);
+
 bool fields_parse(const field *table, void *record, const json_t *object, const char *what, problem *why);
 
 /* A new object of the members that are set. */

@@ -88,15 +88,6 @@ json_t *frame_parse(const char *line, size_t length, problem *why) {
     return NULL;
 }
 
-static int append(const char *data, size_t size, void *out) {
-    buffer_add(out, data, size);
-    return 0;
-}
-
-void frame_add_value(buffer *out, const json_t *value) {
-    json_dump_callback(value, append, out, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-}
-
 void frame_add_bytes(buffer *out, const char *data, size_t size) {
     size_t simple = 0;
     while (simple < size && data[simple] >= ' ' && data[simple] <= '~' && data[simple] != '"' && data[simple] != '\\')
@@ -108,7 +99,7 @@ void frame_add_bytes(buffer *out, const char *data, size_t size) {
         return;
     }
     json_t *value = text_to_json(data, size);
-    frame_add_value(out, value);
+    text_add_json(out, value);
     json_decref(value);
 }
 
@@ -124,6 +115,6 @@ void frame_add_id(buffer *out, int64_t id) {
 }
 
 void frame_add_line(buffer *out, const json_t *value) {
-    frame_add_value(out, value);
+    text_add_json(out, value);
     buffer_add(out, "\n", 1);
 }

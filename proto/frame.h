@@ -46,5 +46,4 @@ void frame_add_bytes(buffer *out, const char *data, size_t size);
 /* Appends a job's id, or null for one below 1. */
 void frame_add_id(buffer *out, int64_t id);
 
-void frame_add_value(buffer *out, const json_t *value);
 void frame_add_line(buffer *out, const json_t *value);

@@ -4,39 +4,68 @@
 #include "proto/frame.h"
 
 #include <limits.h>
+#include <pthread.h>
 
 static const char *const LEFTOVERS[] = {"kill", "keep", NULL};
 
 #define AT(member) offsetof(job_spec, member)
+#define FOR_NODE .in_cluster = CLUSTER_NODE
+#define FOR_QUEUE .in_cluster = CLUSTER_QUEUE
+#define FOR_BOTH .in_cluster = (CLUSTER_QUEUE | CLUSTER_NODE)
+#define UNLISTED .is_unlisted = true
 const field JOB_FIELDS[] = {
-    {"command", FIELD_TEXT, AT(command), 1, LONGEST_ARGUMENT, .help = NULL},
-    {"argv", FIELD_WORDS, AT(argv), 0, LONGEST_ARGUMENT, .help = NULL},
-    {"interpreter", FIELD_TEXT, AT(interpreter), 1, PATH_MAX - 1,
+    {"command", FIELD_TEXT, AT(command), 1, LONGEST_ARGUMENT, .column = "command", FOR_NODE, UNLISTED},
+    {"argv", FIELD_WORDS, AT(argv), 0, LONGEST_ARGUMENT, .column = "argv", FOR_NODE, UNLISTED},
+    {"interpreter", FIELD_TEXT, AT(interpreter), 1, PATH_MAX - 1, .column = "interpreter", FOR_NODE,
      .help = "the shell for the command, such as /bin/bash (default: the pool's)"},
-    {"pool", FIELD_NAME, AT(pool), .help = "the pool to run in (default: default)"},
-    {"name", FIELD_TEXT, AT(name), 0, LONGEST_LABEL, .help = "a label to find the job by"},
-    {"cwd", FIELD_TEXT, AT(cwd), 1, PATH_MAX - 1, .help = "the directory to run in (default: this one)"},
-    {"umask", FIELD_UMASK, AT(umask), 0, 0777, .help = "the file mode mask (default: yours)"},
-    {"env", FIELD_ENVIRONMENT, AT(env), .help = "set a variable; may be repeated"},
-    {"stdin", FIELD_DATA, AT(input), 0, LONGEST_REQUEST, .help = "give the job this file as input; - is your input"},
-    {"priority", FIELD_INTEGER, AT(priority), -100, 100, .help = "-100 to 100; higher starts first"},
-    {"timeout", FIELD_DURATION, AT(timeout), 1, LONGEST_DURATION_MS, .help = "stop an attempt that runs longer",
-     .may_be_unbounded = true},
-    {"killGrace", FIELD_DURATION, AT(kill_grace), .help = "the time from TERM to KILL (default: 10s)"},
-    {"retries", FIELD_INTEGER, AT(retries), 0, 1000000, .help = "further attempts after a failure"},
-    {"retryDelay", FIELD_DURATION, AT(retry_delay), .help = "the wait before a retry; it doubles (default: 1s)"},
-    {"delay", FIELD_DURATION, AT(delay), .help = "start no sooner than this long from now"},
-    {"at", FIELD_TIME, AT(at), .help = "start no sooner than this: RFC 3339, or a local HH:MM"},
-    {"after", FIELD_IDS, AT(after), 0, MOST_JOBS_IN_A_REQUEST, .help = "start once these jobs have succeeded"},
-    {"key", FIELD_TEXT, AT(key), 1, LONGEST_LABEL, .help = "make no job if one with this key is kept"},
-    {"unique", FIELD_TEXT, AT(unique), 1, LONGEST_LABEL, .help = "make no job if one with this value is unfinished"},
-    {"outputLimit", FIELD_SIZE, AT(output_limit), 0, LARGEST_SIZE,
-     .help = "keep this much of each stream: head and tail", .may_be_unbounded = true},
-    {"leftovers", FIELD_CHOICE, AT(leftovers), .help = "what happens to background processes at the end",
-     .choices = LEFTOVERS},
-    {"user", FIELD_TEXT, AT(user), 1, 255, .help = "run as this user (root only)"},
+    {"pool", FIELD_NAME, AT(pool), .usual = DEFAULT_POOL, FOR_BOTH, .help = "the pool to run in"},
+    {"name", FIELD_TEXT, AT(name), 0, LONGEST_LABEL, .column = "name", FOR_BOTH, .help = "a label to find the job by"},
+    {"cwd", FIELD_TEXT, AT(cwd), 1, PATH_MAX - 1, .column = "cwd", FOR_NODE,
+     .help = "the directory to run in (default: this one)"},
+    {"umask", FIELD_UMASK, AT(umask), 0, 0777, .column = "umask", FOR_NODE, UNLISTED,
+     .help = "the file mode mask (default: yours)"},
+    {"env", FIELD_ENVIRONMENT, AT(env), FOR_NODE, UNLISTED, .help = "set a variable; may be repeated"},
+    {"stdin", FIELD_DATA, AT(input), 0, LONGEST_REQUEST, FOR_NODE, UNLISTED,
+     .help = "give the job this file as input; - is your input"},
+    {"priority", FIELD_INTEGER, AT(priority), -100, 100, .usual = "0", .column = "priority", FOR_BOTH,
+     .help = "-100 to 100; higher starts first"},
+    {"timeout", FIELD_DURATION, AT(timeout), 1, LONGEST_DURATION_MS, .may_be_unbounded = true, .column = "timeout",
+     FOR_NODE, .help = "stop an attempt that runs longer"},
+    {"killGrace", FIELD_DURATION, AT(kill_grace), .usual = "10s", .column = "kill_grace", FOR_NODE, UNLISTED,
+     .help = "the time from TERM to KILL"},
+    {"retries", FIELD_INTEGER, AT(retries), 0, 1000000, .usual = "0", .column = "retries", FOR_QUEUE,
+     .help = "further attempts after a failure"},
+    {"retryDelay", FIELD_DURATION, AT(retry_delay), .usual = "1s", .column = "retry_delay", FOR_QUEUE, UNLISTED,
+     .help = "the wait before a retry; it doubles"},
+    {"delay", FIELD_DURATION, AT(delay), .column = "delay", FOR_QUEUE, UNLISTED,
+     .help = "start no sooner than this long from now"},
+    {"at", FIELD_TIME, AT(at), .column = "at", FOR_QUEUE, UNLISTED,
+     .help = "start no sooner than this: RFC 3339, or a local HH:MM"},
+    {"after", FIELD_IDS, AT(after), 0, MOST_JOBS_IN_A_REQUEST, FOR_QUEUE,
+     .help = "start once these jobs have succeeded"},
+    {"key", FIELD_TEXT, AT(key), 1, LONGEST_LABEL, .column = "key", FOR_QUEUE,
+     .help = "make no job if one with this key is kept"},
+    {"unique", FIELD_TEXT, AT(unique), 1, LONGEST_LABEL, .column = "unique_value", FOR_QUEUE,
+     .help = "make no job if one with this value is unfinished"},
+    {"outputLimit", FIELD_SIZE, AT(output_limit), 0, LARGEST_SIZE, .may_be_unbounded = true, .usual = "1GiB",
+     .column = "output_limit", FOR_NODE, UNLISTED, .help = "keep this much of each stream: head and tail"},
+    {"leftovers", FIELD_CHOICE, AT(leftovers), .choices = LEFTOVERS, .usual = "kill", .column = "leftovers", FOR_NODE,
+     UNLISTED, .help = "what happens to background processes at the end"},
+    {"user", FIELD_TEXT, AT(user), 1, 255, .column = "user", FOR_BOTH, .help = "run as this user (root only)"},
     {0},
 };
+
+static job_spec usual;
+
+static void read_defaults(void) {
+    fields_init_with_defaults(JOB_FIELDS, &usual);
+}
+
+const job_spec *job_spec_defaults(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_defaults);
+    return &usual;
+}
 
 job_spec job_spec_with_defaults(const job_spec *own, const job_spec *defaults) {
     job_spec whole = *own;
@@ -76,8 +105,9 @@ bool job_reader_next(job_reader *self, const json_t *fields, job_spec *own, job_
     *whole = job_spec_with_defaults(own, self->defaults);
     if (whole->priority > 0 && !self->is_for_owner)
         return FAIL(why, PROBLEM_DENIED, "only the daemon's owner may give a priority above 0");
-    self->text_size += whole->command.size + whole->argv.size + whole->name.size + whole->cwd.size + whole->key.size +
-                       whole->unique.size + whole->interpreter.size;
+    for (const field *each = JOB_FIELDS; each->name; each++)
+        if (each->column && !field_is_number(each))
+            self->text_size += ((const buffer *)field_member(each, whole))->size;
     self->parent_count += whole->after.size / sizeof(int64_t);
     if (self->text_size > MOST_TEXT_IN_A_REQUEST || self->parent_count > MOST_PARENTS_IN_A_REQUEST)
         return FAIL(

@@ -5,9 +5,7 @@
 
 #define DEFAULT_POOL "default"
 #define DEFAULT_INTERPRETER "/bin/sh"
-#define DEFAULT_KILL_GRACE_MS (10 * SECOND_MS)
-#define DEFAULT_RETRY_DELAY_MS SECOND_MS
-#define DEFAULT_OUTPUT_LIMIT GIB
+#define CLUSTER_KEY_PREFIX "cluster:" /* of the jobs that a cluster's agent hands to its daemon */
 #define LONGEST_LABEL 4096
 #define MOST_JOBS_IN_A_REQUEST 100000
 #define MOST_PARENTS_IN_A_REQUEST 300000
@@ -40,7 +38,11 @@ typedef struct {
     int64_t leftovers;
 } job_spec;
 
+/* A field's column, default, option, help, line in `jobctl show` and way through a cluster all follow from its row. */
 extern const field JOB_FIELDS[];
+
+/* Any thread. */
+const job_spec *job_spec_defaults(void);
 
 /* The job with a batch's defaults filled in. It points into both, and is not freed. The environments stay apart, so
  * that the shared one is held once: the result has only the job's own. */

@@ -13,6 +13,7 @@ struct metric {
     const char *figure;
     sample_writer *write;
     const char *help;
+    const char *total; /* goes before `figure`: a cluster's sum over its nodes can fall, and a counter must not */
 };
 
 static void add_label(buffer *labels, const char *name, const char *value) {
@@ -77,57 +78,57 @@ static void buckets(buffer *out, const metric *self, const char *labels, const j
 }
 
 static const metric OF_DAEMON[] = {
-    {"jobd_build_info", "gauge", "version", version, "Always 1, with the version as a label."},
-    {"jobd_start_time_seconds", "gauge", "startedAt", number, "When the daemon started."},
-    {"jobd_storage_healthy", "gauge", "storageHealthy", number, "1 while jobs can be stored."},
-    {"jobd_state_size_bytes", "gauge", "stateBytes", number, "The database, and the output of ended jobs."},
-    {"jobd_commit_duration_seconds", "histogram", "commitTime", buckets, "How long commits take, sync included."},
+    {"jobd_build_info", "gauge", "version", version, .help = "Always 1, with the version as a label."},
+    {"jobd_start_time_seconds", "gauge", "startedAt", number, .help = "When the daemon started."},
+    {"jobd_storage_healthy", "gauge", "storageHealthy", number, .help = "1 while jobs can be stored."},
+    {"jobd_state_size_bytes", "gauge", "stateBytes", number, .help = "The database, and the output of ended jobs."},
+    {"jobd_commit_duration_seconds", "histogram", "commitTime", buckets,
+     .help = "How long commits take, sync included."},
     {0},
 };
 
 static const metric OF_POOL[] = {
-    {"jobd_pool_size", "gauge", "poolSize", number, "Workers alive."},
-    {"jobd_pool_largest_size", "gauge", "largestPoolSize", number, "The most workers at once."},
-    {"jobd_pool_core_size", "gauge", "corePoolSize", number, "The setting corePoolSize."},
-    {"jobd_pool_maximum_size", "gauge", "maximumPoolSize", number, "The setting maximumPoolSize."},
-    {"jobd_pool_queue_capacity", "gauge", "queueCapacity", number, "The setting queueCapacity."},
-    {"jobd_pool_paused", "gauge", "paused", number, "1 while the pool is paused."},
-    {"jobd_pool_active_jobs", "gauge", "activeCount", number, "Workers with a job."},
-    {"jobd_pool_queued_jobs", "gauge", "queueSize", number, "Jobs in the queue."},
-    {"jobd_pool_waiting_jobs", "gauge", "waitingCount", number, "Jobs that wait for a time, other jobs or room."},
+    {"jobd_pool_size", "gauge", "poolSize", number, .help = "Workers alive."},
+    {"jobd_pool_largest_size", "gauge", "largestPoolSize", number, .help = "The most workers at once."},
+    {"jobd_pool_core_size", "gauge", "corePoolSize", number, .help = "The setting corePoolSize."},
+    {"jobd_pool_maximum_size", "gauge", "maximumPoolSize", number, .help = "The setting maximumPoolSize."},
+    {"jobd_pool_queue_capacity", "gauge", "queueCapacity", number, .help = "The setting queueCapacity."},
+    {"jobd_pool_paused", "gauge", "paused", number, .help = "1 while the pool is paused."},
+    {"jobd_pool_active_jobs", "gauge", "activeCount", number, .help = "Workers with a job."},
+    {"jobd_pool_queued_jobs", "gauge", "queueSize", number, .help = "Jobs in the queue."},
+    {"jobd_pool_waiting_jobs", "gauge", "waitingCount", number,
+     .help = "Jobs that wait for a time, other jobs or room."},
     {"jobd_pool_oldest_queued_seconds", "gauge", "oldestQueuedSeconds", number,
-     "How long the oldest job has been in the queue."},
-    {"jobd_pool_completed_jobs_total", "counter", "completedTaskCount", number, "Attempts seen to any end."},
-    {"jobd_pool_results_total", "counter", "results", by_state, "Jobs that have ended, by state."},
-    {"jobd_pool_rejected_jobs_total", "counter", "rejectedCount", number, "Submits that met the policy or a shutdown."},
-    {"jobd_pool_queue_wait_seconds", "histogram", "queueWait", buckets, "From entering the queue to starting."},
-    {"jobd_pool_run_duration_seconds", "histogram", "runTime", buckets, "How long attempts run."},
+     .help = "How long the oldest job has been in the queue."},
+    {"jobd_pool_completed_jobs_total", "counter", "completedTaskCount", number, .help = "Attempts seen to any end.",
+     .total = "completedTaskCountTotal"},
+    {"jobd_pool_results_total", "counter", "results", by_state, .help = "Jobs that have ended, by state."},
+    {"jobd_pool_rejected_jobs_total", "counter", "rejectedCount", number,
+     .help = "Submits that met the policy or a shutdown.", .total = "rejectedCountTotal"},
+    {"jobd_pool_queue_wait_seconds", "histogram", "queueWait", buckets, .help = "From entering the queue to starting."},
+    {"jobd_pool_run_duration_seconds", "histogram", "runTime", buckets, .help = "How long attempts run."},
     {0},
 };
 
 static const metric OF_SCHEDULE[] = {
-    {"jobd_schedule_paused", "gauge", "paused", number, "1 while the schedule is paused."},
-    {"jobd_schedule_next_due_timestamp_seconds", "gauge", "dueAt", number, "When its next run is or was due."},
-    {"jobd_schedule_last_success_timestamp_seconds", "gauge", "lastSuccessAt", number, "When a run last succeeded."},
-    {"jobd_schedule_last_result", "gauge", "lastState", which_state, "Always 1, with the last run's state as a label."},
-    {"jobd_schedule_missed_firings_total", "counter", "missed", number, "Firings that were skipped or refused."},
+    {"jobd_schedule_paused", "gauge", "paused", number, .help = "1 while the schedule is paused."},
+    {"jobd_schedule_next_due_timestamp_seconds", "gauge", "dueAt", number, .help = "When its next run is or was due."},
+    {"jobd_schedule_last_success_timestamp_seconds", "gauge", "lastSuccessAt", number,
+     .help = "When a run last succeeded."},
+    {"jobd_schedule_last_result", "gauge", "lastState", which_state,
+     .help = "Always 1, with the last run's state as a label."},
+    {"jobd_schedule_missed_firings_total", "counter", "missed", number,
+     .help = "Firings that were skipped or refused."},
     {0},
 };
 
 static const metric OF_NODE[] = {
-    {"jobd_node_up", "gauge", "live", number, "1 while the node's lease holds."},
-    {"jobd_node_draining", "gauge", "draining", number, "1 while the node takes no jobs."},
+    {"jobd_node_up", "gauge", "live", number, .help = "1 while the node's lease holds."},
+    {"jobd_node_draining", "gauge", "draining", number, .help = "1 while the node takes no jobs."},
     {"jobd_node_last_heartbeat_timestamp_seconds", "gauge", "lastHeartbeatAt", number,
-     "When it last renewed its lease."},
+     .help = "When it last renewed its lease."},
     {0},
 };
-
-/* A cluster's sum over its nodes can fall, so for a counter it also has a total that cannot. */
-static const json_t *figure_of(const json_t *figures, const char *name) {
-    char total[64];
-    snprintf(total, sizeof total, "%sTotal", name);
-    return json_object_get(figures, json_object_get(figures, total) ? total : name);
-}
 
 /* `subjects` holds pairs of labels and figures. */
 static void add_metrics(buffer *out, const metric *table, json_t *subjects) {
@@ -136,7 +137,8 @@ static void add_metrics(buffer *out, const metric *table, json_t *subjects) {
         size_t index;
         const json_t *pair;
         json_array_foreach (subjects, index, pair) {
-            const json_t *value = figure_of(json_array_get(pair, 1), table->figure);
+            const json_t *total = json_object_get(json_array_get(pair, 1), table->total);
+            const json_t *value = total ? total : json_object_get(json_array_get(pair, 1), table->figure);
             if (!value || json_is_null(value))
                 continue;
             if (!has_header)

@@ -1,8 +1,9 @@
-/* The protocol's ops and their fields, as jobd and jobd-cluster read them. Any thread. */
+/* The fields of the protocol's ops, as jobd and jobd-cluster read them. Any thread. */
 #pragma once
 
 #include "proto/base/id_set.h"
 #include "proto/field.h"
+#include "proto/ops.h"
 
 /* The fields of all ops; each op says which it takes. */
 typedef struct {
@@ -45,15 +46,6 @@ typedef struct {
 
 extern const field ARGUMENT_FIELDS[];
 
-typedef struct {
-    const char *name;
-    const char *fields; /* separated by spaces; a leading ! marks one that is required */
-    bool takes_job_fields;
-} request_form;
-
-/* That of the request's op; NULL if there is no such op. */
-const request_form *request_find_form(const json_t *request, problem *why);
-
 /* Moves the op's own fields out of the request, and adds `id` or `ids` to the set. */
-bool request_take_arguments(const request_form *form, json_t *request, request_arguments *arguments, id_set *ids,
+bool request_take_arguments(const op_form *form, json_t *request, request_arguments *arguments, id_set *ids,
                             problem *why);

@@ -82,9 +82,18 @@ colour colour_of_state(const char *state) {
 void describe_value(buffer *out, const json_t *value) {
     buffer bytes = {0};
     if (value && !json_is_null(value) && !text_from_json(value, &bytes))
-        frame_add_value(&bytes, value);
+        text_add_json(&bytes, value);
     text_escape(out, bytes.data, bytes.size);
     buffer_free(&bytes);
+}
+
+void describe_field(buffer *out, const field *entry, const json_t *value) {
+    if (json_is_number(value) && entry->kind == FIELD_DURATION)
+        buffer_add_text(out, units_format_duration((int64_t)(json_number_value(value) * 1000)).text);
+    else if (json_is_number(value) && entry->kind == FIELD_SIZE)
+        buffer_add_text(out, units_format_size(json_integer_value(value)).text);
+    else
+        describe_value(out, value);
 }
 
 void describe_program(buffer *out, const json_t *job) {

@@ -3,6 +3,7 @@
 
 #include "proto/base/buffer.h"
 #include "proto/base/members.h"
+#include "proto/field.h"
 
 #include <jansson.h>
 #include <stdint.h>
@@ -35,6 +36,7 @@ colour colour_of_state(const char *state);
 
 /* Appends a value of a reply, escaped. Nothing for null. */
 void describe_value(buffer *out, const json_t *value);
+void describe_field(buffer *out, const field *entry, const json_t *value);
 
 /* Appends what a job runs, as a shell would take it, escaped. */
 void describe_program(buffer *out, const json_t *job);

@@ -44,7 +44,7 @@ static void refuse(struct evhttp_request *request, int status, const problem *wh
 }
 
 static void report_no_answer(struct evhttp_request *request) {
-    refuse(request, HTTP_SERVUNAVAIL, &(problem){PROBLEM_TIMEOUT, "the daemon does not answer"});
+    refuse(request, HTTP_SERVUNAVAIL, &(problem){PROBLEM_TIMEOUT, .message = "the daemon does not answer"});
 }
 
 static void on_reply(struct bufferevent *stream, void *request) {

@@ -1,67 +1,59 @@
-/* Attempts between their claim and their stored result: where workers and the store thread meet.
+/* Attempts from before their claim until their result is stored: where workers and the store thread meet.
  *
- * Workers move an attempt through its phases under one lock, and wake its store operation. That brings the database in
- * line with whatever phase it finds, so a short job's start and end cost one write. No attempt starts before its claim
- * is on disk. */
+ * Both move an attempt through the phases of model/attempt_life.h, under one lock, and wake its store operation. That
+ * brings the database in line with whatever phase it finds, so a short job's start and end cost one write. An attempt
+ * frees itself once it is stored and its worker has left it. */
 #pragma once
 
+#include "daemon/attempts/control.h"
 #include "daemon/attempts/hooks.h"
 #include "daemon/attempts/runner_link.h"
-#include "daemon/pools/pools.h"
+#include "daemon/model/attempt_life.h"
+#include "daemon/pools/pool.h"
+#include "daemon/store/store.h"
 #include "proto/base/id_set.h"
 
-#include <pthread.h>
+typedef struct attempt attempt;
 
-typedef enum {
-    PHASE_AHEAD,    /* its job is in the queue, and due to start soon */
-    PHASE_ASSIGNED, /* a worker has it */
-    PHASE_ENDED,    /* it has a result, which is to be stored */
-    PHASE_RELEASED, /* its claim is to be given up; a worker may still take it */
-    PHASE_DROPPED,  /* the same, for good */
-} attempt_phase;
-
-typedef struct attempt {
+/* What to run. The store thread fills it in before the claim is stored; from then on the worker may read it. */
+typedef struct {
     int64_t job;
     pool *pool;
-
-    /* Set by the store thread before the claim is granted; then the worker may read them. */
     int64_t number;
     int64_t uid;
     job_spec spec;
     worker_settings settings;
     hook *before_hook;
+    runner_link *adopted_from; /* for an attempt that an earlier daemon started */
     bool runs_after_hook;
-    bool is_crontab_line;
-    bool is_adopted;
+    bool merges_streams;
+    bool cwd_is_home;      /* so it runs in / if it cannot enter that */
+    bool has_own_identity; /* its environment has the JOBD_ variables of the job that it stands for */
+} attempt_order;
 
-    /* Set by the worker before the attempt ends; then the store thread may read them. */
+/* How it went. The worker fills it in before the attempt ends; from then on the store thread may use it. */
+typedef struct {
     attempt_result result;
     runner_link *runner; /* with the journal slot that is freed once the result is stored */
     size_t slot;
-    bool is_postponed; /* it cannot start just now, for a reason that other jobs do not share */
+    hook *after_hook; /* from the store thread, if the worker waits to run it */
+} attempt_ending;
 
-    /* The rest belongs to attempts.c. */
+attempt_order *attempt_order_of(attempt *self);
+attempt_ending *attempt_ending_of(attempt *self);
+
+typedef struct {
     attempt_phase phase;
-    store_op op;
-    pthread_cond_t changed;
-    int references;
-    bool is_granted;
-    bool inherits_claim; /* from an attempt that never started */
-    bool is_shown_running;
-    bool is_recorded;
-    bool is_superseded;
-    bool is_followed;
-    bool is_cancelled;
-    signal_set pending_signals;
-    int control_fd;
-    bool control_is_hook;
-    int64_t claimed_at_us;
-    int64_t began_at_us;
+    claim_state claim;
+    bool is_latest; /* else the job's claim is a later attempt's */
     int64_t started_at;
-    int64_t output_length[STREAM_COUNT];
-    hook *after_hook;
-    TAILQ_ENTRY(attempt) ahead_link;
-} attempt;
+} attempt_view;
+
+/* Brings the database in line with the view, inside a transaction. STORE_FINISHED closes the attempt. */
+typedef store_status attempt_recorder(attempt *self, const attempt_view *view);
+
+/* Main thread, before the first pool is made. */
+void attempts_init(attempt_recorder *record);
 
 /* The executor's callbacks. */
 void *attempts_on_assigned(void *owner, task given);
@@ -73,8 +65,8 @@ bool attempts_on_finished(void *owner, void *work, task_outcome outcome, bool bu
 bool attempt_await_claim(attempt *self);
 bool attempt_is_cancelled(attempt *self);
 
-/* Where cancels and signals go from now on, and those that came before; -1 for nowhere. A hook gets no signals. */
-void attempt_route_control(attempt *self, int fd, bool is_hook);
+/* Where cancels and signals go from now on, and those that came before. */
+void attempt_route_control(attempt *self, control_target target, int fd);
 
 /* Takes the signals that came before the start, or puts them back if the attempt did not start after all. */
 signal_set attempt_take_signals(attempt *self);
@@ -82,34 +74,33 @@ void attempt_return_signals(attempt *self, signal_set signals);
 
 void attempt_note_output(attempt *self, const int64_t lengths[STREAM_COUNT]);
 
-/* Ends the attempt while the worker stays busy, and waits until that is stored. Returns the afterExecute hook, if any.
- */
-hook *attempt_end_early(attempt *self);
+/* Ends the attempt while the worker stays busy, and waits until that is stored. */
+void attempt_end_and_wait(attempt *self);
 
 /* For the store thread. Those that name a job do nothing if it has no attempt. */
+
+/* For store_after_commit: the attempt's claim_state is now this. */
+void attempt_note_stored(void *self, int64_t claim);
 
 void attempts_claim_ahead(pool *home, const task *next, size_t count);
 
 /* Gives up the pool's claims ahead that were made before this time on the steady clock. Returns how many are left. */
-size_t attempts_release_ahead(pool *home, int64_t made_before_us);
+size_t attempts_expire_ahead(pool *home, int64_t made_before_us);
+
+/* Drops the job's attempt unless it may have started, and leaves the queue alone. True if a worker had it. */
+bool attempts_drop(int64_t job);
 
 /* Takes the job out of the queue, or away from a worker that cannot have started it. False if it was in neither. */
 bool attempts_withdraw(pool *home, task queued);
 
-/* For a job that the executor has dropped from its queue by itself. */
-void attempts_forget_dropped(int64_t job);
-
 void attempts_cancel(int64_t job);
 void attempts_signal(int64_t job, int number);
 
-/* The stream's length as last reported. From now on, growth wakes the job's watches. */
+/* The stream's length as last reported. The next report wakes the attempt's store operation. */
 int64_t attempts_follow(int64_t job, int stream);
 
-void attempts_list_claimed(id_set *out);
-void attempts_stop_claiming(void);
+/* Adds the jobs that workers have. */
+void attempts_list_assigned(id_set *out);
 
 /* Gives a worker to an attempt that an earlier daemon started. It takes over one reference to the runner. */
-void attempts_adopt(const job_row *job, const journal_record *record, runner_link *runner);
-
-/* Stores an attempt's result. Its afterExecute hook runs in the background. */
-void attempts_record_result(job_row *job, int64_t number, const attempt_result *result);
+void attempts_adopt(pool *home, const job_row *job, const journal_record *record, runner_link *runner);

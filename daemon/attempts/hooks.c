@@ -3,43 +3,32 @@
 #include "daemon/attempts/results.h"
 #include "daemon/attempts/runner_link.h"
 #include "daemon/attempts/start_message.h"
-#include "daemon/jobs/drain.h"
 #include "daemon/os/active_config.h"
-#include "daemon/os/blocking.h"
 #include "daemon/os/log.h"
 #include "daemon/os/site.h"
 #include "daemon/runner/protocol/output_layout.h"
-#include "daemon/store/store.h"
 #include "proto/base/clock.h"
 #include "proto/base/environment.h"
 #include "proto/base/memory.h"
 #include "proto/frame.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
-enum {
-    HOOK_KILL_GRACE_MS = 2000,
-    KEPT_OUTPUT = 4096,
-    MOST_PENDING_BYTES = 64 * MIB,
-    PENDING_OVERHEAD = 4096,
-    START_TRIES = 20,
-    START_PAUSE_MS = 500,
-};
+enum { HOOK_KILL_GRACE_MS = 2000, KEPT_OUTPUT = 4096, START_TRIES = 20, START_PAUSE_MS = 500 };
 
 struct hook {
     const char *name;
     job_spec spec;
-    output_query mail_body; /* of no job, unless it is a mail */
-    uid_t mail_uid;
-    account mail_user; /* unless that is the daemon's owner */
-    blocking_task task;
-    void (*done)(void *context);
-    void *context;
 };
 
-static atomic_size_t pending_bytes;
+job_spec *hook_spec(hook *self) {
+    return &self->spec;
+}
+
+const char *hook_name(const hook *self) {
+    return self->name;
+}
 
 void hook_add_variable(hook *self, const char *name, const char *value) {
     if (!self)
@@ -64,7 +53,7 @@ void hook_describe_job(hook *self, const job_row *job) {
     hook_add_variable(self, "JOBD_STATE", JOB_STATE_NAMES[job->state]);
 }
 
-static hook *create(const char *name, const char *pool) {
+hook *hook_create_empty(const char *name, const char *pool) {
     hook *self = memory_zeroed(sizeof *self);
     self->name = name;
     fields_init(JOB_FIELDS, &self->spec);
@@ -75,18 +64,8 @@ static hook *create(const char *name, const char *pool) {
     return self;
 }
 
-hook *hook_create_mail(const job_row *job, const buffer *words, const buffer *headers, const output_query *body) {
-    hook *self = create("sendmail", job->pool);
-    buffer_add(&self->spec.argv, words->data, words->size);
-    buffer_add(&self->spec.input, headers->data, headers->size);
-    self->spec.leftovers = LEFTOVERS_KEEP; /* it may deliver in the background */
-    self->mail_body = *body;
-    self->mail_uid = (uid_t)job->uid;
-    return self;
-}
-
 hook *hook_create(const char *name, const buffer *command, const char *pool, json_t *input) {
-    hook *self = command->size ? create(name, pool) : NULL;
+    hook *self = command->size ? hook_create_empty(name, pool) : NULL;
     if (self)
         buffer_add(&self->spec.command, command->data, command->size);
     if (self && input)
@@ -134,7 +113,8 @@ static hook_status judge(const hook *self, const journal_record *record, const b
     return HOOK_FAILED;
 }
 
-hook_status hook_run(const hook *self, void (*route)(void *context, int fd), void *context, problem *why) {
+static hook_status run_as(const hook *self, const account *user, void (*route)(void *context, int fd), void *context,
+                          problem *why) {
     problem_set(why, PROBLEM_CONFLICT, "%s could not be started", self->name);
     runner_link *runner = runner_link_start(NULL);
     if (!runner)
@@ -142,11 +122,9 @@ hook_status hook_run(const hook *self, void (*route)(void *context, int fd), voi
     char prefix[40];
     snprintf(prefix, sizeof prefix, HOOKS_FOLDER "/%d", runner_link_pid(runner));
     buffer message = {0};
-    start_message_build(&(start_order){.output_prefix = prefix,
-                                       .spec = &self->spec,
-                                       .user = self->mail_user.name ? &self->mail_user : account_of_owner(),
-                                       .variables = &(buffer){0}},
-                        &message);
+    start_message_build(
+        &(start_order){.output_prefix = prefix, .spec = &self->spec, .user = user, .variables = &(buffer){0}},
+        &message);
     wire_send(runner_link_fd(runner), MESSAGE_START, message.data, message.size);
     buffer_free(&message);
 
@@ -168,81 +146,17 @@ hook_status hook_run(const hook *self, void (*route)(void *context, int fd), voi
     return status;
 }
 
-void hook_run_and_log(const hook *self) {
+hook_status hook_run(const hook *self, void (*route)(void *context, int fd), void *context, problem *why) {
+    return run_as(self, account_of_owner(), route, context, why);
+}
+
+void hook_run_and_log(const hook *self, const account *user) {
     problem why;
-    hook_status status = self ? hook_run(self, NULL, NULL, &why) : HOOK_SUCCEEDED;
+    hook_status status = self ? run_as(self, user, NULL, NULL, &why) : HOOK_SUCCEEDED;
     for (int tries = 1; status == HOOK_NOT_STARTED && tries < START_TRIES; tries++) {
         clock_sleep_ms(START_PAUSE_MS);
-        status = hook_run(self, NULL, NULL, &why);
+        status = run_as(self, user, NULL, NULL, &why);
     }
     if (status != HOOK_SUCCEEDED)
         log_message(LOG_WARNING, "pool %s: %s", self->spec.pool.data, why.message);
-}
-
-static size_t weight_of(const hook *self) {
-    return PENDING_OVERHEAD + self->spec.input.size + self->spec.command.size;
-}
-
-static bool prepare_mail(hook *self) {
-    output_piece piece = {0};
-    for (output_query *body = &self->mail_body; !piece.at_end && body->offset < LONGEST_MAILED_OUTPUT;
-         body->offset = piece.next) {
-        bool was_read = output_read(body, &piece);
-        buffer_add(&self->spec.input, piece.data.data, piece.data.size);
-        buffer_free(&piece.data);
-        if (!was_read)
-            return false;
-    }
-    return self->mail_uid == account_of_owner()->uid || account_find(self->mail_uid, &self->mail_user) == ACCOUNT_FOUND;
-}
-
-static void run_in_background(blocking_task *started) {
-    hook *self = CONTAINER_OF(started, hook, task);
-    size_t weight = weight_of(self);
-    if (!self->mail_body.job || prepare_mail(self))
-        hook_run_and_log(self);
-    else
-        log_message(LOG_WARNING, "the output of job %" PRId64 " could not be mailed", self->mail_body.job);
-    account_free(&self->mail_user);
-    if (self->done)
-        self->done(self->context);
-    pending_bytes -= weight;
-    hook_free(self);
-    drain_look_again();
-}
-
-void hook_start(hook *self, void (*done)(void *context), void *context) {
-    if (!self) {
-        if (done)
-            done(context);
-    } else if (!done && pending_bytes > MOST_PENDING_BYTES) {
-        log_message(LOG_WARNING, "pool %s: %s was not run, since too many hooks wait", self->spec.pool.data,
-                    self->name);
-        hook_free(self);
-    } else {
-        pending_bytes += weight_of(self);
-        self->task.run = run_in_background;
-        self->done = done;
-        self->context = context;
-        blocking_add(self->mail_body.job ? BLOCKING_MAIL : BLOCKING_HOOKS, &self->task);
-    }
-}
-
-static void start_committed(void *self, int64_t unused) {
-    (void)unused;
-    hook_start(self, NULL, NULL);
-}
-
-static void drop_uncommitted(void *self, int64_t unused) {
-    (void)unused;
-    hook_free(self);
-}
-
-void hook_start_after_commit(hook *self) {
-    if (self)
-        store_defer(start_committed, drop_uncommitted, self, 0);
-}
-
-bool hooks_are_pending(void) {
-    return pending_bytes > 0;
 }

@@ -42,10 +42,10 @@ static sweep next_sweep;
 static uint64_t sweeps_begun;
 static uint64_t sweeps_ended;
 
-void orphans_add_marks(buffer *out, int64_t job, int64_t attempt, bool is_of_cluster) {
-    environment_add_number(out, MARKS[is_of_cluster].attempt, attempt);
-    environment_add_number(out, MARKS[is_of_cluster].job, job);
-    environment_add(out, MARKS[is_of_cluster].socket, site.socket_path);
+void orphans_add_marks(buffer *out, int64_t job, int64_t attempt, bool has_own_identity) {
+    environment_add_number(out, MARKS[has_own_identity].attempt, attempt);
+    environment_add_number(out, MARKS[has_own_identity].job, job);
+    environment_add(out, MARKS[has_own_identity].socket, site.socket_path);
 }
 
 static int64_t born_after_us(const journal_record *record) {

@@ -16,6 +16,6 @@ typedef struct {
 /* Returns once their processes are gone. The calls of several threads share the search. */
 void orphans_kill(const lost_attempt *attempts, size_t count);
 
-/* Appends the variables that tell an attempt who it is, by which its processes can be known later. A cluster's job has
- * the cluster's under the usual names. */
-void orphans_add_marks(buffer *out, int64_t job, int64_t attempt, bool is_of_cluster);
+/* Appends the variables that tell an attempt who it is, by which its processes can be known later. One that stands for
+ * another job has that one's under the usual names. */
+void orphans_add_marks(buffer *out, int64_t job, int64_t attempt, bool has_own_identity);

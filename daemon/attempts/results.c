@@ -1,18 +1,13 @@
 #include "daemon/attempts/results.h"
 
+#include "daemon/attempts/output.h"
 #include "daemon/runner/protocol/output_layout.h"
 
 #include <stdio.h>
 #include <sys/wait.h>
 
-attempt_verdict verdict_decide(const attempt_evidence *evidence) {
-    if (evidence->record && evidence->record->kind == RECORD_FINISHED)
-        return VERDICT_RECORD;
-    if (!evidence->is_of_this_boot)
-        return VERDICT_INTERRUPT;
-    if (evidence->record)
-        return evidence->runner_is_alive ? VERDICT_ADOPT : VERDICT_KILL_AND_INTERRUPT;
-    return evidence->journal_is_damaged ? VERDICT_KILL_AND_INTERRUPT : VERDICT_QUEUE_AGAIN;
+journal_trace result_trace_of(const journal_record *record) {
+    return !record ? TRACE_NONE : record->kind == RECORD_FINISHED ? TRACE_FINISHED : TRACE_STARTED;
 }
 
 attempt_result result_from_record(const journal_record *record) {
@@ -49,11 +44,11 @@ attempt_result result_without_record(job_state outcome, int64_t now, const char 
     return result;
 }
 
-void verdict_salvage_output(attempt_result *result, const int64_t file_sizes[STREAM_COUNT], int64_t limit) {
+void result_salvage_output(attempt_result *result, int64_t job, int64_t attempt, int64_t output_limit) {
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        int64_t size = file_sizes[stream];
+        int64_t size = output_file_size(job, attempt, stream);
         /* Without the stream's length, nobody knows where its tail begins in the ring. */
-        result->length[stream] = size < 0 ? 0 : size < limit ? size : output_head_size(limit);
-        result->output_lost = result->output_lost || size == 0 || size >= limit;
+        result->length[stream] = size < 0 ? 0 : size < output_limit ? size : output_head_size(output_limit);
+        result->output_lost = result->output_lost || size == 0 || size >= output_limit;
     }
 }

@@ -52,7 +52,7 @@ static bool read_greeting(discovered_runner *runner) {
         return false;
     if (header.version > WIRE_VERSION)
         refuse_newer(runner);
-    return wire_read(runner->fd, &runner->journal, sizeof runner->journal);
+    return wire_read_payload(runner->fd, &header, &runner->journal, sizeof runner->journal);
 }
 
 /* A stopped runner with a job holds no other request, since it gets one at a time. One without might, so it must go. */

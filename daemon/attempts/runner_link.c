@@ -1,6 +1,6 @@
 #include "daemon/attempts/runner_link.h"
 
-#include "daemon/os/children.h"
+#include "daemon/attempts/runner_spawn.h"
 #include "daemon/os/site.h"
 #include "daemon/store/claims.h"
 #include "daemon/store/store.h"
@@ -21,7 +21,7 @@
 
 struct runner_link {
     int64_t id; /* 0 without a journal */
-    const char *pool;
+    char pool[LONGEST_NAME + 1];
     pid_t pid;
     int fd;
     store_op op;
@@ -59,7 +59,7 @@ static store_status store_row(store_op *op) {
         return STORE_FINISHED;
     }
     store_runner_add(self->id, self->pool);
-    store_defer(note_registered, NULL, self, 0);
+    store_after_commit(note_registered, self, 0);
     return STORE_PARKED;
 }
 
@@ -97,7 +97,7 @@ static bool spawn(runner_link *self) {
     int journal_fd = self->id ? create_journal(self->id) : -1;
     if ((!self->id || journal_fd >= 0) && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
         runner_path socket_path = runner_link_path(self->id, ".sock");
-        self->pid = children_spawn_runner(self->id ? socket_path.text : NULL, ends[1], journal_fd);
+        self->pid = runner_spawn(self->id ? socket_path.text : NULL, ends[1], journal_fd);
     }
     int cause = errno;
     self->fd = ends[0];
@@ -115,7 +115,7 @@ static bool await_greeting(const runner_link *self) {
     journal greeting;
     errno = EAGAIN;
     return wire_read(self->fd, &header, sizeof header) && header.version == WIRE_VERSION &&
-           wire_read(self->fd, &greeting, sizeof greeting);
+           wire_read_payload(self->fd, &header, &greeting, sizeof greeting);
 }
 
 runner_link *runner_link_start(const char *pool) {
@@ -123,7 +123,7 @@ runner_link *runner_link_start(const char *pool) {
     if (pool && getrandom(&random, sizeof random, 0) < 0)
         return NULL;
     runner_link *self = runner_link_recover(pool ? (int64_t)(random >> 1 | 1) : 0, -1);
-    self->pool = pool;
+    snprintf(self->pool, sizeof self->pool, "%s", pool ? pool : "");
     if (!spawn(self) || !await_greeting(self)) {
         int cause = errno;
         if (self->fd >= 0)
@@ -192,10 +192,11 @@ void runner_link_close(runner_link *self) {
 }
 
 /* From a runner that was too slow to answer during recovery. */
-static bool read_late_greeting(int fd, int64_t job, int64_t attempt, journal_record *result) {
+static bool read_late_greeting(int fd, const message_header *header, int64_t job, int64_t attempt,
+                               journal_record *result) {
     journal *greeting = memory_zeroed(sizeof *greeting);
     const journal_record *record =
-        wire_read(fd, greeting, sizeof *greeting) ? journal_find(greeting, job, attempt) : NULL;
+        wire_read_payload(fd, header, greeting, sizeof *greeting) ? journal_find(greeting, job, attempt) : NULL;
     bool has_ended = record && record->kind == RECORD_FINISHED;
     if (has_ended)
         *result = *record;
@@ -208,11 +209,14 @@ bool runner_link_await(runner_link *self, int64_t job, int64_t attempt, journal_
     for (message_header header; wire_read(self->fd, &header, sizeof header);) {
         int64_t lengths[STREAM_COUNT];
         if (header.type == MESSAGE_RESULT)
-            return wire_read(self->fd, result, sizeof *result);
-        if (header.type == MESSAGE_GREETING && read_late_greeting(self->fd, job, attempt, result))
-            return true;
-        if (header.type == MESSAGE_OUTPUT && wire_read(self->fd, lengths, sizeof lengths) && on_output)
+            return wire_read_payload(self->fd, &header, result, sizeof *result);
+        if (header.type == MESSAGE_GREETING) {
+            if (read_late_greeting(self->fd, &header, job, attempt, result))
+                return true;
+        } else if (wire_read_payload(self->fd, &header, lengths, sizeof lengths) && header.type == MESSAGE_OUTPUT &&
+                   on_output) {
             on_output(context, lengths);
+        }
     }
     return false;
 }

@@ -15,7 +15,8 @@ typedef struct {
     const worker_settings *settings; /* NULL to inherit everything */
     const account *user;
     const buffer *variables; /* an environment to lay over the spec's */
-    bool is_crontab_line;    /* so its streams are one, and it runs even if its directory is gone */
+    bool merges_streams;
+    bool cwd_is_optional;
 } start_order;
 
 void start_message_build(const start_order *order, buffer *out);

@@ -1,8 +1,11 @@
 #include "daemon/cluster/claims.h"
 
+#include "daemon/runner/protocol/output_layout.h"
 #include "proto/base/memory.h"
 #include "proto/frame.h"
 #include "proto/job_spec.h"
+
+#include <sys/param.h>
 
 claim_list claims = TAILQ_HEAD_INITIALIZER(claims);
 
@@ -40,6 +43,27 @@ void claim_end(claim *self, json_t *result) {
     self->has_ended = self->copied[0].is_complete = self->copied[1].is_complete = true;
 }
 
+void claim_note_output_end(claim *self, int64_t limit) {
+    for (int stream = 0; stream < 2; stream++) {
+        int64_t length = integer_at(self->result, stream ? "stderrBytes" : "stdoutBytes");
+        /* What was copied past the head gives way to the tail. */
+        if (length > limit)
+            self->copied[stream].offset = MIN(self->copied[stream].offset, output_head_size(limit));
+        self->copied[stream].is_complete =
+            self->copied[stream].offset >= length && !is_true_at(self->result, "outputTruncated");
+    }
+    self->copy_at = 0;
+}
+
+void claim_note_output_loss(claim *self) {
+    json_object_update_new(self->result, json_pack("{sbsb}", "outputTruncated", true, "outputLost", true));
+}
+
+void claim_give_up_output(claim *self) {
+    claim_note_output_loss(self);
+    self->copied[0].is_complete = self->copied[1].is_complete = true;
+}
+
 bool claim_is_complete(const claim *self) {
     return self->has_ended && self->copied[0].is_complete && self->copied[1].is_complete;
 }
@@ -52,7 +76,7 @@ json_t *claim_result_without_record(const json_t *about, job_state state, const 
 
 json_t *claim_outcome(const json_t *about, json_t *result) {
     const json_t *given = json_object_get(about, "retryDelay");
-    int64_t first_delay = DEFAULT_RETRY_DELAY_MS;
+    int64_t first_delay = job_spec_defaults()->retry_delay;
     if (json_is_number(given))
         units_seconds_to_duration(json_number_value(given), &first_delay);
     int64_t delay = job_retry_delay(job_state_from_name(text_at(result, "state")), integer_at(about, "round"),

@@ -46,6 +46,13 @@ claim *claims_find_local(int64_t local_id);
 /* With no output to come. It takes the result over. */
 void claim_end(claim *self, json_t *result);
 
+/* The claim has its result now. `limit` is the output limit of its job in the daemon. */
+void claim_note_output_end(claim *self, int64_t limit);
+
+/* The claim has its result, but some of its output is gone; for the second, all that is left. */
+void claim_note_output_loss(claim *self);
+void claim_give_up_output(claim *self);
+
 /* Whether it has ended, and all its output has been copied. */
 bool claim_is_complete(const claim *self);
 

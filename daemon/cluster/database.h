@@ -10,12 +10,10 @@ typedef struct {
     PGconn *connection; /* NULL while it is closed */
 } database;
 
-/* Main thread. Ends the program if the connection string is not valid. */
-void database_check_settings(void);
-
-/* Opens it if it is closed or the server has left, and sees to the tables. */
-bool database_open(database *self, problem *why);
 void database_close(database *self);
+
+/* The same, with libpq's message as the error. */
+void database_close_after_loss(database *self, problem *why);
 
 /* Calls a function of sql/, and returns a new object. After a failure the session is closed if it is worth trying
  * again; the call may then have been carried out. */

@@ -7,6 +7,7 @@
 #include "daemon/cluster/notifications.h"
 #include "daemon/cluster/output_copy.h"
 #include "daemon/cluster/schema.h"
+#include "daemon/cluster/session.h"
 #include "daemon/os/log.h"
 #include "proto/base/clock.h"
 #include "proto/base/text.h"
@@ -52,7 +53,7 @@ static void plan_sweeps(void) {
 }
 
 static bool join(problem *why) {
-    if (!database_open(&self.session, why))
+    if (!session_open(&self.session, why))
         return false;
     json_t *reply = database_call_new(
         &self.session, "join_cluster",

@@ -27,18 +27,25 @@ static json_t *variables_of(const claim *self, const json_t *order) {
                      json_object_get(order, "schedule"), "JOBD_DUE_AT", json_object_get(order, "dueAt"));
 }
 
-/* Retries, delays and dependencies are the cluster's to see to. As a batch that feeds, it is never refused for a full
- * pool, and the job's environment, as its defaults, is stored once. */
+/* All but what the cluster sees to itself. The daemon refuses a field that it does not know, so none is lost unseen. */
+static json_t *fields_for_daemon(const json_t *order) {
+    static const char *const facts[] = {"batch", "schedule", "dueAt", "parent", "submittedAt"};
+    json_t *fields = json_copy((json_t *)order);
+    for (size_t i = 0; i < COUNT_OF(facts); i++)
+        json_object_del(fields, facts[i]);
+    for (const field *each = JOB_FIELDS; each->name; each++)
+        if (each->in_cluster == CLUSTER_QUEUE)
+            json_object_del(fields, each->name);
+    if (has_text(order, "user", account_of_owner()->name))
+        json_object_del(fields, "user");
+    return fields;
+}
+
+/* As a batch that feeds, it is never refused for a full pool, and the job's environment, as its defaults, is stored
+ * once. */
 static json_t *request_for(const claim *self) {
-    static const char *const passed[] = {"command",   "argv",      "pool",       "name",     "cwd",
-                                         "umask",     "env",       "stdin",      "priority", "timeout",
-                                         "killGrace", "leftovers", "interpreter"};
     const json_t *order = json_object_get(self->about, "order");
-    json_t *defaults = json_object();
-    for (size_t i = 0; i < COUNT_OF(passed); i++)
-        json_object_set(defaults, passed[i], json_object_get(order, passed[i]));
-    if (!has_text(order, "user", account_of_owner()->name))
-        json_object_set(defaults, "user", json_object_get(order, "user"));
+    json_t *defaults = fields_for_daemon(order);
     int64_t limit =
         json_is_integer(json_object_get(order, "outputLimit")) ? integer_at(order, "outputLimit") : USUAL_OUTPUT_LIMIT;
     claim_key key = local_key_of(self);

@@ -2,11 +2,11 @@
 
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/claim_budget.h"
-#include "daemon/cluster/output_copy.h"
 #include "daemon/os/log.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/exchange.h"
+#include "proto/job_spec.h"
 
 #include <unistd.h>
 
@@ -31,10 +31,10 @@ json_t *local_ask_all(json_t *all) {
 claim_key local_key_of(const claim *self) {
     claim_key key;
     if (self)
-        snprintf(key.text, sizeof key.text, "cluster:%s:%lld:%lld", local.cluster, (long long)self->id,
+        snprintf(key.text, sizeof key.text, CLUSTER_KEY_PREFIX "%s:%lld:%lld", local.cluster, (long long)self->id,
                  (long long)self->fence);
     else
-        snprintf(key.text, sizeof key.text, "cluster:%s:", local.cluster);
+        snprintf(key.text, sizeof key.text, CLUSTER_KEY_PREFIX "%s:", local.cluster);
     return key;
 }
 
@@ -97,7 +97,7 @@ static void take_job(claim *self, const json_t *job) {
         self->has_ended = true;
         self->result = json_copy(attempt);
         json_object_set_new(self->result, "node", json_string(agent.node.data));
-        output_copy_note_end(self, integer_at(job, "outputLimit"));
+        claim_note_output_end(self, integer_at(job, "outputLimit"));
         int64_t started_at = time_at(attempt, "startedAt");
         claim_budget_note_duration(pool, started_at == UNSET ? INT32_MAX : time_at(attempt, "finishedAt") - started_at);
     } else if (!attempt && job_state_has_ended(job_state_from_name(text_at(job, "state")))) {
@@ -130,7 +130,7 @@ static bool look(void) {
         else if (!each->has_ended && reply)
             take_job(each, json_object_get(reply, "job"));
         else if (reply && !has_text(json_object_get(reply, "job"), "key", local_key_of(each).text))
-            output_copy_give_up(each);
+            claim_give_up_output(each);
     }
     json_decref(local.pools);
     local.pools = json_incref(json_object_get(json_array_get(replies, next), "pools"));

@@ -1,11 +1,11 @@
 /* jobd-cluster: joins a daemon to a queue that several share in PostgreSQL. */
 #include "conf/calendar/time_zone.h"
 #include "daemon/cluster/agent.h"
-#include "daemon/cluster/database.h"
 #include "daemon/cluster/dispatcher.h"
 #include "daemon/cluster/maintenance.h"
 #include "daemon/cluster/notifications.h"
 #include "daemon/cluster/server.h"
+#include "daemon/cluster/session.h"
 #include "daemon/os/accounts.h"
 #include "daemon/os/log.h"
 #include "daemon/os/unix_socket.h"
@@ -116,7 +116,7 @@ static void fill_in_defaults(void) {
 int main(int argc, char **argv) {
     parse_options(argc, argv);
     fill_in_defaults();
-    database_check_settings();
+    session_check_settings();
     time_zone_init();
     account_of_owner();
     json_object_seed(0);

@@ -3,8 +3,8 @@
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/claims.h"
 #include "daemon/cluster/clients.h"
-#include "daemon/cluster/database.h"
 #include "daemon/cluster/notifications.h"
+#include "daemon/cluster/session.h"
 #include "daemon/cluster/timing.h"
 #include "daemon/os/log.h"
 #include "proto/base/clock.h"
@@ -138,7 +138,7 @@ static bool open_session(problem *why) {
     if (session.connection)
         return true;
     /* So that a frozen holder of the lock cannot keep this thread from evicting it. */
-    bool is_open = database_open(&session, why) && database_do(&session, "SET lock_timeout = '5s'", why);
+    bool is_open = session_open(&session, why) && database_do(&session, "SET lock_timeout = '5s'", why);
     connected_since = clock_steady_ms();
     return is_open;
 }

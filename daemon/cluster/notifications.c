@@ -1,7 +1,7 @@
 #include "daemon/cluster/notifications.h"
 
 #include "daemon/cluster/agent.h"
-#include "daemon/cluster/database.h"
+#include "daemon/cluster/session.h"
 #include "daemon/os/log.h"
 #include "proto/base/clock.h"
 #include "proto/frame.h"
@@ -186,7 +186,7 @@ static void listen_until_lost(database *session) {
 static void *run(void *unused) {
     for (database session = {0};; clock_sleep_ms(RECONNECT_MS)) {
         problem why;
-        if (database_open(&session, &why) && database_do(&session, "LISTEN jobd", &why)) {
+        if (session_open(&session, &why) && database_do(&session, "LISTEN jobd", &why)) {
             wake_everyone();
             listen_until_lost(&session);
             note_events(false, true);

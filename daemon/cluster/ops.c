@@ -120,66 +120,55 @@ typedef struct {
     const char *name;
     json_t *(*serve)(query *self);
     const char *function;
-    bool is_for_owner;
 } cluster_op;
 
-static const cluster_op OPS[] = {
-    {"submit", serve_submit, "op_submit", false},
-    {"batch", serve_batch, "op_submit", false},
-    {"get", serve_plainly, "op_get", false},
-    {"show", serve_plainly, "op_get", false},
-    {"list", serve_list, "op_list", false},
-    {"select", serve_select, "op_select", false},
-    {"tally", serve_plainly, "op_tally", false},
-    {"batch.list", serve_batch_list, "op_batch_list", false},
-    {"wait", serve_wait, "op_wait", false},
-    {"logs", serve_logs, "op_logs", false},
-    {"cancel", serve_set, "op_cancel", false},
-    {"retry", serve_set, "op_retry", false},
-    {"signal", query_change, "op_signal", false},
-    {"clean", serve_clean, "op_clean", false},
-    {"events", serve_events, "require_pool", false},
-    {"stats", serve_plainly, "op_stats", false},
-    {"metrics", serve_metrics, "op_metrics", false},
-    {"pool.list", serve_plainly, "op_stats", false},
-    {"pool.show", serve_plainly, "op_stats", false},
-    {"pool.pause", serve_pool_control, "op_pool_control", true},
-    {"pool.resume", serve_pool_control, "op_pool_control", true},
-    {"schedule.add", serve_schedule_add, "op_schedule_add", false},
-    {"schedule.list", serve_schedules, "op_schedule_list", false},
-    {"schedule.show", serve_schedules, "op_schedule_show", false},
-    {"schedule.pause", query_change, "op_schedule_pause", false},
-    {"schedule.resume", serve_schedule_resume, "op_schedule_pause", false},
-    {"schedule.run", query_change, "op_schedule_run", false},
-    {"schedule.remove", query_change, "op_schedule_remove", false},
-    {"node.list", serve_plainly, "op_node_list", false},
-    {"node.drain", serve_node_control, "op_node_control", true},
-    {"node.resume", serve_node_control, "op_node_control", true},
-    {"node.remove", serve_node_control, "op_node_control", true},
+static const cluster_op HANDLERS[] = {
+    {"submit", serve_submit, "op_submit"},
+    {"batch", serve_batch, "op_submit"},
+    {"get", serve_plainly, "op_get"},
+    {"show", serve_plainly, "op_get"},
+    {"list", serve_list, "op_list"},
+    {"select", serve_select, "op_select"},
+    {"tally", serve_plainly, "op_tally"},
+    {"batch.list", serve_batch_list, "op_batch_list"},
+    {"wait", serve_wait, "op_wait"},
+    {"logs", serve_logs, "op_logs"},
+    {"cancel", serve_set, "op_cancel"},
+    {"retry", serve_set, "op_retry"},
+    {"signal", query_change, "op_signal"},
+    {"clean", serve_clean, "op_clean"},
+    {"events", serve_events, "require_pool"},
+    {"stats", serve_plainly, "op_stats"},
+    {"metrics", serve_metrics, "op_metrics"},
+    {"pool.list", serve_plainly, "op_stats"},
+    {"pool.show", serve_plainly, "op_stats"},
+    {"pool.pause", serve_pool_control, "op_pool_control"},
+    {"pool.resume", serve_pool_control, "op_pool_control"},
+    {"schedule.add", serve_schedule_add, "op_schedule_add"},
+    {"schedule.list", serve_schedules, "op_schedule_list"},
+    {"schedule.show", serve_schedules, "op_schedule_show"},
+    {"schedule.pause", query_change, "op_schedule_pause"},
+    {"schedule.resume", serve_schedule_resume, "op_schedule_pause"},
+    {"schedule.run", query_change, "op_schedule_run"},
+    {"schedule.remove", query_change, "op_schedule_remove"},
+    {"node.list", serve_plainly, "op_node_list"},
+    {"node.drain", serve_node_control, "op_node_control"},
+    {"node.resume", serve_node_control, "op_node_control"},
+    {"node.remove", serve_node_control, "op_node_control"},
 };
 
-static const cluster_op *find_op(const client *asker, const char *name, problem *why) {
-    for (const cluster_op *op = OPS; op < OPS + COUNT_OF(OPS); op++)
-        if (strcmp(op->name, name) == 0)
-            return asker->is_owner || !op->is_for_owner ||
-                           FAIL(why, PROBLEM_DENIED, "only the node's owner may use %s", name)
-                       ? op
-                       : NULL;
-    const char *advice = strcmp(name, "backup") == 0 ? "back up its database with pg_dump"
-                         : strncmp(name, "crontab", 7) == 0
-                             ? "use `schedule add`, or one node's own daemon"
-                             : "it is for one node's own daemon, so leave out --cluster there";
-    problem_set(why, PROBLEM_BAD_REQUEST, "%s has no meaning for a cluster; %s", name, advice);
+static const cluster_op *find_op(const client *asker, const op_form *form, problem *why) {
+    for (const cluster_op *op = HANDLERS; op < HANDLERS + COUNT_OF(HANDLERS); op++)
+        if (strcmp(op->name, form->name) == 0)
+            return ops_check_owner(form, asker->is_owner, "node", why) ? op : NULL;
+    problem_set(why, PROBLEM_BAD_REQUEST, "%s has no meaning for a cluster; %s", form->name,
+                form->instead_in_cluster ? form->instead_in_cluster
+                                         : "it is for one node's own daemon, so leave out --cluster there");
     return NULL;
 }
 
 static json_t *job_defaults(void) {
-    job_spec spec;
-    fields_init(JOB_FIELDS, &spec);
-    spec.priority = spec.retries = 0;
-    spec.retry_delay = DEFAULT_RETRY_DELAY_MS;
-    spec.kill_grace = DEFAULT_KILL_GRACE_MS;
-    spec.leftovers = LEFTOVERS_KILL;
+    job_spec spec = *job_spec_defaults();
     spec.output_limit = MIN(USUAL_OUTPUT_LIMIT, agent.output_limit);
     return fields_to_json(JOB_FIELDS, &spec);
 }
@@ -201,15 +190,15 @@ static bool describe(query *self) {
 }
 
 static json_t *serve(query *self) {
-    const request_form *form = request_find_form(self->rest, &self->why);
+    const op_form *form = ops_find_form(self->rest, &self->why);
     const cluster_op *op =
-        form && clients_check_access(self->client, &self->why) ? find_op(self->client, form->name, &self->why) : NULL;
+        form && clients_check_access(self->client, &self->why) ? find_op(self->client, form, &self->why) : NULL;
     if (!op)
         return NULL;
     self->op = op->name;
     self->function = op->function;
-    bool is_valid =
-        request_take_arguments(form, self->rest, &self->arguments, &self->ids, &self->why) && describe(self);
+    bool is_valid = request_take_arguments(form, self->rest, &self->arguments, &self->ids, &self->why) &&
+                    fields_check_for_cluster(ARGUMENT_FIELDS, &self->arguments, &self->why) && describe(self);
     json_t *fields = is_valid ? op->serve(self) : NULL;
     if (fields && self->arguments.hold == true)
         clients_hold(self->client, &self->ids);
@@ -224,7 +213,7 @@ json_t *ops_serve(client *asker, const char *line, size_t length) {
     json_t *reply = fields ? json_pack("{sb}", "ok", true) : problem_to_reply(&self.why);
     if (fields)
         json_object_update_new(reply, fields);
-    if (fields && strcmp(self.op, "events") == 0) {
+    if (self.has_sent_reply) {
         json_decref(reply);
         reply = NULL;
     }

@@ -22,8 +22,9 @@ static bool resolve_user(query *self, buffer *user) {
 static bool add_job(query *self, job_reader *reader, const json_t *fields, json_t *jobs) {
     job_spec own;
     job_spec whole;
-    bool is_valid =
-        job_reader_next(reader, fields, &own, &whole, &self->why) && (!own.user.data || resolve_user(self, &own.user));
+    bool is_valid = job_reader_next(reader, fields, &own, &whole, &self->why) &&
+                    fields_check_for_cluster(JOB_FIELDS, &whole, &self->why) &&
+                    (!own.user.data || resolve_user(self, &own.user));
     if (is_valid) {
         whole.user = own.user.data ? own.user : whole.user;
         whole.input = own.input;
@@ -65,7 +66,7 @@ static bool read_batch(query *self, const json_t *given_defaults, const json_t *
     for (size_t i = 0; is_valid && i < json_array_size(given); i++)
         is_valid = (add_job(self, &reader, json_array_get(given, i), jobs) &&
                     check_size(json_array_get(jobs, i), shared_size, &self->why)) ||
-                   (is_batch && FAIL_AT(&self->why, "job %zu: ", i + 1));
+                   (is_batch && problem_blame_job(&self->why, i));
     query_set(self, "jobs", jobs);
     query_set(self, "secrets", secrets);
     query_set(self, "facts", json_pack("{sO*}", "batch", json_object_get(self->parameters, "batch")));

@@ -128,5 +128,6 @@ json_t *serve_events(query *self) {
     }
     buffer_free(&lines);
     notifications_remove(&subscriber);
+    self->has_sent_reply = true;
     return checked;
 }

@@ -1,7 +1,6 @@
 #include "daemon/cluster/output_copy.h"
 
 #include "daemon/cluster/local.h"
-#include "daemon/runner/protocol/output_layout.h"
 #include "proto/base/clock.h"
 #include "proto/base/units.h"
 #include "proto/frame.h"
@@ -11,27 +10,6 @@
 enum { LEAST_PAUSE_MS = 200, CLAIMS_AT_ONCE = 8, MOST_BYTES_A_TURN = 4 * MIB };
 
 static const char *const STREAMS[] = {"stdout", "stderr"};
-
-void output_copy_note_end(claim *self, int64_t limit) {
-    for (int stream = 0; stream < 2; stream++) {
-        int64_t length = integer_at(self->result, stream ? "stderrBytes" : "stdoutBytes");
-        /* What was copied past the head gives way to the tail. */
-        if (length > limit)
-            self->copied[stream].offset = MIN(self->copied[stream].offset, output_head_size(limit));
-        self->copied[stream].is_complete =
-            self->copied[stream].offset >= length && !is_true_at(self->result, "outputTruncated");
-    }
-    self->copy_at = 0;
-}
-
-static void note_loss(claim *self) {
-    json_object_update_new(self->result, json_pack("{sbsb}", "outputTruncated", true, "outputLost", true));
-}
-
-void output_copy_give_up(claim *self) {
-    note_loss(self);
-    self->copied[0].is_complete = self->copied[1].is_complete = true;
-}
 
 static int64_t due_time(const claim *self) {
     return !self->has_started || claim_is_complete(self) ? UNBOUNDED : self->copy_at;
@@ -50,7 +28,7 @@ static int64_t take_piece(claim *self, int stream, const json_t *reply, json_t *
         return 0;
     bool has_failed = !is_true_at(reply, "ok");
     if (self->has_ended && (has_failed || is_true_at(reply, "lost")))
-        note_loss(self);
+        claim_note_output_loss(self);
     self->copied[stream].is_complete = self->has_ended && (has_failed || is_true_at(reply, "eof"));
     int64_t from = self->copied[stream].offset;
     int64_t next = integer_at(reply, "next");

@@ -3,12 +3,6 @@
 
 #include "daemon/cluster/claims.h"
 
-/* The claim has its result now. `limit` is the output limit of its job in the daemon. */
-void output_copy_note_end(claim *self, int64_t limit);
-
-/* The claim has its result, but the rest of its output is gone. */
-void output_copy_give_up(claim *self);
-
 /* Appends a few MiB at most, of those that are due. False if the daemon was lost. */
 bool output_copy_gather(json_t *pieces);
 

@@ -1,7 +1,7 @@
 #include "daemon/cluster/query.h"
 
 #include "daemon/cluster/agent.h"
-#include "daemon/cluster/database.h"
+#include "daemon/cluster/session.h"
 #include "proto/base/clock.h"
 #include "proto/frame.h"
 #include "proto/token.h"
@@ -37,7 +37,7 @@ static void give_back(database session, bool is_change) {
 static json_t *ask(query *self, const char *function, int64_t deadline, bool is_change) {
     for (;;) {
         database session = borrow(is_change);
-        bool is_open = database_open(&session, &self->why);
+        bool is_open = session_open(&session, &self->why);
         json_t *reply = is_open ? database_call(&session, function, self->parameters, &self->why) : NULL;
         give_back(session, is_change);
         if (session.connection)

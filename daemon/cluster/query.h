@@ -13,6 +13,7 @@ typedef struct {
     json_t *rest;       /* the fields that are not the op's own */
     json_t *parameters; /* for the function: the arguments, and who asks */
     problem why;
+    bool has_sent_reply; /* the handler has taken the connection over */
 } query;
 
 /* Each calls a function with the parameters, and returns a new object, or NULL with `why`. While the database is away,

@@ -1,5 +1,6 @@
 #include "daemon/cluster/schema.h"
 
+#include "daemon/model/job_life.h"
 #include "daemon/os/log.h"
 #include "proto/base/embed.h"
 #include "proto/base/memory.h"
@@ -47,6 +48,22 @@ static bool read_version(database *self, int64_t *version, problem *why) {
     return was_read;
 }
 
+/* So the database refuses a change of state that the daemon's own table lacks. */
+static bool guard_states(database *self, problem *why) {
+    buffer script = {0};
+    buffer_add_text(&script,
+                    "CREATE OR REPLACE TRIGGER guard_states AFTER UPDATE OF state ON jobs FOR EACH ROW"
+                    " WHEN (OLD.state <> NEW.state AND OLD.state::text || '>' || NEW.state::text <> ALL ('{none");
+    for (int from = 0; from < JOB_STATE_COUNT; from++)
+        for (int to = 0; to < JOB_STATE_COUNT; to++)
+            if (job_life_allows(from, to))
+                buffer_format(&script, ",%s>%s", JOB_STATE_NAMES[from], JOB_STATE_NAMES[to]);
+    buffer_add_text(&script, "}')) EXECUTE FUNCTION refuse_change_of_state()");
+    bool is_done = database_do(self, script.data, why);
+    buffer_free(&script);
+    return is_done;
+}
+
 static bool migrate(database *self, int64_t version, problem *why) {
     /* A role that was given the schema need not be allowed to create one. */
     static const char begin[] =
@@ -58,7 +75,7 @@ static bool migrate(database *self, int64_t version, problem *why) {
                   database_do(self, "UPDATE version SET number = number + 1", why);
     for (size_t i = 0; is_fine && i < COUNT_OF(FUNCTIONS); i++)
         is_fine = database_do(self, FUNCTIONS[i], why);
-    is_fine = is_fine && database_do(self, "COMMIT", why);
+    is_fine = is_fine && guard_states(self, why) && database_do(self, "COMMIT", why);
     if (is_fine)
         log_message(LOG_NOTICE, "the cluster's tables now have version %d", CLUSTER_SCHEMA_VERSION);
     return is_fine;

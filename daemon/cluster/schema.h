@@ -3,7 +3,7 @@
 
 #include "daemon/cluster/database.h"
 
-/* It rises with any change to sql/ after a release. */
+/* It rises with any change to sql/, or to the states that model/job_life.h allows, after a release. */
 enum { CLUSTER_SCHEMA_VERSION = 2 };
 
 /* Makes or migrates them, in one transaction. Several agents may do that at once. */

@@ -36,9 +36,10 @@ static bool serve_lines(client *asker, frame_reader *input) {
     const char *line;
     size_t length;
     for (frame_status status; (status = frame_reader_next(input, &line, &length)) != FRAME_NONE;) {
-        json_t *reply = status == FRAME_LINE
-                            ? ops_serve(asker, line, length)
-                            : problem_to_reply(&(problem){PROBLEM_TOO_LARGE, "a request may hold at most 8 MiB"});
+        json_t *reply =
+            status == FRAME_LINE
+                ? ops_serve(asker, line, length)
+                : problem_to_reply(&(problem){PROBLEM_TOO_LARGE, .message = "a request may hold at most 8 MiB"});
         if (!reply)
             return false;
         send_reply(asker, reply);
@@ -75,8 +76,9 @@ static void *accept_clients(void *unused) {
             send_closing_error(&(client){.fd = fd}, &why);
             close(fd);
         } else if (!agent_start_thread(serve_connection, joining)) {
-            send_closing_error(joining, &(problem){PROBLEM_REJECTED,
-                                                   "too many connections: jobd-cluster cannot start another thread"});
+            send_closing_error(joining,
+                               &(problem){PROBLEM_REJECTED,
+                                          .message = "too many connections: jobd-cluster cannot start another thread"});
             clients_leave(joining);
         }
     }

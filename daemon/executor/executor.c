@@ -222,11 +222,15 @@ executor *executor_create(const char *name, const executor_settings *settings, c
     return self;
 }
 
-void executor_destroy(executor *self) {
+void executor_join(executor *self) {
     pthread_mutex_lock(&self->lock);
     while (self->threads)
         pthread_cond_wait(&self->threads_gone, &self->lock);
     pthread_mutex_unlock(&self->lock);
+}
+
+void executor_destroy(executor *self) {
+    executor_join(self);
     pthread_cond_destroy(&self->threads_gone);
     pthread_mutex_destroy(&self->lock);
     task_queue_clear(&self->queue);
@@ -412,6 +416,18 @@ void executor_finish_tidying(executor *self) {
 
 bool executor_restart(executor *self) {
     return move_state(self, EXECUTOR_TERMINATED, EXECUTOR_RUNNING);
+}
+
+void executor_restore_state(executor *self, run_state state) {
+    pthread_mutex_lock(&self->lock);
+    self->stats.state = state;
+    settle_and_unlock(self);
+}
+
+void executor_uncount_rejection(executor *self) {
+    pthread_mutex_lock(&self->lock);
+    self->stats.rejected_count--;
+    pthread_mutex_unlock(&self->lock);
 }
 
 executor_stats executor_snapshot(executor *self) {

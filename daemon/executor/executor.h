@@ -70,7 +70,8 @@ typedef enum {
 executor *executor_create(const char *name, const executor_settings *settings, const executor_callbacks *callbacks,
                           void *owner);
 
-/* Waits for the last thread of a pool that was shut down, and frees it. */
+/* Both wait for the last thread of a pool that was shut down. The second then frees it. */
+void executor_join(executor *self);
 void executor_destroy(executor *self);
 
 /* Admits a task, or applies the rejection policy. */
@@ -112,6 +113,10 @@ void executor_finish_tidying(executor *self);
 
 /* Makes a terminated pool run again. False in any other state. */
 bool executor_restart(executor *self);
+
+/* For an owner that takes back a shutdown or a restart, or a submit that met the policy. */
+void executor_restore_state(executor *self, run_state state);
+void executor_uncount_rejection(executor *self);
 
 executor_stats executor_snapshot(executor *self);
 const char *executor_state_name(run_state state);

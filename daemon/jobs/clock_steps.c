@@ -1,7 +1,8 @@
 #include "daemon/jobs/clock_steps.h"
 
-#include "daemon/jobs/backlog.h"
+#include "daemon/jobs/delays.h"
 #include "daemon/store/db_info.h"
+#include "daemon/store/store.h"
 #include "proto/base/clock.h"
 #include "proto/base/units.h"
 
@@ -11,11 +12,6 @@ enum { LEAST_STEP_MS = 2000 };
 
 static void (*tell_schedules)(int64_t step);
 static int64_t known_offset = UNSET;
-
-static void note_offset(void *unused, int64_t offset) {
-    (void)unused;
-    known_offset = offset;
-}
 
 static bool differs(int64_t offset, int64_t before) {
     return before == UNSET || llabs(offset - before) >= LEAST_STEP_MS;
@@ -29,12 +25,12 @@ static store_status look_for_step(store_op *op) {
         offset = clock_wall_ms() - clock_since_boot_ms();
     if (differs(offset, before)) {
         int64_t step = offset - value_or(before, offset);
-        backlog_follow_clock(step);
+        delays_follow_clock(step);
         if (known_offset != UNSET)
             tell_schedules(step);
         store_clock_offset_save(offset);
     }
-    store_defer(note_offset, NULL, NULL, offset);
+    store_assign(&known_offset, offset);
     return STORE_PARKED;
 }
 

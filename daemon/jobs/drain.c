@@ -1,26 +1,43 @@
 #include "daemon/jobs/drain.h"
 
-#include "daemon/attempts/attempt.h"
-#include "daemon/attempts/hooks.h"
-#include "daemon/jobs/lifecycle.h"
+#include "daemon/attempts/hook_queue.h"
+#include "daemon/jobs/attempt_records.h"
+#include "daemon/jobs/change.h"
 #include "daemon/jobs/nesting.h"
 #include "daemon/os/loop.h"
+#include "daemon/pools/pools.h"
+#include "daemon/store/claims.h"
+#include "daemon/store/job_search.h"
+
+#include <stdatomic.h>
 
 static atomic_bool draining;
 
+void drain_pool(pool *self, bool stop_running_jobs, id_set *cancelled) {
+    id_set doomed = {0};
+    unsigned states = stop_running_jobs ? UNFINISHED_STATES : STATE_BIT(JOB_WAITING);
+    store_jobs_select(&(job_filter){.states = states, .uid = UNSET, .pool = pool_name(self)}, &doomed);
+    pool_pause(self, PAUSED_TO_STOP, stop_running_jobs); /* so that no worker takes what is about to be cancelled */
+    change_cancel_set(&doomed, cancelled);
+    pool_shut_down(self, stop_running_jobs);
+    pool_pause(self, PAUSED_TO_STOP, false);
+    id_set_free(&doomed);
+}
+
 static void stop_loop(void *unused, int64_t unused_too) {
     (void)unused, (void)unused_too;
-    loop_stop();
+    if (hook_queue_is_empty()) /* this transaction may have added one */
+        loop_stop();
 }
 
 /* A job that waits for queued jobs would keep the daemon for ever. It stays for the next daemon, like them. */
 static store_status stop_if_drained(store_op *op) {
     (void)op;
     int64_t active = 0;
-    for (pool *each = NULL; (each = pools_next(each));)
-        active += executor_snapshot(each->executor).active_count;
-    if (active <= nesting_count_stalled() && !hooks_are_pending())
-        store_defer(stop_loop, NULL, NULL, 0);
+    POOLS_EACH (each)
+        active += executor_snapshot(pool_executor(each)).active_count;
+    if (draining && active <= nesting_count_stalled())
+        store_after_commit(stop_loop, NULL, 0);
     return STORE_PARKED;
 }
 
@@ -34,32 +51,47 @@ void drain_look_again(void) {
         store_wake(&op);
 }
 
-static void start_draining(void *unused, int64_t unused_too) {
-    (void)unused, (void)unused_too;
-    draining = true;
-    drain_look_again();
+static void on_pool_event(pool *subject, void *part, pool_event event) {
+    (void)subject, (void)part;
+    if (event == POOL_TASK_FINISHED)
+        drain_look_again();
 }
 
-static void resume(void *unused, int64_t unused_too) {
-    (void)unused, (void)unused_too;
-    pools_hold(draining);
+void drain_init(void) {
+    static pool_observer observer = {.notify = on_pool_event};
+    pool_add_observer(&observer);
+}
+
+static void set_draining(void *unused, int64_t value) {
+    (void)unused;
+    draining = value;
+}
+
+static void cancel_running_jobs(void) {
+    id_set assigned = {0};
+    id_set claimed = {0};
+    attempts_list_assigned(&assigned);
+    ID_SET_EACH (id, &assigned)
+        if (store_claim_exists(id))
+            id_set_add(&claimed, id);
+    change_cancel_set(&claimed, NULL);
+    id_set_free(&assigned);
+    id_set_free(&claimed);
 }
 
 void drain_begin(bool stop_running_jobs) {
+    store_on_rollback(set_draining, NULL, draining);
+    draining = true;
     pools_hold(true);
-    if (stop_running_jobs) {
-        id_set running = {0};
-        attempts_list_claimed(&running);
-        lifecycle_cancel_set(&running, NULL);
-        id_set_free(&running);
-    }
-    store_defer(start_draining, resume, NULL, 0);
+    if (stop_running_jobs)
+        cancel_running_jobs();
+    drain_look_again();
 }
 
 static store_status stop_claiming(store_op *op) {
     (void)op;
     pools_hold(true);
-    attempts_stop_claiming();
+    attempt_records_stop_claiming();
     return STORE_FINISHED;
 }
 

@@ -1,17 +1,22 @@
-/* The daemon's two ways to end: `shutdown`, which sees the running jobs out, and a signal, which leaves them to the
- * next daemon. */
+/* Orderly stops: of one pool, and of the daemon. Store thread, inside a transaction, unless said otherwise. */
 #pragma once
 
-#include <stdbool.h>
+#include "daemon/pools/pool.h"
+#include "proto/base/id_set.h"
 
-/* Store thread, inside a transaction. Starts nothing more, and stops the event loop once no job runs. */
+/* Main thread, before the first pool is made. */
+void drain_init(void);
+
+/* Shuts the pool down. Adds the jobs that were cancelled before they started. */
+void drain_pool(pool *self, bool stop_running_jobs, id_set *cancelled);
+
+/* For `shutdown`. Starts nothing more, and stops the event loop once no job runs. */
 void drain_begin(bool stop_running_jobs);
-
-/* Any thread. */
 bool drain_has_begun(void);
 
-/* Any thread: a job has ended, or begun to wait for others. */
+/* Any thread: a hook has ended, or a job has begun to wait for others. */
 void drain_look_again(void);
 
-/* Main thread, after the event loop. Gives up the claims that have not started, and stops the store. */
+/* Main thread, after the event loop. Gives up the claims that have not started, and stops the store. Jobs that still
+ * run are left to the next daemon. */
 void drain_leave(void);

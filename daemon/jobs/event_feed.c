@@ -45,13 +45,15 @@ static void drop_batch(void *batch, int64_t unused) {
     free_batch(batch);
 }
 
-void events_publish(const job_row *job) {
-    if (!current_listener)
+void event_feed_observe(const job_change *change) {
+    const job_row *job = change->after;
+    if (!current_listener || !job_change_moves(change))
         return;
     if (!open_batch) {
         open_batch = memory_zeroed(sizeof *open_batch);
         open_batch->message.deliver = deliver;
-        store_defer(send_batch, drop_batch, open_batch, 0);
+        store_on_rollback(drop_batch, open_batch, 0);
+        store_after_commit(send_batch, open_batch, 0);
     }
     open_batch->events = memory_grow(open_batch->events, open_batch->count, sizeof(feed_event));
     feed_event *event = &open_batch->events[open_batch->count++];

@@ -1,7 +1,7 @@
 /* Carries each committed change of a job's state from the store thread to the event loop, while anyone listens. */
 #pragma once
 
-#include "daemon/store/job_rows.h"
+#include "daemon/jobs/lifecycle.h"
 
 typedef struct {
     int64_t id;
@@ -20,6 +20,6 @@ typedef void event_listener(const feed_event *event);
 void event_feed_listen(event_listener *listener);
 
 /* Store thread, inside a transaction. */
-void events_publish(const job_row *job);
+job_observer event_feed_observe;
 
 json_t *event_feed_to_json(const feed_event *event);

@@ -1,41 +1,45 @@
-/* Moves jobs from state to state, with all that follows: queues, dependents, retries, waiters and events.
- * Store thread, inside a transaction. Each function takes a row that was just loaded, changes it and stores it. */
+/* The one place where a job's state changes. It takes a step of model/job_life.h, checks and writes the new row,
+ * carries out the effects, and tells the observers. Store thread, inside a transaction. */
 #pragma once
 
-#include "daemon/pools/pools.h"
-#include "proto/base/id_set.h"
+#include "daemon/model/job_life.h"
+#include "daemon/store/job_insert.h"
 
-/* Tells the rest of the daemon of a job that was just inserted. */
-void lifecycle_announce_new(const job_row *job);
+typedef struct {
+    const job_row *before; /* in the state JOB_NEW for a new job */
+    const job_row *after;
+    job_event event;
+    const job_facts *facts;
+} job_change;
 
-/* Records that the pool's executor has taken the job, so that a rollback takes it out again. */
-void lifecycle_note_admitted(pool *home, const job_row *job);
+/* It may change other jobs. One that hears of a new, unfinished job must not use the database; see job_insert.h. */
+typedef void job_observer(const job_change *change);
 
-/* For a job that has yet to start: queues it, or has it wait for its parents, its time or room. */
-void lifecycle_advance(job_row *job);
+/* Main thread, before the first transaction. The list ends with NULL, and is called in its order. */
+void lifecycle_init(job_observer *const *observers);
 
-/* Queues a job that is ready. False, with nothing changed, if its pool has no room. */
-bool lifecycle_try_queue(job_row *job);
+/* `job` was just loaded, and becomes the new row. Of the facts, the caller gives only those of its event. An event that
+ * cannot happen in the job's state ends the daemon. */
+void lifecycle_apply_with(job_row *job, job_event event, job_facts facts);
+void lifecycle_apply(job_row *job, job_event event);
 
-void lifecycle_mark_running(job_row *job, int64_t attempt, int64_t started_at);
+/* For a job in the state JOB_NEW. The caller gives all the facts, and has dealt with the queue. */
+void lifecycle_add(job_row *job, job_event event, const job_facts *facts, const job_details *details);
 
-/* For a job whose claimed attempt did not start after all. It is `queued` again; the caller sees to the queue. */
-void lifecycle_mark_unstarted(job_row *job);
+static inline bool job_change_is_new(const job_change *self) {
+    return self->before->state == JOB_NEW;
+}
 
-/* Ends the job with this result, or has it wait for its next attempt. */
-void lifecycle_finish_attempt(job_row *job, int64_t attempt, const attempt_result *result);
+/* Whether its state has changed, or what it waits for. */
+static inline bool job_change_moves(const job_change *self) {
+    return self->before->state != self->after->state || self->before->waits_for != self->after->waits_for;
+}
 
-/* Ends a queued job that the executor has dropped. */
-void lifecycle_discard(pool *home, job_row *job);
+/* Also true of a new job that has ended at once. */
+static inline bool job_change_ends(const job_change *self) {
+    return !job_state_in(self->before->state, ENDED_STATES) && job_state_has_ended(self->after->state);
+}
 
-/* A running job stays so until its processes are gone. */
-void lifecycle_cancel(job_row *job);
-
-/* False, and nothing is changed, if an attempt is under way. */
-bool lifecycle_cancel_unstarted(job_row *job);
-
-/* Cancels those that are unfinished. Adds those that end at once to `ended`, which may be NULL. */
-void lifecycle_cancel_set(const id_set *ids, id_set *ended);
-
-/* Gives an ended job a new round of attempts, and brings back the jobs that were skipped for it. */
-bool lifecycle_retry(job_row *job, problem *why);
+static inline bool job_change_reopens(const job_change *self) {
+    return job_state_in(self->before->state, ENDED_STATES) && !job_state_has_ended(self->after->state);
+}

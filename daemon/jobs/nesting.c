@@ -1,15 +1,48 @@
 #include "daemon/jobs/nesting.h"
 
+#include "daemon/os/loop.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/edges.h"
+#include "proto/base/clock.h"
 #include "proto/base/id_tree.h"
+
+enum { PAUSES_PER_SEARCH = 10 };
+
+typedef struct waiting_job {
+    int64_t id;
+    pool *pool;
+    bool lends;
+    uint64_t reached_by; /* the last search that came here */
+    uint64_t freed_by;   /* the last that found it able to go on */
+    LIST_HEAD(, job_wait) waits;
+    LIST_ENTRY(waiting_job) link;
+} waiting_job;
+
+static store_status break_deadlock(store_op *op);
 
 static void *by_id;
 static LIST_HEAD(, waiting_job) newest_first = LIST_HEAD_INITIALIZER(newest_first);
 static uint64_t searches;
+static pool_observer observer = {.part_size = sizeof(int64_t)};
+static store_op search_op = {.run = break_deadlock};
+static struct event *search_timer;
 
-waiting_job *nesting_find(int64_t job) {
+void nesting_init(void) {
+    pool_add_observer(&observer);
+    search_timer = evtimer_new(loop_base(), store_wake_on_timer, &search_op);
+}
+
+static int64_t *waiting_workers_of(const pool *home) {
+    return pool_part(home, &observer);
+}
+
+static waiting_job *find_waiter(int64_t job) {
     return id_tree_find(&by_id, job);
+}
+
+const job_wait *nesting_first_wait(int64_t job) {
+    const waiting_job *waiter = find_waiter(job);
+    return waiter ? LIST_FIRST(&waiter->waits) : NULL;
 }
 
 int64_t nesting_count_stalled(void) {
@@ -21,17 +54,17 @@ int64_t nesting_count_stalled(void) {
         const job_wait *wait;
         LIST_FOREACH (wait, &waiter->waits, waiter_link)
             is_stalled = is_stalled && store_job_load(wait->watch.job, &job) && !job_state_has_ended(job.state) &&
-                         (job.state != JOB_RUNNING || nesting_find(job.id));
+                         (job.state != JOB_RUNNING || find_waiter(job.id));
         count += is_stalled;
     }
     return count;
 }
 
 static void count_waiter(waiting_job *waiter, int change) {
-    waiter->pool->waiting_workers += change;
+    *waiting_workers_of(waiter->pool) += change;
     if (waiter->lends) {
-        executor_lend(waiter->pool->executor, change);
-        backlog_refill(waiter->pool);
+        executor_lend(pool_executor(waiter->pool), change);
+        pool_notify(waiter->pool, POOL_MAY_HAVE_ROOM);
     }
 }
 
@@ -40,12 +73,12 @@ void nesting_join(job_wait *wait) {
     if (wait->waiter || wait->caller == UNSET || !store_job_load(wait->caller, &caller) ||
         caller.state != JOB_RUNNING || (wait->uid != UNSET && caller.uid != wait->uid))
         return;
-    waiting_job *waiter = nesting_find(caller.id);
+    waiting_job *waiter = find_waiter(caller.id);
     if (!waiter) {
         waiter = memory_zeroed(sizeof *waiter);
         waiter->id = caller.id;
-        waiter->pool = pools_find(caller.pool);
-        waiter->lends = waiter->pool->settings.type == POOL_FORK_JOIN;
+        waiter->pool = pool_retain(pools_find(caller.pool));
+        waiter->lends = pool_settings_of(waiter->pool)->type == POOL_FORK_JOIN;
         id_tree_add(&by_id, waiter);
         LIST_INSERT_HEAD(&newest_first, waiter, link);
         count_waiter(waiter, 1);
@@ -65,51 +98,84 @@ void nesting_leave(job_wait *wait) {
     count_waiter(waiter, -1);
     id_tree_remove(&by_id, waiter->id);
     LIST_REMOVE(waiter, link);
+    pool_release(waiter->pool);
     free(waiter);
 }
 
 /* Every worker waits, and the pool will add none for what is queued. A paused pool waits for a person. */
-static bool is_stalled(const pool *self) {
-    if (self->settings.type == POOL_FORK_JOIN || self->paused || !self->waiting_workers)
+static bool is_stalled(const pool *home) {
+    const pool_settings *settings = pool_settings_of(home);
+    int64_t waiting = *waiting_workers_of(home);
+    if (settings->type == POOL_FORK_JOIN || pool_is_paused_by_user(home) || !waiting)
         return false;
-    executor_stats stats = executor_snapshot(self->executor);
-    return stats.pool_size == self->waiting_workers && stats.pool_size >= self->settings.core_size;
+    executor_stats stats = executor_snapshot(pool_executor(home));
+    return stats.pool_size == waiting && stats.pool_size >= settings->core_size;
 }
 
+/* The waiters that a wait depends on. Each counts as stuck until it is shown that it can go on. */
 typedef struct {
-    waiting_job **pending;
+    waiting_job **reached;
     size_t count;
 } search;
 
-static void visit(search *self, waiting_job *waiter) {
-    if (waiter->visited_by == searches)
-        return;
-    waiter->visited_by = searches;
-    self->pending = memory_grow(self->pending, self->count, sizeof(waiting_job *));
-    self->pending[self->count++] = waiter;
+static bool is_thought_stuck(search *self, waiting_job *waiter) {
+    if (waiter->reached_by != searches) {
+        waiter->reached_by = searches;
+        self->reached = memory_grow(self->reached, self->count, sizeof(waiting_job *));
+        self->reached[self->count++] = waiter;
+    }
+    return waiter->freed_by != searches;
 }
 
-/* False if the job can get on by itself. Else it adds the waiting jobs of which any one would free it. */
-static bool follow(search *self, int64_t id) {
-    job_row job;
-    bool found;
-    while ((found = store_job_load(id, &job)) && job.waits_for == WAITS_FOR_JOBS)
-        id = store_edge_find(id, EDGE_PENDING);
-    if (!found || job_state_has_ended(job.state) || job.waits_for == WAITS_FOR_TIME)
+/* For a job that waits for no parent. */
+static bool is_held_up_itself(search *self, const job_row *job) {
+    if (job_state_has_ended(job->state) || job->waits_for == WAITS_FOR_TIME)
         return false;
-    waiting_job *waiter = nesting_find(id);
-    if (job.state == JOB_RUNNING) {
-        if (waiter)
-            visit(self, waiter);
-        return waiter != NULL;
-    }
-    const pool *home = pools_find(job.pool);
-    if (!is_stalled(home) || (job.waits_for == WAITS_FOR_ROOM && executor_has_room(home->executor)))
+    waiting_job *waiter = find_waiter(job->id);
+    if (job->state == JOB_RUNNING)
+        return waiter && is_thought_stuck(self, waiter);
+    const pool *home = pools_find(job->pool);
+    if (!is_stalled(home) || (job->waits_for == WAITS_FOR_ROOM && executor_has_room(pool_executor(home))))
         return false;
     LIST_FOREACH (waiter, &newest_first, link)
-        if (waiter->pool == home)
-            visit(self, waiter);
+        if (waiter->pool == home && !is_thought_stuck(self, waiter))
+            return false;
     return true;
+}
+
+/* A job is held up if any one of the jobs is that it needs, directly or not. */
+static bool is_held_up(search *self, int64_t id) {
+    buffer pending = {0}; /* of int64_t */
+    void *seen = NULL;
+    bool found = false;
+    buffer_add(&pending, &id, sizeof id);
+    for (size_t at = 0; at < pending.size && !found; at += sizeof id) {
+        memcpy(&id, pending.data + at, sizeof id);
+        job_row job;
+        if (id_tree_find(&seen, id) || !store_job_load(id, &job))
+            continue;
+        if (job.waits_for != WAITS_FOR_JOBS) {
+            found = is_held_up_itself(self, &job);
+            continue;
+        }
+        id_tree_add(&seen, memcpy(memory_zeroed(sizeof id), &id, sizeof id));
+        store_edges_unfinished_parents(id, &pending);
+    }
+    tdestroy(seen, free);
+    buffer_free(&pending);
+    return found;
+}
+
+/* True if this shows that the waiter can go on, which the end of any one of its waits may let it. */
+static bool try_to_free(search *self, waiting_job *waiter) {
+    const job_wait *wait;
+    LIST_FOREACH (wait, &waiter->waits, waiter_link) {
+        if (waiter->freed_by != searches && (wait->is_deadlocked || !is_held_up(self, wait->watch.job))) {
+            waiter->freed_by = searches;
+            return true;
+        }
+    }
+    return false;
 }
 
 bool nesting_is_deadlocked(const job_wait *wait) {
@@ -117,19 +183,27 @@ bool nesting_is_deadlocked(const job_wait *wait) {
         return false;
     searches++;
     search self = {0};
-    bool stuck = follow(&self, wait->watch.job);
-    while (stuck && self.count) {
-        const job_wait *other;
-        const waiting_job *waiter = self.pending[--self.count];
-        LIST_FOREACH (other, &waiter->waits, waiter_link)
-            stuck = stuck && !other->is_deadlocked && follow(&self, other->watch.job);
+    bool is_stuck = true;
+    for (bool has_learnt = true; has_learnt && (is_stuck = is_held_up(&self, wait->watch.job));) {
+        has_learnt = false;
+        for (size_t i = 0; i < self.count; i++)
+            has_learnt = try_to_free(&self, self.reached[i]) || has_learnt;
+        /* Backwards too, so that a chain is freed in one round. */
+        for (size_t i = self.count; has_learnt && i--;)
+            try_to_free(&self, self.reached[i]);
     }
-    free(self.pending);
-    return stuck;
+    free(self.reached);
+    return is_stuck;
 }
 
 static store_status break_deadlock(store_op *op) {
     (void)op;
+    static int64_t not_before_ms;
+    int64_t began_ms = clock_steady_ms();
+    if (began_ms < not_before_ms) {
+        loop_set_timer(search_timer, not_before_ms - began_ms + LOOP_TICK_MS);
+        return STORE_PARKED;
+    }
     waiting_job *waiter;
     LIST_FOREACH (waiter, &newest_first, link) {
         job_wait *wait = LIST_FIRST(&waiter->waits);
@@ -139,11 +213,16 @@ static store_status break_deadlock(store_op *op) {
             break;
         }
     }
+    /* A search through many parents must not take all the time. */
+    not_before_ms = began_ms + PAUSES_PER_SEARCH * (clock_steady_ms() - began_ms);
     return STORE_PARKED;
 }
 
-void nesting_look_again(void) {
-    static store_op op = {.run = break_deadlock};
-    if (!LIST_EMPTY(&newest_first))
-        store_wake_soon(&op);
+void nesting_observe(const job_change *change) {
+    if (LIST_EMPTY(&newest_first) || job_change_is_new(change) || !job_change_moves(change))
+        return;
+    /* A wait that a job left behind in the background holds no worker. */
+    for (waiting_job *waiter; change->before->state == JOB_RUNNING && (waiter = find_waiter(change->after->id));)
+        nesting_leave(LIST_FIRST(&waiter->waits));
+    store_wake_soon(&search_op);
 }

@@ -2,29 +2,24 @@
  * Store thread, inside a transaction. */
 #pragma once
 
-#include "daemon/jobs/waits.h"
+#include "daemon/jobs/job_wait.h"
+#include "daemon/jobs/lifecycle.h"
 
-typedef struct waiting_job {
-    int64_t id;
-    struct pool *pool;
-    bool lends;
-    uint64_t visited_by; /* the search that last came here */
-    LIST_HEAD(, job_wait) waits;
-    LIST_ENTRY(waiting_job) link;
-} waiting_job;
+/* Main thread, before the first pool is made. */
+void nesting_init(void);
 
 /* Counts the wait against its caller, if that is a running job which the wait's user may see. */
 void nesting_join(job_wait *wait);
 void nesting_leave(job_wait *wait);
 
-/* NULL unless the job is waiting. */
-waiting_job *nesting_find(int64_t job);
+/* The first of the job's waits, or NULL. The others follow by `waiter_link`. */
+const job_wait *nesting_first_wait(int64_t job);
 
-/* How many of them only another job's start could free. */
+/* How many running jobs only another job's start could free. */
 int64_t nesting_count_stalled(void);
 
 /* Whether the job that the wait watches could only start or end after the wait has ended. */
 bool nesting_is_deadlocked(const job_wait *wait);
 
-/* Something has changed: fail one wait if all of a pool's workers are now stuck. */
-void nesting_look_again(void);
+/* Fails one wait if a change leaves all of a pool's workers stuck. */
+job_observer nesting_observe;

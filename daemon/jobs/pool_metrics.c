@@ -2,11 +2,33 @@
 
 #include "daemon/pools/pools.h"
 #include "daemon/store/job_search.h"
+#include "daemon/store/store.h"
 #include "proto/base/clock.h"
 
 #include <sys/param.h>
 
-static void add_readings(meter_readings *sum, const meter_readings *more) {
+typedef struct {
+    int64_t waiting;
+    int64_t results[JOB_STATE_COUNT];
+    histogram queue_wait;
+    histogram run_time;
+} readings;
+
+typedef struct {
+    readings stored;
+    readings pending; /* of the transaction in progress */
+    bool has_pending;
+    bool has_counted_waiting;
+    int64_t queue_cursor;
+} pool_metrics;
+
+static pool_observer observer = {.part_size = sizeof(pool_metrics)};
+
+void pool_metrics_init(void) {
+    pool_add_observer(&observer);
+}
+
+static void add_readings(readings *sum, const readings *more) {
     sum->waiting += more->waiting;
     for (int state = 0; state < JOB_STATE_COUNT; state++)
         sum->results[state] += more->results[state];
@@ -14,58 +36,48 @@ static void add_readings(meter_readings *sum, const meter_readings *more) {
     histogram_add(&sum->run_time, &more->run_time);
 }
 
-static void drop_pending(void *subject, int64_t unused) {
-    (void)unused;
-    pool_meters *self = subject;
-    self->pending = (meter_readings){0};
+static void settle_pending(void *subject, int64_t is_committed) {
+    pool_metrics *self = subject;
+    if (is_committed)
+        add_readings(&self->stored, &self->pending);
+    self->pending = (readings){0};
     self->has_pending = false;
 }
 
-static void keep_pending(void *subject, int64_t unused) {
-    pool_meters *self = subject;
-    add_readings(&self->stored, &self->pending);
-    drop_pending(self, unused);
-}
-
-static meter_readings *pending_of(const job_row *job) {
-    pool_meters *self = &pools_find(job->pool)->meters;
-    if (!self->has_pending)
-        store_defer(keep_pending, drop_pending, self, 0);
+static readings *pending_of(const job_row *job) {
+    pool_metrics *self = pool_part(pools_find(job->pool), &observer);
+    if (!self->has_pending) {
+        store_on_rollback(settle_pending, self, false);
+        store_after_commit(settle_pending, self, true);
+    }
     self->has_pending = true;
     return &self->pending;
 }
 
-void meters_note_state(const job_row *job, int64_t before) {
-    int waiting = (job->state == JOB_WAITING) - (before == JOB_WAITING);
+void pool_metrics_observe(const job_change *change) {
+    const job_row *job = change->after;
+    const attempt_result *result = change->facts->result;
+    int waiting = (job->state == JOB_WAITING) - (change->before->state == JOB_WAITING);
     if (waiting)
         pending_of(job)->waiting += waiting;
-    if (job_state_has_ended(job->state))
+    if (job_change_ends(change))
         pending_of(job)->results[job->state]++;
-}
-
-void meters_note_start(const job_row *job, int64_t started_at) {
-    if (started_at != UNSET)
-        histogram_observe(&pending_of(job)->queue_wait, (double)(started_at - job_queued_at(job)) / 1000);
-}
-
-void meters_note_result(const job_row *job, const attempt_result *result) {
-    if (result->started_at != UNSET && result->outcome != JOB_INTERRUPTED)
+    if (change->event == JOB_EVENT_START && job_change_moves(change) && job->last.started_at != UNSET)
+        histogram_observe(&pending_of(job)->queue_wait, (double)(job->last.started_at - job_queued_at(job)) / 1000);
+    if (change->event == JOB_EVENT_FINISH && result->started_at != UNSET && result->outcome != JOB_INTERRUPTED)
         histogram_observe(&pending_of(job)->run_time, (double)(result->finished_at - result->started_at) / 1000);
 }
 
-static void restore_cursor(void *subject, int64_t cursor) {
-    ((pool_meters *)subject)->queue_cursor = cursor;
-}
-
-void meters_describe(pool *home, json_t *stats) {
-    pool_meters *self = &home->meters;
+void pool_metrics_describe(const pool *home, json_t *stats) {
+    pool_metrics *self = pool_part(home, &observer);
     if (!self->has_counted_waiting)
-        self->stored.waiting = store_jobs_count_waiting(home->name) - self->pending.waiting;
+        self->stored.waiting = store_jobs_count_waiting(pool_name(home)) - self->pending.waiting;
     self->has_counted_waiting = true;
-    store_defer(NULL, restore_cursor, self, self->queue_cursor);
-    int64_t oldest = store_jobs_earliest_queued_at(home->name, &self->queue_cursor);
+    int64_t cursor = self->queue_cursor;
+    int64_t oldest = store_jobs_earliest_queued_at(pool_name(home), &cursor);
+    store_assign(&self->queue_cursor, cursor);
 
-    meter_readings now = self->stored;
+    readings now = self->stored;
     add_readings(&now, &self->pending);
     json_t *results = json_object();
     for (int state = JOB_SUCCEEDED; state < JOB_STATE_COUNT; state++)

@@ -1,33 +1,13 @@
 /* What monitoring wants to know of a pool beyond its executor's counts. Store thread, inside a transaction. */
 #pragma once
 
-#include "daemon/store/job_rows.h"
-#include "proto/base/histogram.h"
+#include "daemon/jobs/lifecycle.h"
+#include "daemon/pools/pool.h"
 
-struct pool;
+/* Main thread, before the first pool is made. */
+void pool_metrics_init(void);
 
-typedef struct {
-    int64_t waiting;
-    int64_t results[JOB_STATE_COUNT];
-    histogram queue_wait;
-    histogram run_time;
-} meter_readings;
+/* Adds the pool's metrics to its stats. */
+void pool_metrics_describe(const pool *home, json_t *stats);
 
-/* All zero to begin with. */
-typedef struct {
-    meter_readings stored;
-    meter_readings pending; /* of the transaction in progress */
-    bool has_pending;
-    bool has_counted_waiting;
-    int64_t queue_cursor;
-} pool_meters;
-
-/* After the job's row has been written. `before` is UNSET for a new job. */
-void meters_note_state(const job_row *job, int64_t before);
-
-/* While the row still says when it was queued. */
-void meters_note_start(const job_row *job, int64_t started_at);
-void meters_note_result(const job_row *job, const attempt_result *result);
-
-/* Adds the pool's figures to its stats. */
-void meters_describe(struct pool *home, json_t *stats);
+job_observer pool_metrics_observe;

@@ -16,10 +16,9 @@ typedef struct {
 /* Of the users who have asked since the start; the others are counted in the database when they do. */
 static void *usages;
 
-static void forget_all(void *unused, int64_t unused_too) {
-    (void)unused, (void)unused_too;
-    tdestroy(usages, free);
-    usages = NULL;
+static void forget(void *user, int64_t uid) {
+    id_tree_remove(&usages, uid);
+    free(user);
 }
 
 bool quota_check(int64_t uid, int64_t more_jobs, problem *why) {
@@ -30,7 +29,7 @@ bool quota_check(int64_t uid, int64_t more_jobs, problem *why) {
         user = memory_zeroed(sizeof *user);
         *user = (usage){uid, store_jobs_count_unfinished(uid)};
         id_tree_add(&usages, user);
-        store_defer(NULL, forget_all, NULL, 0);
+        store_on_rollback(forget, user, uid);
     }
     int64_t limit = active_config()->daemon.max_jobs_per_user;
     return user->unfinished + more_jobs <= limit ||
@@ -40,10 +39,10 @@ bool quota_check(int64_t uid, int64_t more_jobs, problem *why) {
                 user->unfinished, limit);
 }
 
-void quota_count(int64_t uid, int change) {
-    usage *user = id_tree_find(&usages, uid);
-    if (!user)
-        return;
-    user->unfinished += change;
-    store_defer(NULL, forget_all, NULL, 0);
+void quota_observe(const job_change *change) {
+    usage *user = id_tree_find(&usages, change->after->uid);
+    int added =
+        job_state_in(change->after->state, UNFINISHED_STATES) - job_state_in(change->before->state, UNFINISHED_STATES);
+    if (user && added)
+        store_assign(&user->unfinished, user->unfinished + added);
 }

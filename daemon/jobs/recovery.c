@@ -1,12 +1,12 @@
 #include "daemon/jobs/recovery.h"
 
-#include "daemon/attempts/attempt.h"
 #include "daemon/attempts/orphans.h"
 #include "daemon/attempts/results.h"
 #include "daemon/attempts/runner_discovery.h"
-#include "daemon/attempts/worker.h"
+#include "daemon/jobs/attempt_records.h"
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/os/log.h"
+#include "daemon/pools/pools.h"
 #include "daemon/store/job_search.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -47,12 +47,9 @@ static struct {
 } plan;
 
 static void queue_again(job_row *job) {
-    lifecycle_mark_unstarted(job);
-    job->ready_at = MIN(job->ready_at, clock_wall_ms()); /* it was ready, whatever the clock says now */
-    if (job->state == JOB_QUEUED)
-        lifecycle_advance(job);
-    if (job->cancel_requested && !job_state_has_ended(job->state))
-        lifecycle_cancel(job);
+    if (job->state == JOB_RUNNING)
+        lifecycle_apply(job, JOB_EVENT_UNSTART);
+    lifecycle_apply(job, JOB_EVENT_ADVANCE);
 }
 
 static store_status store_plan(store_op *op) {
@@ -65,13 +62,13 @@ static store_status store_plan(store_op *op) {
         if (each->result.outcome == UNSET)
             queue_again(&job);
         else
-            attempts_record_result(&job, each->attempt, &each->result);
+            attempt_records_add_result(&job, each->attempt, &each->result);
     }
     for (size_t i = 0; i < plan.overflow_count; i++)
         if (store_job_load(plan.overflow[i], &job) && job.state == JOB_QUEUED)
             queue_again(&job);
-    for (pool *each = NULL; (each = pools_next(each));)
-        backlog_refill(each);
+    POOLS_EACH (each)
+        pool_notify(each, POOL_MAY_HAVE_ROOM);
     return STORE_FINISHED;
 }
 
@@ -121,23 +118,23 @@ static bool settle_claim(findings *found, const claim_row *claim, const job_row 
     journal_entry wanted = {.record = &(journal_record){.job = claim->job, .attempt = claim->attempt}};
     const journal_entry *entry = bsearch(&wanted, found->entries, found->entry_count, sizeof wanted, compare_entries);
     const journal_record *record = entry ? entry->record : NULL;
-    attempt_verdict verdict = verdict_decide(&(attempt_evidence){
+    recovery_action action = recovery_rule_decide(&(attempt_evidence){
         .is_of_this_boot = claim->is_of_this_boot,
-        .record = record,
+        .trace = result_trace_of(record),
         .runner_is_alive = entry && found->runners[entry->runner].fd >= 0,
         .journal_is_damaged = claim->is_doubted || json_object_get(found->damaged_pools, job->pool)});
-    if (entry && verdict == VERDICT_ADOPT) {
-        attempts_adopt(job, record, plan.runners[entry->runner]);
+    if (entry && action == RECOVERY_ADOPT) {
+        attempts_adopt(pools_find(job->pool), job, record, plan.runners[entry->runner]);
         found->is_adopted[entry->runner] = true;
         return false;
     }
-    if (verdict == VERDICT_KILL_AND_INTERRUPT) {
+    if (action == RECOVERY_KILL_AND_INTERRUPT) {
         found->lost = memory_grow(found->lost, found->lost_count, sizeof *found->lost);
         found->lost[found->lost_count++] = (lost_attempt){claim->job, claim->attempt, .record = record};
     }
-    if (verdict == VERDICT_RECORD) {
+    if (action == RECOVERY_RECORD) {
         settled->result = result_from_record(record);
-    } else if (verdict != VERDICT_QUEUE_AGAIN) {
+    } else if (action != RECOVERY_QUEUE_AGAIN) {
         settled->result = result_without_record(JOB_INTERRUPTED, clock_wall_ms(), describe_interruption(claim, record));
         settled->result.started_at = record ? record->started_at_ms : job->last.started_at;
         settled->output_limit = job->output_limit;
@@ -166,7 +163,7 @@ static void settle_claims(void) {
     orphans_kill(found.lost, found.lost_count);
     for (settlement *each = plan.settlements; each < plan.settlements + plan.settlement_count; each++)
         if (each->result.outcome == JOB_INTERRUPTED)
-            worker_salvage_output(&each->result, each->job, each->attempt, each->output_limit);
+            result_salvage_output(&each->result, each->job, each->attempt, each->output_limit);
     for (size_t i = 0; i < plan.runner_count; i++)
         if (!found.is_adopted[i])
             runner_link_close(plan.runners[i]);
@@ -179,7 +176,7 @@ static void settle_claims(void) {
 }
 
 static void load_queued(void *home, int64_t id, int priority, bool newest_first) {
-    if (executor_offer(((pool *)home)->executor, task_make(id, priority, newest_first)) == SUBMIT_ACCEPTED)
+    if (executor_offer(pool_executor(home), task_make(id, priority, newest_first)) == SUBMIT_ACCEPTED)
         return;
     plan.overflow = memory_grow(plan.overflow, plan.overflow_count, sizeof *plan.overflow);
     plan.overflow[plan.overflow_count++] = id;
@@ -188,9 +185,20 @@ static void load_queued(void *home, int64_t id, int priority, bool newest_first)
 void recovery_run(void) {
     static store_op op = {.run = store_plan, .finished = forget_plan};
     settle_claims();
-    for (pool *each = NULL; (each = pools_next(each));)
-        store_jobs_each_queued(each->name, load_queued, each);
+    POOLS_EACH (each)
+        store_jobs_each_queued(pool_name(each), load_queued, each);
     store_wake(&op);
     store_run_pending();
     pools_hold(false);
+}
+
+int64_t recovery_doubt_jobs(int64_t highest_id) {
+    id_set waiting = {0};
+    store_jobs_select(&(job_filter){.states = STATE_BIT(JOB_WAITING), .uid = UNSET}, &waiting);
+    job_row job;
+    ID_SET_EACH (id, &waiting)
+        if (id <= highest_id && store_job_load(id, &job))
+            lifecycle_apply(&job, JOB_EVENT_DOUBT);
+    id_set_free(&waiting);
+    return store_claims_doubt(highest_id);
 }

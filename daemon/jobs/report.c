@@ -6,7 +6,6 @@
 #include "daemon/store/schedule_rows.h"
 #include "proto/base/text.h"
 
-#include <inttypes.h>
 #include <sys/param.h>
 
 enum { MOST_ATTEMPTS_REPORTED = 100 };
@@ -58,7 +57,6 @@ static json_t *report_attempts(const job_row *job) {
 }
 
 json_t *report_job(const job_row *job, unsigned details) {
-    static const char *const reasons[] = {NULL, "jobs", "time", "room"};
     job_spec spec;
     buffer batch = {0};
     store_job_load_spec(job, details & REPORT_ENV_AND_INPUT, &spec, &batch);
@@ -78,7 +76,7 @@ json_t *report_job(const job_row *job, unsigned details) {
     put_number(object, "dueAt", FIELD_TIME, firing.due_at);
     put_number(object, "parent", FIELD_INTEGER, job->parent);
     put_number(object, "submittedAt", FIELD_TIME, job->submitted_at);
-    put(object, "waitingFor", job->waits_for ? json_string_nocheck(reasons[job->waits_for]) : json_null());
+    put(object, "waitingFor", job->waits_for ? json_string_nocheck(WAIT_REASON_NAMES[job->waits_for]) : json_null());
     put_number(object, "readyAt", FIELD_TIME, job->waits_for == WAITS_FOR_TIME ? job->ready_at : UNSET);
     put_result(object, job, job->attempt, &job->last, details);
     if (details & REPORT_ATTEMPTS)
@@ -92,15 +90,4 @@ json_t *report_request(const job_spec *spec) {
     json_t *request = json_pack("{ss}", "op", "submit");
     json_object_update_new(request, fields_to_json(JOB_FIELDS, spec));
     return request;
-}
-
-void report_missing_job(int64_t id, problem *why) {
-    problem_set(why, PROBLEM_NOT_FOUND, "there is no job %" PRId64 "; `jobctl list` shows those that are kept", id);
-}
-
-bool report_load_visible(int64_t id, int64_t uid, job_row *job, problem *why) {
-    if (store_job_load(id, job) && (uid == UNSET || job->uid == uid))
-        return true;
-    report_missing_job(id, why);
-    return false;
 }

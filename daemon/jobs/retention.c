@@ -1,7 +1,7 @@
 #include "daemon/jobs/retention.h"
 
 #include "daemon/jobs/trash.h"
-#include "daemon/jobs/waits.h"
+#include "daemon/jobs/watches.h"
 #include "daemon/os/active_config.h"
 #include "daemon/os/loop.h"
 #include "daemon/store/edges.h"
@@ -19,10 +19,10 @@ enum {
 struct job_hold {
     id_set ids;
     store_op release_op;
-    LIST_ENTRY(job_hold) link;
+    job_pin pin;
 };
 
-static LIST_HEAD(, job_hold) holds = LIST_HEAD_INITIALIZER(holds);
+static LIST_HEAD(, job_pin) pins = LIST_HEAD_INITIALIZER(pins);
 
 static struct {
     store_op op;
@@ -35,11 +35,11 @@ static struct {
 } pass = {.due_at = INT64_MAX};
 
 bool retention_try_remove(const job_row *job) {
-    const job_hold *hold;
-    LIST_FOREACH (hold, &holds, link)
-        if (id_set_contains(&hold->ids, job->id))
+    const job_pin *pin;
+    LIST_FOREACH (pin, &pins, link)
+        if (id_set_contains(pin->ids, job->id))
             return false;
-    if (waits_cover(job->id) || store_edges_reach_unfinished(job->id))
+    if (watches_exist(job->id) || store_edges_reach_unfinished(job->id))
         return false;
     store_history_remove(job);
     trash_empty(NULL);
@@ -82,7 +82,7 @@ static store_status prune(store_op *op) {
         pass.cursor = (history_cursor){0};
         pass.passed_over = false;
     }
-    store_defer(NULL, start_over, NULL, 0);
+    store_on_rollback(start_over, NULL, 0);
     int64_t age_limit = active_config()->daemon.history_age;
     for (size_t left = (store_step_size() + 1) / 2; left; left--) {
         job_row job;
@@ -115,7 +115,9 @@ void retention_look_again(void) {
         plan_pass(oldest.finished_at + age_limit - clock_wall_ms());
 }
 
-void retention_note_ended(void) {
+void retention_observe(const job_change *change) {
+    if (!job_change_ends(change))
+        return;
     int64_t age_limit = active_config()->daemon.history_age;
     if (pass.passed_over || is_too_large())
         plan_pass(0);
@@ -123,17 +125,24 @@ void retention_note_ended(void) {
         plan_pass(age_limit);
 }
 
-void retention_note_released(void) {
+void retention_pin(job_pin *pin, const id_set *ids) {
+    if (!pin->ids)
+        LIST_INSERT_HEAD(&pins, pin, link);
+    pin->ids = ids;
+}
+
+void retention_unpin(job_pin *pin) {
+    if (pin->ids)
+        LIST_REMOVE(pin, link);
+    pin->ids = NULL;
     if (pass.passed_over)
         plan_pass(0);
 }
 
 static store_status drop_hold(store_op *op) {
     job_hold *hold = CONTAINER_OF(op, job_hold, release_op);
-    if (hold->ids.count)
-        LIST_REMOVE(hold, link);
+    retention_unpin(&hold->pin);
     id_set_free(&hold->ids);
-    retention_note_released();
     return STORE_FINISHED;
 }
 
@@ -148,8 +157,7 @@ job_hold *retention_hold_create(void) {
 }
 
 void retention_hold_add(job_hold *hold, int64_t first, int64_t last) {
-    if (!hold->ids.count)
-        LIST_INSERT_HEAD(&holds, hold, link);
+    retention_pin(&hold->pin, &hold->ids);
     id_set_add_range(&hold->ids, first, last);
 }
 

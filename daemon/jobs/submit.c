@@ -1,14 +1,16 @@
 #include "daemon/jobs/submit.h"
 
-#include "conf/calendar/schedule_rule.h"
-#include "daemon/attempts/hooks.h"
-#include "daemon/jobs/lifecycle.h"
+#include "daemon/attempts/hook_queue.h"
+#include "daemon/jobs/change.h"
+#include "daemon/jobs/dependencies.h"
+#include "daemon/jobs/queueing.h"
 #include "daemon/jobs/quota.h"
 #include "daemon/jobs/report.h"
+#include "daemon/jobs/visibility.h"
 #include "daemon/os/accounts.h"
 #include "daemon/os/crash_point.h"
+#include "daemon/pools/pools.h"
 #include "daemon/store/blobs.h"
-#include "daemon/store/edges.h"
 #include "proto/base/clock.h"
 #include "proto/base/environment.h"
 #include "proto/base/memory.h"
@@ -45,14 +47,15 @@ static bool check_job(const submission *request, size_t index, problem *why) {
     const char *name = job_spec_pool(own->pool.data ? own : defaults);
     if (!pools_require(name, why))
         return false;
-    if (viewer_of(request) != UNSET && strcmp(name, CRON_POOL) == 0)
-        return FAIL(why, PROBLEM_DENIED, "pool " CRON_POOL " is only for crontabs and the daemon's owner");
+    if (viewer_of(request) != UNSET && pools_reserved_for(name))
+        return FAIL(why, PROBLEM_DENIED, "pool %s is only for %s and the daemon's owner", name,
+                    pools_reserved_for(name));
     size_t count;
     const int64_t *after = job_spec_after(own->after.data ? own : defaults, &count);
     job_row parent;
     for (size_t i = 0; i < count; i++) {
         bool is_earlier_in_request = after[i] > last_id && after[i] <= last_id + (int64_t)index;
-        if (!is_earlier_in_request && !report_load_visible(after[i], viewer_of(request), &parent, why))
+        if (!is_earlier_in_request && !visibility_load_job(after[i], viewer_of(request), &parent, why))
             return FAIL_AT(why, "after: ");
     }
     return true;
@@ -63,7 +66,7 @@ bool submit_check(submission *request, problem *why) {
         last_id = store_job_highest_id();
     for (size_t i = 0; i < request->count; i++)
         if (!check_job(request, i, why))
-            return request->is_batch && FAIL_AT(why, "job %zu: ", i + 1);
+            return request->is_batch && problem_blame_job(why, i);
     return store_accept_jobs(why);
 }
 
@@ -72,71 +75,60 @@ static int64_t find_duplicate(const job_spec *spec, int64_t uid) {
     return id == UNSET && spec->unique.data ? store_job_with_unique(uid, &spec->unique) : id;
 }
 
-static edge_state edge_to(const job_row *parent) {
-    return parent->state == JOB_SUCCEEDED ? EDGE_MET : job_state_has_ended(parent->state) ? EDGE_BROKEN : EDGE_PENDING;
-}
-
-/* The worst state of the job's edges. With a `child`, it also stores them. */
-static bool visit_parents(const job_spec *spec, int64_t child, edge_state *worst, problem *why) {
+/* Finds the worst state among the job's parents. With a `child`, it also stores the edges. */
+static bool visit_parents(const job_spec *spec, int64_t child, parents_state *worst, problem *why) {
     size_t count;
     const int64_t *after = job_spec_after(spec, &count);
-    *worst = EDGE_MET;
+    *worst = PARENTS_SUCCEEDED;
     for (size_t i = 0; i < count; i++) {
         job_row parent;
-        if (!report_load_visible(after[i], UNSET, &parent, why))
+        if (!visibility_load_job(after[i], UNSET, &parent, why))
             return FAIL_AT(why, "after: ");
-        edge_state state = edge_to(&parent);
-        if (state != EDGE_MET && *worst != EDGE_BROKEN)
-            *worst = state;
+        edge_state edge = dependencies_edge_from(&parent);
+        if (edge != EDGE_MET && *worst != PARENTS_FAILED)
+            *worst = edge == EDGE_BROKEN ? PARENTS_FAILED : PARENTS_UNFINISHED;
         if (child != UNSET)
-            store_edge_add(parent.id, child, state);
+            store_edge_add(parent.id, child, edge);
     }
     return true;
 }
 
-static job_row new_row(const intake *self, const job_spec *spec, int64_t uid, const pool *home, edge_state parents) {
+static job_row new_row(const intake *self, const job_spec *spec, int64_t uid, const pool *home) {
     job_row job = {.id = last_id + 1,
-                   .state = JOB_WAITING,
+                   .state = JOB_NEW,
                    .ready_at = spec->delay != UNSET ? self->now + spec->delay : spec->at,
                    .last = NO_RESULT,
                    .uid = uid,
-                   .priority = value_or(spec->priority, 0),
-                   .newest_first = self->parent != UNSET && home->settings.type == POOL_FORK_JOIN,
+                   .priority = value_or(spec->priority, job_spec_defaults()->priority),
+                   .newest_first = self->parent != UNSET && pool_settings_of(home)->type == POOL_FORK_JOIN,
                    .parent = self->parent,
                    .submitted_at = self->now,
-                   .retries = value_or(spec->retries, 0),
                    .has_after = spec->after.size > 0,
                    .origin = self->request->origin};
-    memcpy(job.pool, home->name, sizeof job.pool);
-    if (parents == EDGE_BROKEN)
-        job.state = JOB_SKIPPED;
-    else if (parents == EDGE_PENDING)
-        job.waits_for = WAITS_FOR_JOBS;
-    else if (job.ready_at > self->now)
-        job.waits_for = WAITS_FOR_TIME;
-    else
-        job.state = JOB_QUEUED;
+    memcpy(job.pool, pool_name(home), sizeof job.pool);
     return job;
 }
 
 static void report_rejection(const pool *home, const job_spec *spec, const buffer *shared_env, const char *reason) {
-    if (!home->settings.on_rejected.size)
+    const buffer *command = &pool_settings_of(home)->on_rejected;
+    if (!command->size)
         return;
     job_spec whole = *spec;
     whole.env = (buffer){0};
     environment_merge(&whole.env, shared_env, &spec->env);
-    hook *call = hook_create("onRejected", &home->settings.on_rejected, home->name, report_request(&whole));
+    hook *call = hook_create("onRejected", command, pool_name(home), report_request(&whole));
     hook_add_variable(call, "JOBD_REASON", reason);
-    hook_start_after_commit(call);
+    hook_queue_add(call);
     buffer_free(&whole.env);
 }
 
-static void discard_displaced(pool *home, task displaced) {
+static void discard_displaced(const pool *home, int64_t id) {
     job_row job;
-    if (!store_job_load(task_id(displaced), &job))
+    store_jobs_flush(); /* it may be of this request */
+    if (!store_job_load(id, &job))
         return;
-    lifecycle_discard(home, &job);
-    if (!home->settings.on_rejected.size)
+    change_discard(&job);
+    if (!pool_settings_of(home)->on_rejected.size)
         return;
     job_spec spec;
     store_job_load_spec(&job, true, &spec, NULL);
@@ -144,48 +136,58 @@ static void discard_displaced(pool *home, task displaced) {
     fields_free(JOB_FIELDS, &spec);
 }
 
-static submit_result ask_executor(submission *request, pool *home, const job_row *job) {
-    int64_t policy = home->settings.policy;
+static submit_result ask_executor(intake *self, const pool *home, const job_row *job, const job_facts *facts) {
+    submission *request = self->request;
+    job_transition placed;
+    job_step(job, JOB_EVENT_SUBMIT, facts, &placed);
+    if (!(placed.effects & EFFECT_ENQUEUE) && !facts->is_pool_closed)
+        return SUBMIT_ACCEPTED;
+    int64_t policy = pool_settings_of(home)->policy;
     bool discards = policy == POOL_DISCARD || policy == POOL_DISCARD_OLDEST;
-    task displaced;
-    if (!home->closed && (policy == POOL_BLOCK || (request->feeds && !discards)))
-        return backlog_is_ahead_of(home, &request->blocked) ? SUBMIT_NO_ROOM
-                                                            : executor_offer(home->executor, task_of_job(job));
-    submit_result result = executor_submit(home->executor, task_of_job(job), &displaced);
+    if (!facts->is_pool_closed && (policy == POOL_BLOCK || (request->feeds && !discards)))
+        return !backlog_is_ahead_of(home, &request->blocked) && queueing_offer(job) ? SUBMIT_ACCEPTED : SUBMIT_NO_ROOM;
+    int64_t displaced;
+    submit_result result = queueing_submit(job, &displaced);
     if (result == SUBMIT_DISPLACED) {
-        id_set_add(&request->displaced, task_id(displaced));
+        id_set_add(&request->displaced, displaced);
         discard_displaced(home, displaced);
     }
     return result;
 }
 
 static void describe_refusal(const pool *home, problem *why) {
-    executor_stats stats = executor_snapshot(home->executor);
-    if (home->closed)
-        problem_set(why, PROBLEM_SHUTDOWN, "pool %s is shut down; `jobctl pool start %s` opens it", home->name,
-                    home->name);
+    executor_stats stats = executor_snapshot(pool_executor(home));
+    const char *name = pool_name(home);
+    if (pool_is_closed(home))
+        problem_set(why, PROBLEM_SHUTDOWN, "pool %s is shut down; `jobctl pool start %s` opens it", name, name);
     else
-        problem_set(why, PROBLEM_REJECTED, "pool %s is full: %" PRId64 " running, %" PRId64 " queued", home->name,
+        problem_set(why, PROBLEM_REJECTED, "pool %s is full: %" PRId64 " running, %" PRId64 " queued", name,
                     stats.active_count, stats.queue_size);
 }
 
-static void store_new_job(intake *self, job_row *job, const job_spec *spec, const job_spec *own) {
-    if (job_state_has_ended(job->state))
-        job->last.finished_at = self->now;
-    job_blobs blobs = {self->shared.shared_env, store_blob_intern(&own->env), store_blob_intern(&own->input)};
-    store_blob_count_uses(blobs.own_env, 1);
-    store_blob_count_uses(blobs.input, 1);
+static void store_new_job(intake *self, submitted_job *entry, job_row *job, const job_facts *facts) {
+    const job_spec *own = &entry->spec;
+    job_details details = {&entry->whole,
+                           &self->request->batch,
+                           {self->shared.shared_env, store_blob_intern(&own->env), store_blob_intern(&own->input)}};
+    store_blob_count_uses(details.blobs.own_env, 1);
+    store_blob_count_uses(details.blobs.input, 1);
     if (!own->input.data) {
-        blobs.input = self->shared.input;
+        details.blobs.input = self->shared.input;
         self->stored_with_shared_input++;
     }
     self->stored++;
-    last_id = job->id;
-    store_job_insert(job, spec, &self->request->batch, &blobs);
-    edge_state worst;
+    entry->id = last_id = job->id;
     problem unreachable;
-    visit_parents(spec, job->id, &worst, &unreachable);
-    lifecycle_announce_new(job);
+    parents_state known;
+    visit_parents(&entry->whole, job->id, &known, &unreachable);
+    lifecycle_add(job, entry->outcome == OUTCOME_DISCARDED ? JOB_EVENT_DISCARD : JOB_EVENT_SUBMIT, facts, &details);
+}
+
+/* Whether admitting the job takes other statements than its insert. */
+static bool needs_database(const submitted_job *entry) {
+    const job_spec *spec = &entry->whole;
+    return spec->key.data || spec->unique.data || spec->after.size || entry->spec.env.size || entry->spec.input.size;
 }
 
 /* False if the request must wait for room. */
@@ -193,20 +195,21 @@ static bool admit(intake *self, submitted_job *entry) {
     submission *request = self->request;
     const job_spec *spec = &entry->whole;
     pool *home = pools_find(job_spec_pool(spec));
+    job_facts facts = {.now = self->now, .is_pool_closed = pool_is_closed(home)};
     problem why;
-    edge_state parents;
+    if (needs_database(entry))
+        store_jobs_flush();
     entry->id = find_duplicate(spec, entry->uid);
     entry->outcome = entry->id == UNSET ? OUTCOME_ACCEPTED : OUTCOME_DUPLICATE;
     if (entry->outcome == OUTCOME_DUPLICATE)
         return true;
-    if (!quota_check(request->submitter, 1, &why) || !visit_parents(spec, UNSET, &parents, &why)) {
+    if (!quota_check(request->submitter, 1, &why) || !visit_parents(spec, UNSET, &facts.parents, &why)) {
         refuse_job(entry, &why);
         return true;
     }
 
-    job_row job = new_row(self, spec, entry->uid, home, parents);
-    submit_result result =
-        job.state == JOB_QUEUED || home->closed ? ask_executor(request, home, &job) : SUBMIT_ACCEPTED;
+    job_row job = new_row(self, spec, entry->uid, home);
+    submit_result result = ask_executor(self, home, &job, &facts);
     if (result == SUBMIT_CALLER_RUNS && !request->is_batch && !request->origin && !spec->key.data &&
         !spec->unique.data && entry->uid == request->submitter) {
         entry->outcome = OUTCOME_CALLER_RUNS;
@@ -222,19 +225,14 @@ static bool admit(intake *self, submitted_job *entry) {
         backlog_block(home, &request->blocked);
         return false;
     }
-    if (result == SUBMIT_NO_ROOM) {
-        job.state = JOB_WAITING;
-        job.waits_for = WAITS_FOR_ROOM;
-        backlog_refill(home);
-    } else if (result == SUBMIT_DISCARDED) {
-        job.state = JOB_DISCARDED;
+    if (result == SUBMIT_DISCARDED) {
         entry->outcome = OUTCOME_DISCARDED;
         report_rejection(home, spec, &request->defaults.env, "discarded");
-    } else if (job.state == JOB_QUEUED) {
-        lifecycle_note_admitted(home, &job);
     }
-    entry->id = job.id;
-    store_new_job(self, &job, spec, &entry->spec);
+    facts.is_queue_full = result == SUBMIT_NO_ROOM;
+    store_new_job(self, entry, &job, &facts);
+    if (facts.is_queue_full) /* those ahead of it may be gone */
+        pool_notify(home, POOL_MAY_HAVE_ROOM);
     return true;
 }
 
@@ -248,7 +246,7 @@ submission_status submit_jobs(submission *request, store_op *op, problem *why) {
     id_set_free(&request->displaced);
     intake self = {.request = request, .now = clock_wall_ms(), .parent = UNSET};
     job_row caller;
-    if (request->caller != UNSET && report_load_visible(request->caller, viewer_of(request), &caller, why) &&
+    if (request->caller != UNSET && visibility_load_job(request->caller, viewer_of(request), &caller, why) &&
         caller.state == JOB_RUNNING)
         self.parent = caller.id;
     if (!submit_check(request, why))
@@ -262,12 +260,13 @@ submission_status submit_jobs(submission *request, store_op *op, problem *why) {
         request->jobs[i].refusal = NULL;
         admitted = admit(&self, &request->jobs[i]);
     }
+    store_jobs_flush();
     if (self.stored && request->batch.data)
         store_batch_add(&request->batch, last_id - self.stored + 1, last_id);
     store_blob_count_uses(self.shared.shared_env, self.stored);
     store_blob_count_uses(self.shared.input, self.stored_with_shared_input);
     CRASH_POINT("submit-written");
-    store_defer(pass_committed_point, NULL, NULL, 0);
+    store_after_commit(pass_committed_point, NULL, 0);
     return admitted ? SUBMISSION_DONE : SUBMISSION_BLOCKED;
 }
 

@@ -66,8 +66,8 @@ static store_status forget_unlinked(store_op *op) {
     size_t forgotten = MIN(row_count, step);
     for (size_t i = 1; i <= forgotten; i++)
         store_trash_remove(&rows[row_count - i]);
-    store_defer(NULL, give_up_waiting, NULL, (int64_t)step);
-    store_defer(take_next_rows, NULL, NULL, (int64_t)forgotten);
+    store_on_rollback(give_up_waiting, NULL, (int64_t)step);
+    store_after_commit(take_next_rows, NULL, (int64_t)forgotten);
     /* Output goes first, since moving pages may need the space. */
     if (!row_count && !store_trash_load(rows, 1) && database_files_have_free_pages())
         database_files_drop_free_pages(step);

@@ -1,33 +1,26 @@
 #include "daemon/jobs/waits.h"
 
+#include "daemon/jobs/change.h"
 #include "daemon/jobs/drain.h"
-#include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/nesting.h"
-#include "daemon/jobs/report.h"
-#include "daemon/jobs/retention.h"
+#include "daemon/jobs/visibility.h"
 
 #include <inttypes.h>
 
 /* The waits for more than one job. */
 static LIST_HEAD(, job_wait) set_waits = LIST_HEAD_INITIALIZER(set_waits);
 
-static void rearm_cancel(void *wait, int64_t unused) {
-    (void)unused;
-    ((job_wait *)wait)->has_cancelled = false;
-}
-
 static void cancel_the_rest(job_wait *self) {
     if (!self->cancels_on_failure || self->has_cancelled)
         return;
-    self->has_cancelled = true;
-    store_defer(NULL, rearm_cancel, self, 0);
-    lifecycle_cancel_set(self->ids, NULL);
+    store_assign(&self->has_cancelled, true);
+    change_cancel_set(self->ids, NULL);
 }
 
 static wait_status keep_waiting(job_wait *self, store_op *op, int64_t unfinished, problem *why) {
     watches_start(&self->watch, unfinished, op);
-    if (!self->is_listed && id_set_size(self->ids) > 1) {
-        self->is_listed = true;
+    if (!self->pin.ids && id_set_size(self->ids) > 1) {
+        retention_pin(&self->pin, self->ids);
         LIST_INSERT_HEAD(&set_waits, self, set_link);
     }
     nesting_join(self);
@@ -52,7 +45,7 @@ wait_status waits_step(job_wait *self, store_op *op, bool impatient, job_tally *
     bool has_failure = tally->failed.count > 0;
     job_tally_free(tally);
     if (tally->first_missing != UNSET) {
-        report_missing_job(tally->first_missing, why);
+        visibility_report_missing(tally->first_missing, why);
         return WAIT_FAILED;
     }
     wait_status status = keep_waiting(self, op, tally->last_unfinished, why);
@@ -62,47 +55,35 @@ wait_status waits_step(job_wait *self, store_op *op, bool impatient, job_tally *
 }
 
 void waits_end(job_wait *self) {
+    if (self->pin.ids)
+        LIST_REMOVE(self, set_link);
     if (self->watch.job)
-        retention_note_released();
+        retention_unpin(&self->pin);
     watches_stop(&self->watch);
     nesting_leave(self);
-    if (self->is_listed)
-        LIST_REMOVE(self, set_link);
-    self->is_listed = false;
 }
 
-bool waits_cover(int64_t job) {
-    const job_wait *wait;
-    LIST_FOREACH (wait, &set_waits, set_link)
-        if (id_set_contains(wait->ids, job))
-            return true;
-    return watches_exist(job);
-}
-
-void waits_note_change(const job_row *job, bool was_running) {
-    /* A wait that a job left behind in the background holds no worker. */
-    for (waiting_job *waiter; was_running && (waiter = nesting_find(job->id));)
-        nesting_leave(LIST_FIRST(&waiter->waits));
-    nesting_look_again();
-}
-
-void waits_note_failure(int64_t job) {
-    job_wait *wait;
-    LIST_FOREACH (wait, &set_waits, set_link)
-        if (wait->cancels_on_failure && id_set_contains(wait->ids, job))
-            cancel_the_rest(wait);
-}
-
-void waits_cancel_children(int64_t job) {
-    const waiting_job *waiter = nesting_find(job);
+static void cancel_awaited_children(int64_t job) {
     id_set children = {0};
-    for (const job_wait *wait = waiter ? LIST_FIRST(&waiter->waits) : NULL; wait; wait = LIST_NEXT(wait, waiter_link)) {
+    for (const job_wait *wait = nesting_first_wait(job); wait; wait = LIST_NEXT(wait, waiter_link)) {
         ID_SET_EACH (id, wait->ids) {
             job_row child;
             if (store_job_load(id, &child) && child.parent == job)
                 id_set_add(&children, id);
         }
     }
-    lifecycle_cancel_set(&children, NULL);
+    change_cancel_set(&children, NULL);
     id_set_free(&children);
+}
+
+void waits_observe(const job_change *change) {
+    const job_row *job = change->after;
+    if (change->event == JOB_EVENT_STOP)
+        cancel_awaited_children(job->id);
+    if (!job_state_in(job->state, FAILURE_STATES))
+        return;
+    job_wait *wait;
+    LIST_FOREACH (wait, &set_waits, set_link)
+        if (wait->cancels_on_failure && id_set_contains(wait->ids, job->id))
+            cancel_the_rest(wait);
 }

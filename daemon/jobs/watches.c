@@ -43,3 +43,8 @@ void watches_wake(int64_t job) {
 bool watches_exist(int64_t job) {
     return id_tree_find(&watched_jobs, job) != NULL;
 }
+
+void watches_observe(const job_change *change) {
+    if (job_change_moves(change))
+        watches_wake(change->after->id);
+}

@@ -2,6 +2,7 @@
  * from a transaction that is rolled back does no harm. Store thread only. */
 #pragma once
 
+#include "daemon/jobs/lifecycle.h"
 #include "daemon/store/store.h"
 
 /* Part of the request, and all zero to begin with. It must be stopped before it is freed. */
@@ -16,3 +17,5 @@ void watches_start(job_watch *watch, int64_t job, store_op *op);
 void watches_stop(job_watch *watch);
 void watches_wake(int64_t job);
 bool watches_exist(int64_t job);
+
+job_observer watches_observe;

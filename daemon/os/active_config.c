@@ -5,12 +5,12 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static config *current;
 
-void active_config_replace(config *replacement) {
+config *active_config_swap(config *replacement) {
     pthread_mutex_lock(&lock);
     config *old = current;
     current = replacement;
     pthread_mutex_unlock(&lock);
-    config_free(old);
+    return old;
 }
 
 const config *active_config(void) {

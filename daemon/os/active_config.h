@@ -3,8 +3,8 @@
 
 #include "conf/config.h"
 
-/* Store thread. Takes the config over, and frees the one before. */
-void active_config_replace(config *replacement);
+/* Store thread. Takes the config over, and returns the one before, for the caller to free. */
+config *active_config_swap(config *replacement);
 const config *active_config(void);
 
 /* Any thread. The copy has no texts; the second function gives the gid of `socket_group`, or UNSET. */

@@ -2,17 +2,11 @@
 
 #include "daemon/os/log.h"
 #include "daemon/os/loop.h"
-#include "daemon/os/site.h"
-#include "daemon/runner/protocol/wire.h"
 #include "proto/base/id_tree.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -50,31 +44,11 @@ void children_init(void) {
     evsignal_add(child_ended, NULL);
 }
 
-pid_t children_spawn_runner(const char *socket_path, int control_fd, int journal_fd) {
-    /* Both are above 4, since the daemon keeps the lowest descriptors open for good. */
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, control_fd, RUNNER_CONTROL_FD);
-    if (journal_fd >= 0)
-        posix_spawn_file_actions_adddup2(&files, journal_fd, RUNNER_JOURNAL_FD);
-    /* A runner outlives the daemon, and must not keep its terminal or its log's pipe open. */
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDWR, 0);
-    posix_spawn_file_actions_adddup2(&files, STDIN_FILENO, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, STDIN_FILENO, STDERR_FILENO);
-
-    sigset_t every_signal;
-    memset(&every_signal, 0xff, sizeof every_signal); /* sigfillset leaves out two, which jobs would find ignored */
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &every_signal);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
-
-    char program[32];
-    snprintf(program, sizeof program, "/proc/self/fd/%d", site.runner_program);
+pid_t children_spawn(const char *program, char *const *arguments, const posix_spawn_file_actions_t *files,
+                     const posix_spawnattr_t *attributes) {
     pid_t pid;
     pthread_rwlock_rdlock(&spawning);
-    int failure =
-        posix_spawn(&pid, program, &files, &attributes, (char *[]){"jobd-runner", (char *)socket_path, NULL}, environ);
+    int failure = posix_spawn(&pid, program, files, attributes, arguments, environ);
     if (!failure && !children_is_runner(pid)) {
         int64_t *listed = memory_zeroed(sizeof *listed);
         *listed = pid;
@@ -83,8 +57,6 @@ pid_t children_spawn_runner(const char *socket_path, int control_fd, int journal
         pthread_mutex_unlock(&list_lock);
     }
     pthread_rwlock_unlock(&spawning);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
     errno = failure;
     return failure ? -1 : pid;
 }

@@ -4,13 +4,15 @@
 
 #include "daemon/os/processes.h"
 
+#include <spawn.h>
 #include <sys/types.h>
 
 /* Main thread, before any runner is started. Reaps children on the event loop from then on. */
 void children_init(void);
 
-/* -1 with errno set. `socket_path` is NULL and `journal_fd` -1 for a runner that has no journal. */
-pid_t children_spawn_runner(const char *socket_path, int control_fd, int journal_fd);
+/* As posix_spawn, for a runner. -1 with errno set. */
+pid_t children_spawn(const char *program, char *const *arguments, const posix_spawn_file_actions_t *files,
+                     const posix_spawnattr_t *attributes);
 
 /* True until it has been reaped. */
 bool children_is_runner(pid_t pid);

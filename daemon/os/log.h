@@ -8,3 +8,7 @@ void log_message(int priority, const char *format, ...) __attribute__((format(pr
 
 /* Exits with status 1 at once and touches no file, so that the next start recovers as after a crash. */
 _Noreturn void log_fatal(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* For what only a bug can break. The transaction in progress is lost, and nothing that it did was acknowledged. */
+#define INVARIANT(condition)                                                                                           \
+    ((condition) ? (void)0 : log_fatal("internal error: %s:%d: %s", __FILE__, __LINE__, #condition))

@@ -1,26 +1,23 @@
-/* Changes to pools, from the config file and from requests. Store thread, inside a transaction: a change is stored
- * first, and takes effect once that is committed. */
+/* Changes to pools, from the config file and from requests: checks them, stores them, and makes them. Store thread,
+ * inside a transaction. */
 #pragma once
 
 #include "conf/config.h"
 #include "daemon/pools/pools.h"
-#include "proto/base/id_set.h"
 
-/* At the start: makes the pools of the active config, the stored ones, and any that unfinished jobs name. */
+/* Main thread, at the start: makes the pools of the active config, the stored ones, and any that unfinished jobs name.
+ */
 void pool_control_load(void);
 
 /* Checks that a new config fits the stored overrides. Appends "POOL.KEY" to `masked` for each key that those hide. */
 bool pool_control_check_config(const config *replacement, json_t *masked, problem *why);
 
-/* Brings the pools in line with the active config. Stores nothing. */
+/* Brings the pools in line with the active config. */
 void pool_control_apply_config(void);
 
 /* A null in `settings` drops that override. */
 bool pool_control_set(const char *name, const json_t *settings, problem *why);
 bool pool_control_reset(pool *self, problem *why);
 void pool_control_pause(pool *self, bool paused);
-
-/* Adds the jobs that were cancelled before they started. */
-void pool_control_shutdown(pool *self, bool now, id_set *cancelled);
 bool pool_control_start(pool *self, problem *why);
 bool pool_control_delete(pool *self, problem *why);

@@ -5,7 +5,6 @@
 
 #include <poll.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/prctl.h>
 
 static bool wait_for_message(runner_state *runner) {
@@ -16,28 +15,33 @@ static bool wait_for_message(runner_state *runner) {
     return !runner->leaving;
 }
 
+static bool run_job(runner_state *runner, const message_header *header, signal_set early_signals) {
+    char *payload = memory_resize(NULL, header->size, 1);
+    launch_plan plan;
+    bool understood = wire_read(runner->control, payload, header->size);
+    if (understood)
+        CRASH_POINT("runner-read-request");
+    understood = understood && launch_plan_parse(&plan, payload, header->size);
+    if (understood) {
+        plan.early_signals = early_signals;
+        supervise_attempt(runner, &plan);
+        free(plan.words);
+    }
+    free(payload);
+    return understood;
+}
+
 static bool serve_message(runner_state *runner) {
     static signal_set early_signals;
     message_header header;
     if (!wire_read(runner->control, &header, sizeof header) || header.version != WIRE_VERSION)
         return false;
-    char *payload = memory_resize(NULL, header.size, 1);
-    bool understood = wire_read(runner->control, payload, header.size);
-    if (understood && header.type == MESSAGE_EARLY_SIGNALS && header.size == sizeof early_signals)
-        memcpy(&early_signals, payload, sizeof early_signals);
-    if (understood && header.type == MESSAGE_START) {
-        CRASH_POINT("runner-read-request");
-        launch_plan plan;
-        understood = launch_plan_parse(&plan, payload, header.size);
-        if (understood) {
-            plan.early_signals = early_signals;
-            early_signals = 0;
-            supervise_attempt(runner, &plan);
-            free(plan.words);
-        }
-    }
-    free(payload);
-    return understood;
+    if (header.type != MESSAGE_START)
+        return wire_read_payload(runner->control, &header, &early_signals,
+                                 header.type == MESSAGE_EARLY_SIGNALS ? sizeof early_signals : 0);
+    signal_set for_this_job = early_signals;
+    early_signals = 0;
+    return run_job(runner, &header, for_this_job);
 }
 
 int main(int argc, char **argv) {

@@ -118,7 +118,7 @@ static void read_daemon(watch *self) {
     message_header header;
     int32_t number = 0;
     int fd = self->runner->control;
-    if (!wire_read(fd, &header, sizeof header) || header.size > sizeof number || !wire_read(fd, &number, header.size))
+    if (!wire_read(fd, &header, sizeof header) || !wire_read_payload(fd, &header, &number, sizeof number))
         runner_state_hang_up(self->runner);
     else if (header.type == MESSAGE_CANCEL)
         stop_unless_ended(self, ENDING_CANCELLED);

@@ -1,6 +1,6 @@
 #include "daemon/schedule/schedules.h"
 
-#include "daemon/schedule/ticker.h"
+#include "daemon/schedule/plan.h"
 #include "proto/base/clock.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
@@ -37,7 +37,7 @@ int64_t schedules_put(const schedule_row *wanted) {
     row.definition = wanted->definition;
     if (!json_equal(json_object_get(old.definition, "rule"), json_object_get(row.definition, "rule"))) {
         timetable times = timetable_of(row.definition);
-        ticker_plan(&row, &times, timetable_first(&times, clock_wall_ms()));
+        plan_due_time(&row, &times, timetable_first(&times, clock_wall_ms()));
         timetable_free(&times);
     }
     if (!json_equal(old.definition, row.definition) || !is_same_file(&old, &row))
@@ -53,9 +53,9 @@ void schedules_pause(schedule_row *row, bool paused) {
     int64_t now = clock_wall_ms() - times.jitter;
     row->paused = paused;
     /* What was due during the pause is not made up for. */
-    ticker_plan(row, &times,
-                paused || row->due_at == UNSET || row->due_at > now ? row->due_at
-                                                                    : timetable_next(&times, row->due_at, now));
+    plan_due_time(row, &times,
+                  paused || row->due_at == UNSET || row->due_at > now ? row->due_at
+                                                                      : timetable_next(&times, row->due_at, now));
     store_schedule_save_progress(row);
     timetable_free(&times);
 }

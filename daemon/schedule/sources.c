@@ -3,18 +3,13 @@
 #include "daemon/os/active_config.h"
 #include "daemon/os/blocking.h"
 #include "daemon/os/file_watch.h"
-#include "daemon/os/log.h"
 #include "daemon/os/loop.h"
+#include "daemon/schedule/plan.h"
 #include "daemon/schedule/schedules.h"
-#include "daemon/schedule/ticker.h"
 #include "daemon/store/store.h"
 #include "proto/base/memory.h"
 
-#include <fcntl.h>
 #include <sys/param.h>
-#include <unistd.h>
-
-#define CRONS_REBOOT_MARKER "/run/crond.reboot"
 
 enum { SETTLE_MS = 50, RETRY_MS = 1000, LONGEST_RETRY_MS = 10000 };
 
@@ -28,11 +23,6 @@ static struct event *rescan_timer;
 static struct event *retry_timer;
 static int64_t retry_pause_ms;
 static int64_t applied_serial;
-
-static void note_applied(void *unused, int64_t serial) {
-    (void)unused;
-    applied_serial = serial;
-}
 
 void sources_look_again_later(void) {
     if (evtimer_pending(retry_timer, NULL))
@@ -54,7 +44,7 @@ static bool keep_or_remove(const schedule_scan *scan, int64_t id, bool is_in_sca
         store_schedule_remove(id);
     } else {
         timetable times = timetable_of(row.definition);
-        is_fine = ticker_check(&row, &times, fault);
+        is_fine = plan_check_faults(&row, &times, fault);
         timetable_free(&times);
     }
     store_schedule_free(&row);
@@ -66,13 +56,12 @@ void sources_apply(const schedule_scan *scan) {
         loop_set_timer(rescan_timer, scan ? SETTLE_MS : RETRY_MS);
         return;
     }
-    store_defer(NULL, note_applied, NULL, applied_serial);
-    applied_serial = scan->serial;
+    store_assign(&applied_serial, scan->serial);
     id_set kept = {0};
     for (const schedule_row *row = scan->rows; row < scan->rows + scan->count; row++) {
         if (store_schedule_origin(store_schedule_named(row->uid, row->name)) == ORIGIN_ADDED)
-            log_message(LOG_WARNING, "%s:%lld takes the place of the schedule %s that was added by hand",
-                        row->file.data, (long long)row->line, row->name);
+            store_log(LOG_WARNING, "%s:%lld takes the place of the schedule %s that was added by hand", row->file.data,
+                      (long long)row->line, row->name);
         id_set_add(&kept, schedules_put(row));
     }
     id_set all = {0};
@@ -90,15 +79,6 @@ void sources_apply(const schedule_scan *scan) {
 
 bool sources_are_applied(void) {
     return applied_serial > 0;
-}
-
-bool sources_claim_reboot(void) {
-    const char *folder = json_string_value(json_object_get(active_config()->sources, "crontabDir"));
-    if (geteuid() || !folder || strcmp(folder, "/etc/cron.d") != 0)
-        return true; /* it is not in cron's place */
-    bool is_first = access(CRONS_REBOOT_MARKER, F_OK) < 0;
-    close(open(CRONS_REBOOT_MARKER, O_WRONLY | O_CREAT | O_CLOEXEC, 0));
-    return is_first;
 }
 
 static store_status apply_rescan(store_op *op) {

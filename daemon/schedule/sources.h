@@ -14,6 +14,3 @@ void sources_look_again_later(void);
 
 /* Whether the first scan has been stored. Until then a schedule may be one that its file no longer has. */
 bool sources_are_applied(void);
-
-/* False if cron itself has run this boot's @reboot lines; else it tells cron that they have been run. */
-bool sources_claim_reboot(void);

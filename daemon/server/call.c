@@ -1,6 +1,5 @@
 #include "daemon/server/call.h"
 
-#include "daemon/server/ops.h"
 #include "daemon/store/tokens.h"
 #include "proto/base/memory.h"
 #include "proto/frame.h"
@@ -144,10 +143,7 @@ static void hand_to_store(call *self) {
         return;
     }
     self->stage = CALL_RUNNING;
-    self->store_op = (store_op){.run = run_in_store,
-                                .finished = on_stored,
-                                .refused = on_refused,
-                                .ends_transaction = self->op->ends_transaction};
+    self->store_op = (store_op){.run = run_in_store, .finished = on_stored, .refused = on_refused};
     self->has_timed_out = self->arguments.timeout == 0;
     if (self->arguments.timeout > 0 && self->arguments.timeout != UNBOUNDED) {
         self->timer = evtimer_new(loop_base(), on_timeout, self);
@@ -169,33 +165,25 @@ static void run_preparation(blocking_task *started) {
     loop_post(&self->message);
 }
 
-static call *create(void) {
+call *call_create(void) {
     call *self = memory_zeroed(sizeof *self);
     fields_init(ARGUMENT_FIELDS, &self->arguments);
     self->weight = USUAL_WEIGHT;
     return self;
 }
 
-call *call_start(client *asker, const char *line, size_t length, bool is_first_in_line, void (*on_progress)(call *)) {
-    call *self = create();
-    self->client = asker;
-    self->on_progress = on_progress;
-    json_t *request = frame_parse(line, length, &self->why);
-    self->has_failed = !request || !ops_parse(self, request, is_first_in_line);
-    json_decref(request);
-    self->weight += length + (self->op ? self->op->reply_size : 0);
-    if (self->arguments.hold == true && !asker->hold)
-        asker->hold = retention_hold_create();
+void call_start(call *self) {
+    if (self->arguments.hold == true && !self->client->hold)
+        self->client->hold = retention_hold_create();
     self->task.run = run_preparation;
     if (self->prepare && !has_answer(self))
         blocking_add(self->prepare_kind, &self->task);
     else
         hand_to_store(self);
-    return self;
 }
 
 call *call_refuse(const problem *why) {
-    call *self = create();
+    call *self = call_create();
     self->why = *why;
     call_fail(self);
     hand_to_store(self);
@@ -206,6 +194,10 @@ void call_abandon(call *self) {
     self->is_abandoned = true;
     if (self->stage == CALL_RUNNING)
         store_wake(&self->store_op);
+}
+
+void call_free_state(call *self) {
+    free(self->state);
 }
 
 void call_free(call *self) {

@@ -27,28 +27,30 @@ typedef enum {
     CALL_PARKED, /* its store operation will be woken */
 } call_status;
 
+/* How the daemon serves an op. */
 typedef struct {
     const char *name;
     /* Store thread, inside a transaction. It sets the reply, or returns call_fail. */
     call_status (*run)(call *self);
     /* The rest is optional. */
-    bool is_for_owner;
-    bool is_for_anyone; /* and decides by itself */
-    bool ends_transaction;
-    bool goes_alone;   /* it may take long or answer at length, so the connection's next request waits for it */
-    size_t reply_size; /* what its reply may take while it waits to be sent */
+    bool needs_no_store; /* so the event loop may run it, and it is answered even while the disk hangs */
+    bool goes_alone;     /* it may take long or answer at length, so the connection's next request waits for it */
+    size_t reply_size;   /* what its reply may take while it waits to be sent */
     /* Event loop. It may answer, or ask for a blocking task with call_prepare_in. `job` has the fields that are not the
      * op's.
      */
     bool (*parse)(call *self, const json_t *job);
+    /* As if `parse` had given them to call_prepare_in. */
+    void (*prepare)(call *self);
+    blocking_kind prepare_kind;
     /* Store thread, when the call has its answer: leave every list. */
     void (*leave)(call *self);
     /* Event loop, at the end: free `state`. */
     void (*release)(call *self);
-} op_entry;
+} op_handler;
 
 struct call {
-    const op_entry *op;
+    const op_handler *op;
     client *client;
     request_arguments arguments;
     id_set ids;  /* from `id` or `ids` */
@@ -80,8 +82,9 @@ struct call {
     struct event *timer;
 };
 
-/* Event loop. `on_progress` is called there whenever `stage` changes later on. */
-call *call_start(client *asker, const char *line, size_t length, bool is_first_in_line, void (*on_progress)(call *));
+/* Event loop. Between the two, the caller fills in the client, the op and its arguments. */
+call *call_create(void);
+void call_start(call *self);
 
 /* Event loop: a call that is answered already, with this error. */
 call *call_refuse(const problem *why);
@@ -105,6 +108,9 @@ call_status call_fail(call *self);
 
 /* Whose jobs the client may see: its own, or everyone's (UNSET). */
 int64_t call_viewer(const call *self);
+
+/* A `release` for a `state` that is one allocation. */
+void call_free_state(call *self);
 
 /* Store thread: keeps these jobs while the connection lasts, if the request asked for that. */
 void call_hold(const call *self, int64_t first, int64_t last);

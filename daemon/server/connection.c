@@ -1,7 +1,7 @@
 #include "daemon/server/connection.h"
 
 #include "daemon/os/log.h"
-#include "daemon/server/ops.h"
+#include "daemon/server/dispatch.h"
 #include "daemon/server/peers.h"
 #include "daemon/server/subscribers.h"
 #include "proto/base/memory.h"
@@ -107,9 +107,10 @@ static bool start_request(connection *self) {
     size_t length;
     frame_status status = frame_reader_next(&self->input, &line, &length);
     if (status == FRAME_TOO_LONG)
-        add_call(self, call_refuse(&(problem){PROBLEM_TOO_LARGE, "a request may hold at most 8 MiB"}));
+        add_call(self, call_refuse(&(problem){PROBLEM_TOO_LARGE, .message = "a request may hold at most 8 MiB"}));
     else if (status == FRAME_LINE)
-        add_call(self, call_start(peers_client(self->peer), line, length, TAILQ_EMPTY(&self->calls), on_call_progress));
+        add_call(self,
+                 dispatch_line(peers_client(self->peer), line, length, TAILQ_EMPTY(&self->calls), on_call_progress));
     return status != FRAME_NONE;
 }
 

@@ -3,9 +3,10 @@
 #include "daemon/os/log.h"
 #include "daemon/os/loop.h"
 #include "daemon/os/site.h"
-#include "daemon/pools/pools.h"
+#include "daemon/pools/pool_stats.h"
 #include "daemon/server/metrics.h"
 #include "daemon/store/db_info.h"
+#include "daemon/store/store.h"
 #include "proto/base/http_server.h"
 #include "proto/base/memory.h"
 #include "proto/prometheus.h"
@@ -21,7 +22,7 @@ typedef struct {
     bool wants_metrics;
     bool is_healthy;
     problem why;
-    json_t *figures;
+    json_t *metrics;
     store_op op;
     loop_message message;
     struct event *timer;
@@ -36,9 +37,9 @@ static int overdue_queries;
 static pthread_mutex_t address_lock = PTHREAD_MUTEX_INITIALIZER;
 static char current_address[LONGEST_ADDRESS + 1];
 
-static void reply_with_metrics(struct evhttp_request *request, json_t *figures) {
+static void reply_with_metrics(struct evhttp_request *request, json_t *metrics) {
     buffer text = {0};
-    prometheus_format(&text, figures);
+    prometheus_format(&text, metrics);
     http_reply(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", text.data, text.size);
     buffer_free(&text);
 }
@@ -48,9 +49,9 @@ static void reply_without_store(struct evhttp_request *request, bool wants_metri
         http_reply_text(request, HTTP_SERVUNAVAIL, "jobs cannot be stored: the disk does not answer\n");
         return;
     }
-    json_t *figures = metrics_without_store();
-    reply_with_metrics(request, figures);
-    json_decref(figures);
+    json_t *metrics = metrics_without_store();
+    reply_with_metrics(request, metrics);
+    json_decref(metrics);
 }
 
 static void on_overdue(evutil_socket_t fd, short what, void *subject) {
@@ -73,10 +74,10 @@ static void deliver(loop_message *message) {
     if (!self->request)
         overdue_queries--;
     else if (self->wants_metrics)
-        reply_with_metrics(self->request, self->figures);
+        reply_with_metrics(self->request, self->metrics);
     else
         reply_with_health(self);
-    json_decref(self->figures);
+    json_decref(self->metrics);
     event_free(self->timer);
     free(self);
 }
@@ -84,8 +85,8 @@ static void deliver(loop_message *message) {
 static store_status run_query(store_op *op) {
     store_query *self = CONTAINER_OF(op, store_query, op);
     self->is_healthy = store_check_disk_space(&self->why);
-    if (self->wants_metrics && !self->figures)
-        self->figures = metrics_gather(UNSET);
+    if (self->wants_metrics && !self->metrics)
+        self->metrics = metrics_gather(UNSET);
     else if (!self->wants_metrics && self->is_healthy)
         store_db_info_try_writing();
     return STORE_FINISHED;
@@ -118,7 +119,7 @@ static void ask_store(struct evhttp_request *request, bool wants_metrics) {
 
 static void reply_with_stats(struct evhttp_request *request) {
     problem never;
-    http_reply_json(request, HTTP_OK, pools_stats(NULL, false, &never));
+    http_reply_json(request, HTTP_OK, pool_stats_report(NULL, false, &never));
 }
 
 static void route(struct evhttp_request *request) {

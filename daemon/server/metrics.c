@@ -1,18 +1,21 @@
 #include "daemon/server/metrics.h"
 
+#include "daemon/jobs/pool_metrics.h"
 #include "daemon/os/site.h"
+#include "daemon/pools/pool_stats.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/db_info.h"
 #include "daemon/store/schedule_rows.h"
+#include "daemon/store/store.h"
 #include "proto/version.h"
 
 json_t *metrics_without_store(void) {
     problem never;
-    json_t *figures = pools_stats(NULL, false, &never);
-    json_object_update_new(figures,
+    json_t *metrics = pool_stats_report(NULL, false, &never);
+    json_object_update_new(metrics,
                            json_pack("{sssosb}", "version", JOBD_VERSION, "startedAt",
                                      field_number_to_json(FIELD_TIME, site.started_at_ms), "storageHealthy", false));
-    return figures;
+    return metrics;
 }
 
 static void describe_schedule(void *schedules, const schedule_row *row) {
@@ -34,18 +37,18 @@ static store_status try_writing(store_op *op) {
 }
 
 json_t *metrics_gather(int64_t viewer) {
-    json_t *figures = metrics_without_store();
-    for (pool *each = NULL; (each = pools_next(each));)
-        meters_describe(each, json_object_get(json_object_get(figures, "pools"), each->name));
+    json_t *metrics = metrics_without_store();
+    POOLS_EACH (each)
+        pool_metrics_describe(each, json_object_get(json_object_get(metrics, "pools"), pool_name(each)));
     json_t *schedules = json_array();
     store_schedules_each_progress(viewer, describe_schedule, schedules);
     /* Only a write can show that a failure is over, and the store repeats this one until it fits. */
     static store_op probe = {.run = try_writing};
     if (store_last_write_failed())
         store_wake(&probe);
-    json_object_update_new(figures, json_pack("{sosbsIso}", "schedules", schedules, "storageHealthy",
+    json_object_update_new(metrics, json_pack("{sosbsIso}", "schedules", schedules, "storageHealthy",
                                               store_has_disk_space() && !store_last_write_failed(), "stateBytes",
                                               (json_int_t)store_db_info_size(), "commitTime",
                                               histogram_to_json(store_commit_times())));
-    return figures;
+    return metrics;
 }

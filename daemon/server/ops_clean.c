@@ -1,6 +1,6 @@
 /* clean: it removes jobs in steps, and answers once their space is back. */
 #include "daemon/jobs/trash.h"
-#include "daemon/server/ops.h"
+#include "daemon/server/handlers.h"
 #include "daemon/store/history.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -19,7 +19,7 @@ typedef struct {
     trash_waiter waiter;
 } cleaning;
 
-static void clean_job(cleaning *progress, job_row *job) {
+static void clean_job(cleaning *progress, const job_row *job) {
     clean_counts *counts = &progress->pending;
     if (retention_try_remove(job)) {
         counts->removed++;
@@ -56,7 +56,7 @@ static void take_step(call *self, const job_filter *filter) {
             clean_job(progress, &job);
     }
     progress->pending.before = count < step ? 0 : ids[count - 1];
-    store_defer(go_on, NULL, progress, 0);
+    store_after_commit(go_on, progress, 0);
 }
 
 static call_status reply_with_counts(call *self, const clean_counts *counts) {
@@ -69,7 +69,7 @@ static call_status reply_with_counts(call *self, const clean_counts *counts) {
                                       store_has_disk_space() ? NULL : advice));
 }
 
-call_status op_clean(call *self) {
+static call_status op_clean(call *self) {
     if (!self->state) {
         self->state = memory_zeroed(sizeof(cleaning));
         *(cleaning *)self->state = (cleaning){
@@ -88,6 +88,11 @@ call_status op_clean(call *self) {
     return CALL_PARKED;
 }
 
-void op_clean_leave(call *self) {
+static void op_clean_leave(call *self) {
     trash_stop_waiting(&((cleaning *)self->state)->waiter);
 }
+
+const op_handler CLEAN_HANDLERS[] = {
+    {"clean", op_clean, .goes_alone = true, .leave = op_clean_leave, .release = call_free_state},
+    {0},
+};

@@ -2,7 +2,7 @@
 #include "daemon/os/active_config.h"
 #include "daemon/schedule/cron/spool.h"
 #include "daemon/schedule/sources.h"
-#include "daemon/server/ops.h"
+#include "daemon/server/handlers.h"
 #include "proto/base/text.h"
 
 static bool find_table_user(call *self, account *user) {
@@ -10,18 +10,16 @@ static bool find_table_user(call *self, account *user) {
     account_status status = named ? account_find_named(named, user) : account_find((uid_t)self->client->uid, user);
     if (self->client->uid != 0 && named && (status != ACCOUNT_FOUND || user->uid != self->client->uid))
         return FAIL(&self->why, PROBLEM_DENIED, "must be privileged to use -u");
-    return status == ACCOUNT_FOUND ||
-           FAIL(&self->why, PROBLEM_NOT_FOUND, "user `%.80s' unknown", named ? named : "you");
+    if (status == ACCOUNT_FOUND)
+        return true;
+    problem_set(&self->why, PROBLEM_NOT_FOUND, "user `%.80s' unknown", named ? named : "you");
+    self->why.field = "user"; /* without it, the error means that there is no table */
+    return false;
 }
 
-static bool act(call *self, const json_t *sources, const account *user) {
-    if (strcmp(self->op->name, "crontab.get") != 0) {
-        const buffer *table = &self->arguments.table;
-        bool done =
-            table->data ? spool_write(sources, user, table, &self->why) : spool_remove(sources, user, &self->why);
-        self->state = done ? scan_sources(sources) : NULL;
-        return done;
-    }
+typedef bool spool_action(call *self, const json_t *sources, const account *user);
+
+static bool read_table(call *self, const json_t *sources, const account *user) {
     buffer table = {0};
     bool found = spool_read(sources, user, &table, &self->why);
     if (found)
@@ -30,7 +28,15 @@ static bool act(call *self, const json_t *sources, const account *user) {
     return found;
 }
 
-static void use_spool(call *self) {
+/* Without a table, it removes the user's. */
+static bool replace_table(call *self, const json_t *sources, const account *user) {
+    const buffer *table = &self->arguments.table;
+    bool done = table->data ? spool_write(sources, user, table, &self->why) : spool_remove(sources, user, &self->why);
+    self->state = done ? scan_sources(sources) : NULL;
+    return done;
+}
+
+static void use_spool(call *self, spool_action *act) {
     json_t *sources = active_config_sources();
     account user = {0};
     if (!find_table_user(self, &user) ||
@@ -41,17 +47,29 @@ static void use_spool(call *self) {
     json_decref(sources);
 }
 
-bool op_crontab_parse(call *self, const json_t *job) {
-    (void)job;
-    call_prepare_in(self, BLOCKING_CONFIG, use_spool);
-    return true;
+static void prepare_get(call *self) {
+    use_spool(self, read_table);
 }
 
-call_status op_crontab(call *self) {
+static void prepare_change(call *self) {
+    use_spool(self, replace_table);
+}
+
+static call_status op_crontab(call *self) {
     sources_apply(self->state);
     return call_reply(self, NULL);
 }
 
-void op_crontab_release(call *self) {
+static void op_crontab_release(call *self) {
     scan_free(self->state);
 }
+
+const op_handler CRONTAB_HANDLERS[] = {
+    {"crontab.get", op_crontab, .prepare = prepare_get, .prepare_kind = BLOCKING_CONFIG, .goes_alone = true,
+     .release = op_crontab_release},
+    {"crontab.set", op_crontab, .prepare = prepare_change, .prepare_kind = BLOCKING_CONFIG, .goes_alone = true,
+     .release = op_crontab_release},
+    {"crontab.remove", op_crontab, .prepare = prepare_change, .prepare_kind = BLOCKING_CONFIG, .goes_alone = true,
+     .release = op_crontab_release},
+    {0},
+};

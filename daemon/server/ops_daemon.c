@@ -5,22 +5,22 @@
 #include "daemon/os/site.h"
 #include "daemon/pools/pool_control.h"
 #include "daemon/schedule/sources.h"
+#include "daemon/server/handlers.h"
 #include "daemon/server/http.h"
-#include "daemon/server/ops.h"
 #include "daemon/store/backup.h"
 #include "daemon/store/db_info.h"
 #include "daemon/store/disk.h"
 #include "proto/base/memory.h"
 #include "proto/version.h"
 
-call_status op_events(call *self) {
+static call_status op_events(call *self) {
     if (self->arguments.pool.data && !pools_require(self->arguments.pool.data, &self->why))
         return call_fail(self);
     self->takes_connection = true;
     return call_reply(self, NULL);
 }
 
-call_status op_health(call *self) {
+static call_status op_health(call *self) {
     if (!store_check_disk_space(&self->why)) {
         /* The time tells a client that asks again whether this is a new occurrence. */
         problem_prefix(&self->why, "since %s, ", units_format_time(disk_unusable_since()).text);
@@ -31,7 +31,7 @@ call_status op_health(call *self) {
     return call_reply(self, NULL);
 }
 
-call_status op_daemon_show(call *self) {
+static call_status op_daemon_show(call *self) {
     const daemon_settings *limits = &active_config()->daemon;
     buffer identity = {0};
     store_db_info_identity(&identity);
@@ -52,7 +52,7 @@ static call_status fail_reload(call *self) {
 }
 
 typedef struct {
-    config *file;
+    config *file; /* the one that is not in force */
     schedule_scan *scan;
     http_change http;
 } reload;
@@ -67,40 +67,38 @@ static void load_config(call *self) {
         fail_reload(self);
 }
 
-bool op_reload_parse(call *self, const json_t *job) {
-    (void)job;
-    call_prepare_in(self, BLOCKING_CONFIG, load_config);
-    return true;
-}
-
-static void apply_config(void *subject, int64_t unused) {
+static void restore_config(void *subject, int64_t unused) {
     (void)unused;
-    call *self = subject;
-    reload *loaded = self->state;
-    active_config_replace(loaded->file);
-    loaded->file = NULL;
-    http_apply(&loaded->http);
-    pool_control_apply_config();
-    retention_look_again();
-    log_message(LOG_NOTICE, "reloaded the config");
-    size_t index;
-    const json_t *key;
-    json_array_foreach (json_object_get(self->reply, "masked"), index, key)
-        log_message(LOG_NOTICE, "%s in the file is masked by `pool set`", json_string_value(key));
+    reload *loaded = subject;
+    loaded->file = active_config_swap(loaded->file);
 }
 
-call_status op_reload(call *self) {
+static void apply_http(void *subject, int64_t unused) {
+    (void)unused;
+    http_apply(&((reload *)subject)->http);
+}
+
+static call_status op_reload(call *self) {
     json_t *masked = json_array();
     call_reply(self, json_pack("{so}", "masked", masked));
-    const reload *loaded = self->state;
+    reload *loaded = self->state;
     if (!pool_control_check_config(loaded->file, masked, &self->why))
         return fail_reload(self);
+    loaded->file = active_config_swap(loaded->file);
+    store_on_rollback(restore_config, loaded, 0);
+    pool_control_apply_config();
     sources_apply(loaded->scan);
-    store_defer(apply_config, NULL, self, 0);
+    retention_look_again();
+    store_after_commit(apply_http, loaded, 0);
+    store_log(LOG_NOTICE, "reloaded the config");
+    size_t index;
+    const json_t *key;
+    json_array_foreach (masked, index, key)
+        store_log(LOG_NOTICE, "%s in the file is masked by `pool set`", json_string_value(key));
     return CALL_REPLIED;
 }
 
-void op_reload_release(call *self) {
+static void op_reload_release(call *self) {
     reload *loaded = self->state;
     config_free(loaded->file);
     scan_free(loaded->scan);
@@ -112,12 +110,6 @@ static void create_backup(call *self) {
     self->state = backup_create(self->arguments.path.data, &self->why);
     if (!self->state)
         call_fail(self);
-}
-
-bool op_backup_parse(call *self, const json_t *job) {
-    (void)job;
-    call_prepare_in(self, BLOCKING_FILES, create_backup);
-    return true;
 }
 
 static void copy_more(void *subject, int64_t unused) {
@@ -135,17 +127,27 @@ static void publish_backup(call *self) {
     self->state = NULL;
 }
 
-call_status op_backup(call *self) {
+static call_status op_backup(call *self) {
     if (backup_has_more(self->state)) {
-        store_defer(copy_more, NULL, self, 0);
+        store_after_commit(copy_more, self, 0);
         return CALL_PARKED;
     }
     call_conclude_with(self, publish_backup);
     return CALL_REPLIED;
 }
 
-call_status op_shutdown(call *self) {
-    log_message(LOG_NOTICE, "shutting down once the running jobs have ended");
+static call_status op_shutdown(call *self) {
+    store_log(LOG_NOTICE, "shutting down once the running jobs have ended");
     drain_begin(self->arguments.now == true);
     return call_reply(self, NULL);
 }
+
+const op_handler DAEMON_HANDLERS[] = {
+    {"events", op_events, .goes_alone = true},
+    {"health", op_health, .goes_alone = true},
+    {"daemon.show", .run = op_daemon_show},
+    {"reload", op_reload, .prepare = load_config, .prepare_kind = BLOCKING_CONFIG, .release = op_reload_release},
+    {"shutdown", .run = op_shutdown},
+    {"backup", op_backup, .prepare = create_backup, .prepare_kind = BLOCKING_FILES, .goes_alone = true},
+    {0},
+};

@@ -1,8 +1,10 @@
 /* The ops that look at jobs or control them. */
 #include "daemon/attempts/attempt.h"
-#include "daemon/jobs/lifecycle.h"
+#include "daemon/jobs/change.h"
 #include "daemon/jobs/report.h"
-#include "daemon/server/ops.h"
+#include "daemon/jobs/visibility.h"
+#include "daemon/pools/pools.h"
+#include "daemon/server/handlers.h"
 #include "daemon/store/schedule_rows.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -12,7 +14,7 @@
 #include <sys/param.h>
 
 static bool load_named_job(call *self, job_row *job) {
-    return report_load_visible(self->arguments.id, call_viewer(self), job, &self->why);
+    return visibility_load_job(self->arguments.id, call_viewer(self), job, &self->why);
 }
 
 static call_status reply_with_job(call *self, const job_row *job, unsigned details) {
@@ -24,7 +26,7 @@ static void hold_ids(const call *self, const id_set *ids) {
         call_hold(self, ids->ranges[i].first, ids->ranges[i].last);
 }
 
-call_status op_get(call *self) {
+static call_status op_get(call *self) {
     job_row job;
     if (!load_named_job(self, &job))
         return call_fail(self);
@@ -50,7 +52,7 @@ bool op_read_filter(call *self, int64_t uid, job_filter *filter) {
     return !arguments->state.data || job_states_parse(arguments->state.data, &filter->states, &self->why);
 }
 
-call_status op_list(call *self) {
+static call_status op_list(call *self) {
     job_filter filter;
     if (!op_read_filter(self, call_viewer(self), &filter))
         return call_fail(self);
@@ -63,7 +65,7 @@ call_status op_list(call *self) {
     for (job_row job; count < MIN(found, limit) && self->line.size < LARGEST_LIST_REPLY; count++) {
         json_t *object = store_job_load(ids[count], &job) ? report_job(&job, 0) : json_null();
         buffer_add_text(&self->line, count ? "," : "");
-        frame_add_value(&self->line, object);
+        text_add_json(&self->line, object);
         json_decref(object);
     }
     buffer_format(&self->line, "],\"more\":%s}\n", count < found ? "true" : "false");
@@ -83,7 +85,7 @@ static void leave_out_firings(id_set *ids) {
     *ids = others;
 }
 
-call_status op_select(call *self) {
+static call_status op_select(call *self) {
     job_filter filter;
     if (!op_read_filter(self, self->client->uid, &filter))
         return call_fail(self);
@@ -102,7 +104,7 @@ static void add_batch(void *batches, const buffer *name, const int64_t counts[JO
                                              job_state_counts_to_json(counts)));
 }
 
-call_status op_batch_list(call *self) {
+static call_status op_batch_list(call *self) {
     json_t *batches = json_array();
     store_batches_each(call_viewer(self), MIN(value_or(self->arguments.limit, USUAL_BATCH_LIMIT), MOST_BATCHES_LISTED),
                        add_batch, batches);
@@ -123,16 +125,16 @@ static bool tally_named_jobs(call *self, job_tally *tally) {
     if (tally->first_missing == UNSET)
         return true;
     job_tally_free(tally);
-    report_missing_job(tally->first_missing, &self->why);
+    visibility_report_missing(tally->first_missing, &self->why);
     return false;
 }
 
-call_status op_tally(call *self) {
+static call_status op_tally(call *self) {
     job_tally tally;
     return tally_named_jobs(self, &tally) ? reply_with_tally(self, &tally) : call_fail(self);
 }
 
-call_status op_wait(call *self) {
+static call_status op_wait(call *self) {
     if (!self->state) {
         self->state = memory_zeroed(sizeof(job_wait));
         *(job_wait *)self->state = (job_wait){.ids = &self->ids,
@@ -157,7 +159,7 @@ call_status op_wait(call *self) {
     return load_named_job(self, &job) ? reply_with_job(self, &job, 0) : call_fail(self);
 }
 
-void op_wait_leave(call *self) {
+static void op_wait_leave(call *self) {
     waits_end(self->state);
 }
 
@@ -172,16 +174,16 @@ static bool check_named_jobs(call *self) {
     return true;
 }
 
-call_status op_cancel(call *self) {
+static call_status op_cancel(call *self) {
     if (!check_named_jobs(self))
         return call_fail(self);
     job_row job;
     if (self->arguments.unstarted == true) {
         ID_SET_EACH (id, &self->ids)
             if (store_job_load(id, &job) && !job_state_has_ended(job.state))
-                lifecycle_cancel_unstarted(&job);
+                change_cancel_unstarted(&job);
     } else {
-        lifecycle_cancel_set(&self->ids, NULL);
+        change_cancel_set(&self->ids, NULL);
     }
     return !self->arguments.ids && load_named_job(self, &job) ? reply_with_job(self, &job, 0) : op_tally(self);
 }
@@ -196,7 +198,7 @@ static call_status retry_set(call *self) {
     json_t *refused = json_array();
     ID_SET_EACH (id, &before) {
         /* One that is unfinished by now has come back with a job that it was skipped for. */
-        if (!store_job_load(id, &job) || !job_state_has_ended(job.state) || lifecycle_retry(&job, &self->why))
+        if (!store_job_load(id, &job) || !job_state_has_ended(job.state) || change_retry(&job, &self->why))
             id_set_add(&retried, id);
         else
             json_array_append_new(refused,
@@ -208,7 +210,7 @@ static call_status retry_set(call *self) {
     return CALL_REPLIED;
 }
 
-call_status op_retry(call *self) {
+static call_status op_retry(call *self) {
     if (!check_named_jobs(self))
         return call_fail(self);
     if (!store_check_disk_space(&self->why))
@@ -216,21 +218,35 @@ call_status op_retry(call *self) {
     if (self->arguments.ids)
         return retry_set(self);
     job_row job;
-    return load_named_job(self, &job) && lifecycle_retry(&job, &self->why) ? reply_with_job(self, &job, 0)
-                                                                           : call_fail(self);
+    return load_named_job(self, &job) && change_retry(&job, &self->why) ? reply_with_job(self, &job, 0)
+                                                                        : call_fail(self);
 }
 
 static void send_signal(void *subject, int64_t id) {
     attempts_signal(id, (int)((call *)subject)->arguments.signal);
 }
 
-call_status op_signal(call *self) {
+static call_status op_signal(call *self) {
     job_row job;
     if (!load_named_job(self, &job))
         return call_fail(self);
     if (job.state != JOB_RUNNING)
         return CALL_FAIL(self, PROBLEM_CONFLICT, "job %" PRId64 " is %s; only a running job can get a signal", job.id,
                          JOB_STATE_NAMES[job.state]);
-    store_defer(send_signal, NULL, self, job.id);
+    store_after_commit(send_signal, self, job.id);
     return reply_with_job(self, &job, 0);
 }
+
+const op_handler JOB_HANDLERS[] = {
+    {"get", op_get, .reply_size = JOB_REPLY_SIZE},
+    {"show", op_get, .reply_size = JOB_REPLY_SIZE},
+    {"list", op_list, .goes_alone = true},
+    {"select", op_select, .goes_alone = true},
+    {"tally", op_tally, .goes_alone = true},
+    {"batch.list", op_batch_list, .goes_alone = true},
+    {"wait", op_wait, .goes_alone = true, .leave = op_wait_leave, .release = call_free_state},
+    {"cancel", op_cancel, .reply_size = JOB_REPLY_SIZE},
+    {"retry", op_retry, .reply_size = JOB_REPLY_SIZE},
+    {"signal", op_signal, .reply_size = JOB_REPLY_SIZE},
+    {0},
+};

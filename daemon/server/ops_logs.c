@@ -1,8 +1,8 @@
 /* logs: the store thread finds out what there is to read, and a blocking task reads it. */
 #include "daemon/attempts/attempt.h"
 #include "daemon/attempts/output.h"
-#include "daemon/jobs/report.h"
-#include "daemon/server/ops.h"
+#include "daemon/jobs/visibility.h"
+#include "daemon/server/handlers.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
@@ -31,13 +31,13 @@ static void read_piece(call *self) {
     buffer_free(&piece.data);
 }
 
-call_status op_logs(call *self) {
+static call_status op_logs(call *self) {
     if (!self->state)
         self->state = memory_zeroed(sizeof(log_reading));
     log_reading *reading = self->state;
     const request_arguments *arguments = &self->arguments;
     job_row job;
-    if (!report_load_visible(arguments->id, call_viewer(self), &job, &self->why))
+    if (!visibility_load_job(arguments->id, call_viewer(self), &job, &self->why))
         return call_fail(self);
     call_hold(self, job.id, job.id);
 
@@ -70,6 +70,11 @@ call_status op_logs(call *self) {
     return CALL_REPLIED;
 }
 
-void op_logs_leave(call *self) {
+static void op_logs_leave(call *self) {
     watches_stop(&((log_reading *)self->state)->watch);
 }
+
+const op_handler LOG_HANDLERS[] = {
+    {"logs", op_logs, .goes_alone = true, .leave = op_logs_leave, .release = call_free_state},
+    {0},
+};

@@ -1,7 +1,9 @@
 /* stats, metrics, and the ops that change a pool. Without `pool`, those mean the default pool. */
+#include "daemon/jobs/drain.h"
 #include "daemon/pools/pool_control.h"
+#include "daemon/pools/pool_stats.h"
+#include "daemon/server/handlers.h"
 #include "daemon/server/metrics.h"
-#include "daemon/server/ops.h"
 
 static const char *named_pool(const call *self) {
     return self->arguments.pool.data ? self->arguments.pool.data : DEFAULT_POOL;
@@ -15,21 +17,21 @@ static call_status conclude(call *self, bool succeeded) {
     return succeeded ? call_reply(self, NULL) : call_fail(self);
 }
 
-call_status op_stats(call *self) {
-    json_t *stats = pools_stats(self->arguments.pool.data, self->client->is_owner, &self->why);
+static call_status op_stats(call *self) {
+    json_t *stats = pool_stats_report(self->arguments.pool.data, self->client->is_owner, &self->why);
     return stats ? call_reply(self, stats) : call_fail(self);
 }
 
-call_status op_metrics(call *self) {
+static call_status op_metrics(call *self) {
     return call_reply(self, metrics_gather(call_viewer(self)));
 }
 
-call_status op_pool_set(call *self) {
+static call_status op_pool_set(call *self) {
     return conclude(self, field_check_name(named_pool(self), &self->why) &&
                               pool_control_set(named_pool(self), self->arguments.settings, &self->why));
 }
 
-call_status op_pool_reset(call *self) {
+static call_status op_pool_reset(call *self) {
     pool *target = find_pool(self);
     return conclude(self, target && pool_control_reset(target, &self->why));
 }
@@ -41,26 +43,34 @@ static call_status set_paused(call *self, bool paused) {
     return conclude(self, target);
 }
 
-call_status op_pool_pause(call *self) {
+static call_status op_pool_pause(call *self) {
     return set_paused(self, true);
 }
 
-call_status op_pool_resume(call *self) {
+static call_status op_pool_resume(call *self) {
     return set_paused(self, false);
 }
 
-call_status op_pool_prestart(call *self) {
-    pool *target = find_pool(self);
-    return target ? call_reply(self, json_pack("{sI}", "started", (json_int_t)executor_prestart(target->executor)))
-                  : call_fail(self);
+static void prestart(void *subject, int64_t unused) {
+    (void)unused;
+    call *self = subject;
+    const pool *target = pools_find(named_pool(self)); /* a later request may have deleted it */
+    call_reply(self, json_pack("{sI}", "started", (json_int_t)(target ? executor_prestart(pool_executor(target)) : 0)));
 }
 
-call_status op_pool_shutdown(call *self) {
+static call_status op_pool_prestart(call *self) {
+    if (!find_pool(self))
+        return call_fail(self);
+    store_after_commit(prestart, self, 0);
+    return CALL_REPLIED;
+}
+
+static call_status op_pool_shutdown(call *self) {
     pool *target = find_pool(self);
     if (!target)
         return call_fail(self);
     id_set cancelled = {0};
-    pool_control_shutdown(target, self->arguments.now == true, &cancelled);
+    drain_pool(target, self->arguments.now == true, &cancelled);
     json_t *ids = json_array();
     ID_SET_EACH (id, &cancelled)
         json_array_append_new(ids, json_integer(id));
@@ -68,12 +78,28 @@ call_status op_pool_shutdown(call *self) {
     return call_reply(self, json_pack("{so}", "cancelled", ids));
 }
 
-call_status op_pool_start(call *self) {
+static call_status op_pool_start(call *self) {
     pool *target = find_pool(self);
     return conclude(self, target && pool_control_start(target, &self->why));
 }
 
-call_status op_pool_delete(call *self) {
+static call_status op_pool_delete(call *self) {
     pool *target = find_pool(self);
     return conclude(self, target && pool_control_delete(target, &self->why));
 }
+
+const op_handler POOL_HANDLERS[] = {
+    {"stats", op_stats, .needs_no_store = true, .reply_size = JOB_REPLY_SIZE},
+    {"pool.list", op_stats, .needs_no_store = true, .reply_size = JOB_REPLY_SIZE},
+    {"pool.show", op_stats, .needs_no_store = true, .reply_size = JOB_REPLY_SIZE},
+    {"metrics", op_metrics, .goes_alone = true},
+    {"pool.set", .run = op_pool_set},
+    {"pool.reset", .run = op_pool_reset},
+    {"pool.pause", .run = op_pool_pause},
+    {"pool.resume", .run = op_pool_resume},
+    {"pool.prestart", .run = op_pool_prestart, .goes_alone = true},
+    {"pool.shutdown", .run = op_pool_shutdown},
+    {"pool.start", .run = op_pool_start},
+    {"pool.delete", .run = op_pool_delete},
+    {0},
+};

@@ -3,12 +3,12 @@
 #include "daemon/pools/pools.h"
 #include "daemon/schedule/firing.h"
 #include "daemon/schedule/schedules.h"
-#include "daemon/server/ops.h"
+#include "daemon/server/handlers.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/frame.h"
 
-bool op_schedule_add_parse(call *self, const json_t *job) {
+static bool op_schedule_add_parse(call *self, const json_t *job) {
     json_t *rest = json_copy((json_t *)job);
     bool valid = field_check_name(self->arguments.name.data, &self->why) &&
                  (self->arguments.settings = schedule_rule_take(rest, &self->why)) && op_submit_parse(self, rest);
@@ -31,7 +31,7 @@ static call_status reply_with_schedule(call *self, int64_t id) {
     return call_reply(self, json_pack("{so}", "schedule", schedule));
 }
 
-call_status op_schedule_add(call *self) {
+static call_status op_schedule_add(call *self) {
     submission *request = self->state;
     const char *name = self->arguments.name.data;
     if (!submit_check(request, &self->why))
@@ -55,7 +55,7 @@ call_status op_schedule_add(call *self) {
     return reply_with_schedule(self, id);
 }
 
-call_status op_schedule_list(call *self) {
+static call_status op_schedule_list(call *self) {
     id_set ids = {0};
     store_schedules_select(call_viewer(self), &ids);
     json_t *schedules = json_array();
@@ -101,11 +101,19 @@ static bool may_control(call *self, const schedule_row *row) {
                 row->file.data);
 }
 
-static call_status pause_or_resume(call *self, schedule_row *row) {
+static call_status set_paused(call *self, schedule_row *row, bool paused) {
     if (!may_control(self, row))
         return call_fail(self);
-    schedules_pause(row, strcmp(self->op->name, "schedule.pause") == 0);
+    schedules_pause(row, paused);
     return show(self, row);
+}
+
+static call_status pause_schedule(call *self, schedule_row *row) {
+    return set_paused(self, row, true);
+}
+
+static call_status resume_schedule(call *self, schedule_row *row) {
+    return set_paused(self, row, false);
 }
 
 static call_status run_now(call *self, schedule_row *row) {
@@ -134,22 +142,33 @@ static call_status remove_schedule(call *self, schedule_row *row) {
     return call_reply(self, NULL);
 }
 
-call_status op_schedule_show(call *self) {
+static call_status op_schedule_show(call *self) {
     return with_schedule(self, show);
 }
 
-call_status op_schedule_pause(call *self) {
-    return with_schedule(self, pause_or_resume);
+static call_status op_schedule_pause(call *self) {
+    return with_schedule(self, pause_schedule);
 }
 
-call_status op_schedule_resume(call *self) {
-    return with_schedule(self, pause_or_resume);
+static call_status op_schedule_resume(call *self) {
+    return with_schedule(self, resume_schedule);
 }
 
-call_status op_schedule_run(call *self) {
+static call_status op_schedule_run(call *self) {
     return with_schedule(self, run_now);
 }
 
-call_status op_schedule_remove(call *self) {
+static call_status op_schedule_remove(call *self) {
     return with_schedule(self, remove_schedule);
 }
+
+const op_handler SCHEDULE_HANDLERS[] = {
+    {"schedule.add", op_schedule_add, .parse = op_schedule_add_parse, .goes_alone = true, .release = op_submit_release},
+    {"schedule.list", op_schedule_list, .goes_alone = true},
+    {"schedule.show", op_schedule_show, .goes_alone = true},
+    {"schedule.pause", op_schedule_pause, .goes_alone = true},
+    {"schedule.resume", op_schedule_resume, .goes_alone = true},
+    {"schedule.run", op_schedule_run, .goes_alone = true},
+    {"schedule.remove", op_schedule_remove, .goes_alone = true},
+    {0},
+};

@@ -1,7 +1,7 @@
 /* submit and batch. */
 #include "daemon/os/accounts.h"
 #include "daemon/pools/pools.h"
-#include "daemon/server/ops.h"
+#include "daemon/server/handlers.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
@@ -57,7 +57,7 @@ bool op_submit_parse(call *self, const json_t *job) {
     return add_job(self, job) && finish_parsing(self);
 }
 
-bool op_batch_parse(call *self, const json_t *job) {
+static bool op_batch_parse(call *self, const json_t *job) {
     (void)job;
     request_arguments *arguments = &self->arguments;
     size_t count = json_array_size(arguments->jobs);
@@ -70,7 +70,7 @@ bool op_batch_parse(call *self, const json_t *job) {
         return FAIL_AT(&self->why, "defaults: ");
     for (size_t i = 0; i < count; i++)
         if (!add_job(self, json_array_get(arguments->jobs, i)))
-            return FAIL_AT(&self->why, "job %zu: ", i + 1);
+            return problem_blame_job(&self->why, i);
     json_array_clear(arguments->jobs);
     self->weight += count * sizeof(submitted_job);
     return finish_parsing(self);
@@ -84,7 +84,7 @@ static call_status reply_for_one(call *self, const submitted_job *job) {
     }
     json_t *id = job->id == UNSET ? NULL : json_integer(job->id);
     call_reply(self, json_pack("{so*ss}", "id", id, "outcome", outcomes[job->outcome]));
-    const buffer *interpreter = &pools_find(job_spec_pool(&job->whole))->settings.interpreter;
+    const buffer *interpreter = &pool_settings_of(pools_find(job_spec_pool(&job->whole)))->interpreter;
     if (job->outcome == OUTCOME_CALLER_RUNS && strcmp(interpreter->data, DEFAULT_INTERPRETER) != 0)
         json_object_set_new(self->reply, "interpreter", text_to_json(interpreter->data, interpreter->size));
     return CALL_REPLIED;
@@ -115,7 +115,7 @@ static call_status reply_for_batch(call *self, const submission *request) {
     return CALL_REPLIED;
 }
 
-call_status op_submit(call *self) {
+static call_status op_submit(call *self) {
     submission *request = self->state;
     if (self->arguments.check == true)
         return submit_check(request, &self->why) ? call_reply(self, NULL) : call_fail(self);
@@ -132,7 +132,7 @@ call_status op_submit(call *self) {
     return request->is_batch ? reply_for_batch(self, request) : reply_for_one(self, request->jobs);
 }
 
-void op_submit_leave(call *self) {
+static void op_submit_leave(call *self) {
     backlog_unblock(&((submission *)self->state)->blocked);
 }
 
@@ -140,3 +140,9 @@ void op_submit_release(call *self) {
     submission_free(self->state);
     free(self->state);
 }
+
+const op_handler SUBMIT_HANDLERS[] = {
+    {"submit", op_submit, .parse = op_submit_parse, .leave = op_submit_leave, .release = op_submit_release},
+    {"batch", op_submit, .parse = op_batch_parse, .leave = op_submit_leave, .release = op_submit_release},
+    {0},
+};

@@ -1,8 +1,10 @@
 #include "daemon/server/service_manager.h"
 
 #include "daemon/os/loop.h"
-#include "daemon/pools/pools.h"
+#include "daemon/pools/pool_stats.h"
+#include "daemon/store/store.h"
 
+#include <stdlib.h>
 #include <systemd/sd-daemon.h>
 
 enum { STATUS_DELAY_MS = 250, FEEDINGS_A_PERIOD = 4 };
@@ -14,7 +16,7 @@ static int64_t feeding_interval_ms;
 static void report_status(evutil_socket_t fd, short what, void *unused) {
     (void)fd, (void)what, (void)unused;
     problem never;
-    json_t *stats = pools_stats(NULL, false, &never);
+    json_t *stats = pool_stats_report(NULL, false, &never);
     json_int_t counts[4] = {0};
     json_unpack(stats, "{sIsIsIsI}", "poolSize", &counts[0], "activeCount", &counts[1], "taskCount", &counts[2],
                 "completedTaskCount", &counts[3]);
@@ -39,7 +41,8 @@ static void feed_watchdog(void *unused, int64_t unused_too) {
  * reason for a restart. */
 static store_status prove_progress(store_op *op) {
     (void)op;
-    store_defer(feed_watchdog, feed_watchdog, NULL, 0);
+    store_after_commit(feed_watchdog, NULL, 0);
+    store_on_rollback(feed_watchdog, NULL, 0);
     return STORE_PARKED;
 }
 

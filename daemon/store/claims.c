@@ -4,7 +4,6 @@
 #include "daemon/store/database.h"
 #include "daemon/store/watermark.h"
 #include "proto/base/memory.h"
-#include "proto/job_state.h"
 
 void store_claim_add(int64_t job, int64_t attempt) {
     sql_run(
@@ -13,11 +12,9 @@ void store_claim_add(int64_t job, int64_t attempt) {
 }
 
 int64_t store_claims_doubt(int64_t highest_id) {
-    sql_run(sql("UPDATE jobs SET state = ?, waits_for = 0 WHERE state = ? AND id <= ?", "nni", JOB_QUEUED, JOB_WAITING,
-                highest_id));
-    sql_run(sql("INSERT OR IGNORE INTO claims(job, attempt, boot) SELECT id, attempt + (state = ?1), ?2 FROM jobs"
-                " WHERE state IN (?1, ?3) AND id <= ?4",
-                "nsni", JOB_QUEUED, site.boot_id, JOB_RUNNING, highest_id));
+    sql_run(sql("INSERT OR IGNORE INTO claims(job, attempt, boot) SELECT id, attempt + (state = {queued}), ? FROM jobs"
+                " WHERE state IN ({queued}, {running}) AND id <= ?",
+                "si", site.boot_id, highest_id));
     sql_run(sql("UPDATE claims SET is_doubted = 1", ""));
     return sqlite3_changes(database_handle());
 }

@@ -19,7 +19,7 @@ typedef struct {
 
 void store_claim_add(int64_t job, int64_t attempt);
 
-/* Gives each unfinished job up to this id a claim, doubts all claims, and returns how many there are. */
+/* Gives each queued or running job up to this id a claim, doubts all claims, and returns how many there are. */
 int64_t store_claims_doubt(int64_t highest_id);
 
 /* False if the job held none. */

@@ -1,7 +1,9 @@
 #include "daemon/store/database.h"
 
+#include "daemon/model/job.h"
 #include "daemon/os/log.h"
 #include "daemon/os/site.h"
+#include "proto/base/memory.h"
 #include "proto/base/units.h"
 
 #include <errno.h>
@@ -11,7 +13,7 @@ enum { STATEMENT_SLOTS = 251 };
 
 static sqlite3 *database;
 static int changes_at_begin;
-static void (*held_back)(void);
+static bool forbids_statements;
 static struct {
     const char *text;
     sqlite3_stmt *statement;
@@ -76,13 +78,37 @@ bool database_try(const char *script) {
     return committed;
 }
 
+static int number_of_name(const char *name) {
+    int number = (int)job_state_from_name(name);
+    for (int reason = WAITS_FOR_JOBS; reason < WAIT_REASON_COUNT; reason++)
+        number = strcmp(name, WAIT_REASON_NAMES[reason]) == 0 ? reason : number;
+    INVARIANT(number != JOB_STATE_COUNT);
+    return number;
+}
+
+/* A parameter would not do, since SQLite uses a partial index only where the text has its condition. */
+static sqlite3_stmt *prepare_with_names(const char *text) {
+    buffer expanded = {0};
+    char *copy = memory_string(text);
+    for (char *rest = copy; rest;) {
+        buffer_add_text(&expanded, strsep(&rest, "{"));
+        if (rest)
+            buffer_format(&expanded, "%d", number_of_name(strsep(&rest, "}")));
+    }
+    sqlite3_stmt *statement;
+    if (sqlite3_prepare_v3(database, expanded.data, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK)
+        give_up();
+    free(copy);
+    buffer_free(&expanded);
+    return statement;
+}
+
 static sqlite3_stmt *prepare(const char *text) {
     size_t slot = (uintptr_t)text % STATEMENT_SLOTS;
     while (prepared[slot].text && prepared[slot].text != text)
         slot = (slot + 1) % STATEMENT_SLOTS;
-    if (!prepared[slot].text &&
-        sqlite3_prepare_v3(database, text, -1, SQLITE_PREPARE_PERSISTENT, &prepared[slot].statement, NULL) != SQLITE_OK)
-        give_up();
+    if (!prepared[slot].text)
+        prepared[slot].statement = prepare_with_names(text);
     prepared[slot].text = text;
     return prepared[slot].statement;
 }
@@ -94,13 +120,12 @@ void sql_bind_integer(sqlite3_stmt *statement, int index, int64_t value) {
         sqlite3_bind_int64(statement, index, value);
 }
 
-void database_before_next_statement(void (*write)(void)) {
-    held_back = write;
+void database_forbid_statements(bool forbids) {
+    forbids_statements = forbids;
 }
 
 sqlite3_stmt *sql(const char *text, const char *types, ...) {
-    if (held_back)
-        held_back();
+    INVARIANT(!forbids_statements);
     sqlite3_stmt *statement = prepare(text);
     va_list arguments;
     va_start(arguments, types);
@@ -192,7 +217,7 @@ void database_begin(void) {
 }
 
 bool database_has_changes(void) {
-    return held_back || sqlite3_total_changes(database) != changes_at_begin;
+    return sqlite3_total_changes(database) != changes_at_begin;
 }
 
 void database_rollback(void) {

@@ -32,13 +32,14 @@ bool database_checkpoint(void);
 
 void database_execute(const char *text);
 
-/* A statement with its parameters bound. `text` must be a string constant, since its address finds the prepared
- * statement. Each letter of `types` takes an argument: i int64_t (UNSET is NULL), n int, s string, t buffer* as text,
- * b buffer* as blob. The arguments must stay until the statement has been run. */
+/* A statement with its parameters bound. `text` must never change or move, since its address finds the prepared
+ * statement. A name in braces is the number of that state or reason to wait; states from {succeeded} on have ended.
+ * Each letter of `types` takes an argument: i int64_t (UNSET is NULL), n int, s string, t buffer* as text, b buffer* as
+ * blob. The arguments must stay until the statement has been run. */
 sqlite3_stmt *sql(const char *text, const char *types, ...);
 
-/* For writes that are held back to be made together: `write` is called before anything else can miss them. */
-void database_before_next_statement(void (*write)(void));
+/* While writes are held back to be made together, a statement could miss them, and so is a bug. */
+void database_forbid_statements(bool forbids);
 
 void sql_bind_integer(sqlite3_stmt *statement, int index, int64_t value);
 

@@ -1,9 +1,9 @@
 #include "daemon/store/database_files.h"
 
+#include "daemon/os/free_space.h"
 #include "daemon/os/log.h"
 #include "daemon/os/site.h"
 #include "daemon/store/database.h"
-#include "daemon/store/disk.h"
 #include "proto/base/memory.h"
 #include "proto/base/units.h"
 
@@ -100,7 +100,7 @@ bool database_files_grow(int64_t margin) {
     sqlite3_int64 needed = sql_value(sql("PRAGMA page_count", "")) * page_size;
     if (needed <= main_size)
         return true;
-    if (margin && disk_free_bytes() < needed - main_size + margin)
+    if (margin && free_space_measure().bytes < needed - main_size + margin)
         return false;
     sqlite3_file *file = database_file(SQLITE_FCNTL_FILE_POINTER);
     if (file->pMethods->xFileControl(file, SQLITE_FCNTL_SIZE_HINT, &needed) != SQLITE_OK) {
@@ -119,7 +119,7 @@ void database_files_lengthen_log(void) {
     sqlite3_file *log = database_file(SQLITE_FCNTL_JOURNAL_POINTER);
     int64_t size = size_of(SQLITE_FCNTL_JOURNAL_POINTER);
     int64_t wanted =
-        MIN(USUAL_LOG_SIZE, size + MIN(disk_free_bytes() / 2, USUAL_LOG_SIZE)); /* results need some of it */
+        MIN(USUAL_LOG_SIZE, size + MIN(free_space_measure().bytes / 2, USUAL_LOG_SIZE)); /* results need some of it */
     while (log && size < wanted && log->pMethods->xWrite(log, zeros, sizeof zeros, size) == SQLITE_OK)
         size += (int64_t)sizeof zeros;
 }
@@ -148,7 +148,7 @@ void database_files_shrink(void) {
 void database_files_checkpoint_if_due(void) {
     if (log_pages < CHECKPOINT_PAGES)
         return;
-    if (disk_free_bytes() < LARGEST_KEPT_LOG)
+    if (free_space_measure().bytes < LARGEST_KEPT_LOG)
         database_files_shrink();
     else if (log_pages >= MIN(8 * last_commit_pages, 8 * CHECKPOINT_PAGES)) /* else each large commit would bring one */
         checkpoint();
@@ -177,7 +177,7 @@ void database_files_enable_shrinking(void) {
     database_files_shrink();
     /* The copy goes through the log, where each page takes a little more. */
     int64_t growth = (used_pages + used_pages / 50) * page_size - size_of(SQLITE_FCNTL_JOURNAL_POINTER);
-    if (free_pages < used_pages / 8 || growth > disk_free_bytes())
+    if (free_pages < used_pages / 8 || growth > free_space_measure().bytes)
         return;
     log_message(LOG_NOTICE, "rewriting the database once, so that it can shrink from now on");
     database_execute("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA cache_spill = ON; PRAGMA temp_store = FILE");

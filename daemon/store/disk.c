@@ -1,5 +1,6 @@
 #include "daemon/store/disk.h"
 
+#include "daemon/os/free_space.h"
 #include "daemon/os/log.h"
 #include "daemon/os/site.h"
 #include "daemon/store/database_files.h"
@@ -11,18 +12,12 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define RESERVE_FILE "reserve"
 #define ADVICE "so no job is accepted or started; run `jobctl clean`, or remove other files from the disk of %s"
 
 enum { RESERVE_SIZE = 512 * KIB, LEAST_FREE_BYTES = 128 * KIB, LEAST_FREE_INODES = 16 };
-
-typedef struct {
-    int64_t bytes;
-    int64_t inodes;
-} free_space;
 
 /* With a slash, so that a plain file of that name does not pass. */
 static const char *const FOLDERS[] = {RUNNERS_FOLDER "/", OUTPUT_FOLDER "/", HOOKS_FOLDER "/"};
@@ -31,20 +26,8 @@ static bool holds_reserve;
 static problem last_problem; /* its message is empty while all is well */
 static int64_t unusable_since;
 
-static free_space measure(void) {
-    struct statvfs disk = {0};
-    statvfs(".", &disk);
-    return (free_space){disk.f_blocks ? (int64_t)((geteuid() ? disk.f_bavail : disk.f_bfree) * disk.f_frsize)
-                                      : UNBOUNDED,
-                        disk.f_files ? (int64_t)disk.f_favail : UNBOUNDED};
-}
-
-int64_t disk_free_bytes(void) {
-    return measure().bytes;
-}
-
 bool disk_is_full(void) {
-    free_space space = measure();
+    free_space space = free_space_measure();
     return space.bytes < LEAST_FREE_BYTES || space.inodes < LEAST_FREE_INODES;
 }
 
@@ -61,7 +44,7 @@ void disk_take_reserve(void) {
 }
 
 static bool check_space(problem *why) {
-    free_space space = measure();
+    free_space space = free_space_measure();
     if (space.inodes < LEAST_FREE_INODES)
         return FAIL(why, PROBLEM_STORAGE, "the daemon's disk is full: it has no inodes left, " ADVICE,
                     site.state_folder);

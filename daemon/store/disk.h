@@ -6,9 +6,6 @@
 
 #include <stdint.h>
 
-/* Any thread. UNBOUNDED on a file system that reports no size. */
-int64_t disk_free_bytes(void);
-
 /* Any thread. Whether a job that started now would find no space or inode for its output. */
 bool disk_is_full(void);
 

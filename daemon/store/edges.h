@@ -10,13 +10,14 @@ typedef enum { EDGE_PENDING, EDGE_MET, EDGE_BROKEN } edge_state;
 
 void store_edge_add(int64_t parent, int64_t child, edge_state state);
 
-/* Changes the parent's edges that are `from`, and adds their children to the set. */
-void store_edges_change(int64_t parent, edge_state from, edge_state to, id_set *children);
+/* Sets all of the parent's edges. Adds the children for which that is a change to the empty set. */
+void store_edges_set(int64_t parent, edge_state state, id_set *children);
 
 /* A parent whose edge to the child is in that state, or UNSET. */
 int64_t store_edge_find(int64_t child, edge_state state);
 
-/* Appends the ids as int64_t. */
+/* These append the ids as int64_t. */
 void store_edges_parents(int64_t child, buffer *out);
+void store_edges_unfinished_parents(int64_t child, buffer *out);
 
 bool store_edges_reach_unfinished(int64_t parent);

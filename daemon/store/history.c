@@ -33,13 +33,14 @@ void store_history_flush(void) {
 
 bool store_history_next(history_cursor *at) {
     /* In two steps, since SQLite cannot seek on a row value that ends in the row id. */
-    sqlite3_stmt *row = sql("SELECT finished_at, id FROM jobs INDEXED BY jobs_by_end WHERE state >= 3"
+    sqlite3_stmt *row = sql("SELECT finished_at, id FROM jobs INDEXED BY jobs_by_end WHERE state >= {succeeded}"
                             " AND finished_at = ? AND id > ? ORDER BY id",
                             "ii", at->finished_at, at->id);
     if (!sql_row(row)) {
-        row = sql("SELECT finished_at, id FROM jobs INDEXED BY jobs_by_end WHERE state >= 3 AND finished_at > ?"
-                  " ORDER BY finished_at, id",
-                  "i", at->finished_at);
+        row =
+            sql("SELECT finished_at, id FROM jobs INDEXED BY jobs_by_end WHERE state >= {succeeded} AND finished_at > ?"
+                " ORDER BY finished_at, id",
+                "i", at->finished_at);
         if (!sql_row(row))
             return false;
     }
@@ -52,11 +53,11 @@ static void put_output_in_trash(const job_row *job) {
     sql_run(sql("INSERT OR REPLACE INTO trash VALUES(?, ?)", "ii", job->id, job->attempt));
 }
 
-void store_history_drop_output(job_row *job) {
+void store_history_drop_output(const job_row *job) {
     change.bytes -= job->bytes;
-    job->bytes = 0;
-    job->last.output_lost |= job->last.length[0] || job->last.length[1];
-    store_job_update(job);
+    sql_run(
+        sql("UPDATE jobs SET bytes = 0, output_lost = output_lost OR stdout_length + stderr_length > 0 WHERE id = ?",
+            "i", job->id));
     sql_run(sql("UPDATE earlier_attempts SET output_lost = 1 WHERE job = ? AND stdout_length + stderr_length > 0", "i",
                 job->id));
     put_output_in_trash(job);

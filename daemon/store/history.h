@@ -32,7 +32,7 @@ bool store_history_next(history_cursor *at);
 void store_history_remove(const job_row *job);
 
 /* Keeps an ended job, and puts only its output into the trash. */
-void store_history_drop_output(job_row *job);
+void store_history_drop_output(const job_row *job);
 
 size_t store_trash_load(trash_row *rows, size_t limit);
 void store_trash_remove(const trash_row *row);

@@ -1,89 +1,142 @@
-/* New jobs are written many to a statement, which takes SQLite half the time. */
+#include "daemon/store/job_insert.h"
+
+#include "daemon/os/log.h"
 #include "daemon/store/database.h"
-#include "daemon/store/job_rows.h"
+#include "proto/base/memory.h"
 
-#define COLUMNS                                                                                                        \
-    "attempt, attempts_before, cancel_requested, bytes, stdout_length, stderr_length, output_lost, id, state,"         \
-    " waits_for, ready_at, finished_at, uid, priority, newest_first, parent, submitted_at, retries, has_after, "       \
-    "origin,"                                                                                                          \
-    " retry_delay, output_limit, umask, timeout, kill_grace, delay, at, leftovers, shared_env, own_env, input, pool,"  \
-    " user, batch, name, key, unique_value, cwd, command, interpreter, argv"
-#define ROW "(0,0,0,0,0,0,0,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"
-#define ROWS_4 ROW "," ROW "," ROW "," ROW
-#define ROWS_32 ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4
+enum { ROWS_AT_ONCE = 32, MOST_COLUMNS = 64 };
 
-enum { NUMBERS = 24, TEXTS = 9, ROWS_AT_ONCE = 32 };
+typedef enum { VALUE_NUMBER, VALUE_TEXT, VALUE_BLOB } value_type;
+
+/* A job with its details, as the columns' offsets count. */
+typedef struct {
+    job_row job;
+    job_spec spec;
+    job_blobs blobs;
+    buffer batch;
+    buffer pool;
+} new_job;
 
 typedef struct {
-    int64_t numbers[NUMBERS];
-    char pool[LONGEST_NAME + 1];
-    buffer texts[TEXTS]; /* borrowed; the last is a blob */
-} new_row;
+    const char *name;
+    size_t offset;
+    value_type type;
+} column;
 
 /* A statement keeps its parameters, and most are the same from job to job. */
 typedef struct {
-    const char *text;
-    new_row *bound;
-    bool has_run;
+    size_t row_count;
+    buffer text;
+    int64_t bound[ROWS_AT_ONCE][MOST_COLUMNS]; /* a number, or the size of bytes; UNSET for NULL */
 } inserter;
 
-static new_row pending[ROWS_AT_ONCE];
+#define NUMBER(name, member)                                                                                           \
+    { name, offsetof(new_job, member), VALUE_NUMBER }
+
+/* The columns of JOB_FIELDS follow. */
+static column columns[MOST_COLUMNS] = {
+    NUMBER("id", job.id),
+    NUMBER("state", job.state),
+    NUMBER("waits_for", job.waits_for),
+    NUMBER("ready_at", job.ready_at),
+    NUMBER("finished_at", job.last.finished_at),
+    NUMBER("uid", job.uid),
+    NUMBER("newest_first", job.newest_first),
+    NUMBER("parent", job.parent),
+    NUMBER("submitted_at", job.submitted_at),
+    NUMBER("has_after", job.has_after),
+    NUMBER("origin", job.origin),
+    NUMBER("shared_env", blobs.shared_env),
+    NUMBER("own_env", blobs.own_env),
+    NUMBER("input", blobs.input),
+    {"pool", offsetof(new_job, pool), VALUE_TEXT},
+    {"batch", offsetof(new_job, batch), VALUE_TEXT},
+};
+static size_t column_count;
+
+static new_job pending[ROWS_AT_ONCE];
 static size_t pending_count;
 
-static void bind_row(sqlite3_stmt *statement, int index, const new_row *row, new_row *bound, bool binds_all) {
-    for (int i = 0; i < NUMBERS; i++, index++)
-        if (binds_all || row->numbers[i] != bound->numbers[i])
-            sql_bind_integer(statement, index, row->numbers[i]);
-    sqlite3_bind_text(statement, index++, row->pool, -1, SQLITE_STATIC);
-    for (int i = 0; i < TEXTS; i++, index++) {
-        const buffer *text = &row->texts[i];
-        if (!binds_all && !text->data && !bound->texts[i].data)
+static void list_columns(void) {
+    while (columns[column_count].name)
+        column_count++;
+    for (const field *each = JOB_FIELDS; each->name; each++) {
+        if (!each->column)
             continue;
-        if (i < TEXTS - 1)
-            sqlite3_bind_text(statement, index, text->data, (int)text->size, SQLITE_STATIC);
-        else
-            sqlite3_bind_blob(statement, index, text->data, (int)text->size, SQLITE_STATIC);
+        INVARIANT(column_count < MOST_COLUMNS);
+        value_type type = field_is_number(each) ? VALUE_NUMBER : field_is_text(each) ? VALUE_TEXT : VALUE_BLOB;
+        columns[column_count++] = (column){each->column, offsetof(new_job, spec) + each->offset, type};
     }
-    *bound = *row;
 }
 
-static void insert(inserter *self, const new_row *rows, size_t count) {
-    sqlite3_stmt *statement = sql(self->text, "");
-    for (size_t i = 0; i < count; i++)
-        bind_row(statement, 1 + (int)i * (NUMBERS + 1 + TEXTS), &rows[i], &self->bound[i], !self->has_run);
-    self->has_run = true;
+static void write_statement(inserter *self) {
+    if (!column_count)
+        list_columns();
+    /* OR FAIL spares SQLite a statement journal; a failure ends the daemon anyway. */
+    buffer_add_text(&self->text, "INSERT OR FAIL INTO jobs(attempt, attempts_before, cancel_requested, bytes,"
+                                 " stdout_length, stderr_length, output_lost");
+    for (size_t i = 0; i < column_count; i++)
+        buffer_format(&self->text, ", %s", columns[i].name);
+    for (size_t row = 0; row < self->row_count; row++) {
+        buffer_add_text(&self->text, row ? "), (0,0,0,0,0,0,0" : ") VALUES (0,0,0,0,0,0,0");
+        for (size_t i = 0; i < column_count; i++) {
+            buffer_add_text(&self->text, ",?");
+            self->bound[row][i] = UNSET;
+        }
+    }
+    buffer_add_text(&self->text, ")");
+}
+
+static void bind_row(sqlite3_stmt *statement, int index, const new_job *row, int64_t *bound) {
+    for (const column *each = columns; each < columns + column_count; each++, index++, bound++) {
+        const void *member = (const char *)row + each->offset;
+        const buffer *bytes = each->type != VALUE_NUMBER && ((const buffer *)member)->data ? member : NULL;
+        int64_t value = each->type == VALUE_NUMBER ? *(const int64_t *)member : bytes ? (int64_t)bytes->size : UNSET;
+        if (bytes && each->type == VALUE_TEXT)
+            sqlite3_bind_text(statement, index, bytes->data, (int)bytes->size, SQLITE_STATIC);
+        else if (bytes)
+            sqlite3_bind_blob(statement, index, bytes->data, (int)bytes->size, SQLITE_STATIC);
+        else if (value != *bound)
+            sql_bind_integer(statement, index, value);
+        *bound = value;
+    }
+}
+
+static void insert(inserter *self, const new_job *rows) {
+    if (!self->text.data)
+        write_statement(self);
+    sqlite3_stmt *statement = sql(self->text.data, "");
+    for (size_t row = 0; row < self->row_count; row++)
+        bind_row(statement, (int)(1 + row * column_count), &rows[row], self->bound[row]);
     sql_run(statement);
 }
 
-static void write_pending(void) {
-    /* OR FAIL spares SQLite a statement journal; a failure ends the daemon anyway. */
-    static new_row bound[1 + ROWS_AT_ONCE];
-    static inserter one = {"INSERT OR FAIL INTO jobs(" COLUMNS ") VALUES " ROW, bound, false};
-    static inserter many = {"INSERT OR FAIL INTO jobs(" COLUMNS ") VALUES " ROWS_32, bound + 1, false};
-    database_before_next_statement(NULL);
+void store_jobs_flush(void) {
+    static inserter one;
+    static inserter many;
+    one.row_count = 1;
+    many.row_count = ROWS_AT_ONCE;
+    database_forbid_statements(false);
     if (pending_count == ROWS_AT_ONCE)
-        insert(&many, pending, ROWS_AT_ONCE);
+        insert(&many, pending);
     else
         for (size_t i = 0; i < pending_count; i++)
-            insert(&one, &pending[i], 1);
+            insert(&one, &pending[i]);
     pending_count = 0;
 }
 
-void store_job_insert(const job_row *job, const job_spec *spec, const buffer *batch, const job_blobs *blobs) {
-    new_row *row = &pending[pending_count++];
-    *row = (new_row){{job->id,         job->state,        job->waits_for,    job->ready_at,     job->last.finished_at,
-                      job->uid,        job->priority,     job->newest_first, job->parent,       job->submitted_at,
-                      job->retries,    job->has_after,    job->origin,       spec->retry_delay, spec->output_limit,
-                      spec->umask,     spec->timeout,     spec->kill_grace,  spec->delay,       spec->at,
-                      spec->leftovers, blobs->shared_env, blobs->own_env,    blobs->input},
-                     "",
-                     {spec->user, *batch, spec->name, spec->key, spec->unique, spec->cwd, spec->command,
-                      spec->interpreter, spec->argv}};
-    memcpy(row->pool, job->pool, sizeof row->pool);
+void store_job_insert(const job_row *job, const job_details *details) {
+    new_job *row = &pending[pending_count++];
+    row->job = *job;
+    row->spec = *details->spec;
+    row->spec.priority = job->priority; /* never NULL, since an index sorts by it */
+    row->blobs = details->blobs;
+    row->batch = *details->batch;
+    row->pool = (buffer){.data = row->job.pool, .size = strlen(job->pool)};
     if (pending_count == ROWS_AT_ONCE)
-        write_pending();
+        store_jobs_flush();
     else
-        database_before_next_statement(write_pending);
+        database_forbid_statements(true);
 }
 
 void store_batch_add(const buffer *name, int64_t first_job, int64_t last_job) {

@@ -13,8 +13,6 @@
         (result).max_rss, (result).length[0], (result).length[1], (result).output_lost, (result).leftovers_killed,     \
         *(result).error ? (result).error : NULL
 
-const attempt_result NO_RESULT = {UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {0, 0}, false, UNSET, ""};
-
 static void read_result(sqlite3_stmt *row, int column, attempt_result *out) {
     sql_integers(row, &column,
                  (int64_t *[]){&out->outcome, &out->started_at, &out->finished_at, &out->exit_code, &out->signal,
@@ -45,8 +43,10 @@ bool store_job_load(int64_t id, job_row *job) {
                                &job->output_limit, &job->has_after, &job->origin, NULL});
     read_result(row, column, &job->last);
     sqlite3_reset(row);
-    job->retry_delay = value_or(job->retry_delay, DEFAULT_RETRY_DELAY_MS);
-    job->output_limit = value_or(job->output_limit, DEFAULT_OUTPUT_LIMIT);
+    const job_spec *defaults = job_spec_defaults();
+    job->retries = value_or(job->retries, defaults->retries);
+    job->retry_delay = value_or(job->retry_delay, defaults->retry_delay);
+    job->output_limit = value_or(job->output_limit, defaults->output_limit);
     return true;
 }
 
@@ -68,31 +68,37 @@ static void load_blobs(const job_blobs *blobs, job_spec *spec) {
     store_blob_load(blobs->input, &spec->input);
 }
 
+static const char *spec_query(void) {
+    static buffer text;
+    if (text.data)
+        return text.data;
+    buffer_add_text(&text, "SELECT shared_env, own_env, input, batch");
+    for (const field *each = JOB_FIELDS; each->name; each++)
+        if (each->column)
+            buffer_format(&text, ", %s", each->column);
+    buffer_add_text(&text, " FROM jobs WHERE id = ?");
+    return text.data;
+}
+
 void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *spec, buffer *batch) {
     fields_init(JOB_FIELDS, spec);
-    sqlite3_stmt *row = sql("SELECT umask, timeout, kill_grace, delay, at, leftovers, shared_env, own_env, input, user,"
-                            " batch, name, key, unique_value, cwd, command, interpreter, argv FROM jobs WHERE id = ?",
-                            "i", job->id);
+    sqlite3_stmt *row = sql(spec_query(), "i", job->id);
     if (!sql_row(row))
         return;
     job_blobs blobs;
     int column = 0;
-    sql_integers(row, &column,
-                 (int64_t *[]){&spec->umask, &spec->timeout, &spec->kill_grace, &spec->delay, &spec->at,
-                               &spec->leftovers, &blobs.shared_env, &blobs.own_env, &blobs.input, NULL});
-    buffer *texts[] = {&spec->user, batch,          &spec->name,        &spec->key, &spec->unique,
-                       &spec->cwd,  &spec->command, &spec->interpreter, &spec->argv};
-    for (size_t i = 0; i < sizeof texts / sizeof(buffer *); i++, column++)
-        if (texts[i])
-            sql_bytes(row, column, texts[i]);
+    sql_integers(row, &column, (int64_t *[]){&blobs.shared_env, &blobs.own_env, &blobs.input, NULL});
+    if (batch)
+        sql_bytes(row, column, batch);
+    for (const field *each = JOB_FIELDS; each->name; each++) {
+        if (each->column && field_is_number(each))
+            *(int64_t *)field_member(each, spec) = sql_integer(row, ++column);
+        else if (each->column)
+            sql_bytes(row, ++column, field_member(each, spec));
+    }
     sqlite3_reset(row);
     buffer_add_text(&spec->pool, job->pool);
-    spec->priority = job->priority;
-    spec->retries = job->retries;
-    spec->retry_delay = job->retry_delay;
-    spec->output_limit = job->output_limit;
-    spec->kill_grace = value_or(spec->kill_grace, DEFAULT_KILL_GRACE_MS);
-    spec->leftovers = value_or(spec->leftovers, LEFTOVERS_KILL);
+    fields_copy_missing(JOB_FIELDS, spec, job_spec_defaults());
     if (with_env_and_input)
         load_blobs(&blobs, spec);
 }
@@ -106,24 +112,22 @@ int64_t store_job_with_key(int64_t uid, const buffer *key) {
 
 int64_t store_job_with_unique(int64_t uid, const buffer *value) {
     return sql_value(
-        sql("SELECT id FROM jobs INDEXED BY jobs_by_unique WHERE uid = ? AND unique_value = ? AND state < 3", "it", uid,
-            value));
+        sql("SELECT id FROM jobs INDEXED BY jobs_by_unique WHERE uid = ? AND unique_value = ? AND state < {succeeded}",
+            "it", uid, value));
 }
 
 int64_t store_job_rival(const job_row *job) {
-    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_unique WHERE uid = ?1 AND state < 3"
+    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_unique WHERE uid = ?1 AND state < {succeeded}"
                          " AND unique_value = (SELECT unique_value FROM jobs WHERE id = ?2)"
                          " UNION ALL SELECT id FROM jobs INDEXED BY jobs_by_key WHERE uid = ?1 AND state <> ?3"
                          " AND id <> ?2 AND key = (SELECT key FROM jobs WHERE id = ?2)",
                          "iin", job->uid, job->id, JOB_DISCARDED));
 }
 
-void store_attempt_archive(job_row *job) {
-    if (job->last.outcome != UNSET)
-        sql_run(sql("INSERT OR REPLACE INTO earlier_attempts(job, attempt, " RESULT_COLUMNS ")"
-                    " VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                    "ii" RESULT_TYPES, job->id, job->attempt, RESULT_VALUES(job->last)));
-    job->last = NO_RESULT;
+void store_attempt_archive(const job_row *job, const attempt_result *result) {
+    sql_run(sql("INSERT OR REPLACE INTO earlier_attempts(job, attempt, " RESULT_COLUMNS ")"
+                " VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                "ii" RESULT_TYPES, job->id, job->attempt, RESULT_VALUES(*result)));
 }
 
 bool store_attempt_load(const job_row *job, int64_t attempt, attempt_result *result) {

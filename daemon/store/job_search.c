@@ -129,9 +129,9 @@ int64_t store_jobs_last_unfinished(const id_set *ids, int64_t highest) {
     int64_t found = UNSET;
     for (size_t i = ids->count; i-- && found == UNSET;)
         if (ids->ranges[i].first <= highest)
-            found =
-                sql_value(sql("SELECT id FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ? AND state < 3 ORDER BY id DESC",
-                              "ii", ids->ranges[i].first, MIN(ids->ranges[i].last, highest)));
+            found = sql_value(
+                sql("SELECT id FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ? AND state < {succeeded} ORDER BY id DESC",
+                    "ii", ids->ranges[i].first, MIN(ids->ranges[i].last, highest)));
     return found;
 }
 
@@ -145,19 +145,20 @@ int64_t store_jobs_count_unfinished(int64_t uid) {
 }
 
 int64_t store_jobs_count_waiting(const char *pool) {
-    return sql_value(sql("SELECT count(*) FROM jobs INDEXED BY jobs_by_state WHERE state = 0 AND pool = ?", "s", pool));
+    return sql_value(
+        sql("SELECT count(*) FROM jobs INDEXED BY jobs_by_state WHERE state = {waiting} AND pool = ?", "s", pool));
 }
 
 int64_t store_jobs_earliest_queued_at(const char *pool, int64_t *cursor) {
     int64_t earliest =
         value_or(sql_value(sql("SELECT max(ready_at, submitted_at) FROM jobs INDEXED BY jobs_queued_later"
-                               " WHERE state = 1 AND ready_at IS NOT NULL AND pool = ? ORDER BY 1 LIMIT 1",
+                               " WHERE state = {queued} AND ready_at IS NOT NULL AND pool = ? ORDER BY 1 LIMIT 1",
                                "s", pool)),
                  UNBOUNDED);
     int64_t first = UNBOUNDED;
     for (lane at = {.uid = -1}; next_lane(&(job_filter){STATE_BIT(JOB_QUEUED), UNSET, .pool = pool}, &at);)
         first = value_or(
-            sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = 1 AND pool = ? AND uid = ?"
+            sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = {queued} AND pool = ? AND uid = ?"
                           " AND id >= ? AND id < ? AND ready_at IS NULL ORDER BY id LIMIT 1",
                           "siii", pool, at.uid, *cursor, first)),
             first);
@@ -205,11 +206,11 @@ void store_jobs_select_delayed(int64_t latest, id_set *out) {
 
 int64_t store_jobs_first_awaiting_time(void) {
     return sql_value(
-        sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_time WHERE waits_for = 2 ORDER BY ready_at, id", ""));
+        sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_time WHERE waits_for = {time} ORDER BY ready_at, id", ""));
 }
 
 int64_t store_jobs_first_awaiting_room(const char *pool) {
-    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_room WHERE waits_for = 3 AND pool = ?"
+    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_room WHERE waits_for = {room} AND pool = ?"
                          " ORDER BY priority DESC, id",
                          "s", pool));
 }

@@ -2,13 +2,13 @@
 
 #include "daemon/os/log.h"
 #include "daemon/store/database.h"
-#include "proto/frame.h"
+#include "proto/base/text.h"
 
 void store_pool_save(const char *name, const pool_settings *overrides, bool paused) {
     buffer text = {0};
     if (overrides) {
         json_t *object = fields_to_json(POOL_FIELDS, overrides);
-        frame_add_value(&text, object);
+        text_add_json(&text, object);
         json_decref(object);
     }
     sql_run(sql("INSERT OR REPLACE INTO pools VALUES(?, ?, ?)", "stn", name, &text, paused));

@@ -2,7 +2,6 @@
 
 #include "daemon/os/log.h"
 #include "daemon/os/site.h"
-#include "daemon/store/claims.h"
 #include "daemon/store/database.h"
 #include "daemon/store/database_open.h"
 #include "daemon/store/log_rescue.h"
@@ -30,7 +29,7 @@ static char *script_to_start_anew(int64_t version) {
         version < FIRST_VERSION_WITH_IDENTITY ? "" : "UPDATE vitals SET identity = lower(hex(randomblob(16)))");
 }
 
-void repair_accept_loss(void) {
+void repair_accept_loss(int64_t (*doubt_jobs)(int64_t highest_id)) {
     database_open(true);
     if (!watermark_lost_commits()) {
         database_close();
@@ -41,7 +40,7 @@ void repair_accept_loss(void) {
     char *script = script_to_start_anew(SCHEMA_VERSION);
     database_execute(script);
     free(script);
-    int64_t doubted = store_claims_doubt(watermark_has_lost_claims() ? watermark_read().highest_claimed_id : 0);
+    int64_t doubted = doubt_jobs(watermark_has_lost_claims() ? watermark_read().highest_claimed_id : 0);
     watermark_advance();
     if (!database_commit())
         log_fatal("the disk of %s is full; free some space, and try again", site.state_folder);

@@ -2,7 +2,7 @@
 
 #include "daemon/os/site.h"
 #include "daemon/store/database.h"
-#include "proto/frame.h"
+#include "proto/base/text.h"
 
 #define PROGRESS_COLUMNS                                                                                               \
     "paused, due_at, fire_at, last_due, missed, last_job, last_state, last_exit_code, last_finished_at, "              \
@@ -43,6 +43,12 @@ bool store_schedule_load(int64_t id, schedule_row *row) {
     return true;
 }
 
+void store_schedule_reload_progress(schedule_row *row) {
+    for (sqlite3_stmt *found = sql("SELECT " SMALL_COLUMNS " FROM schedules WHERE id = ?", "i", row->id);
+         sql_row(found);)
+        read_small_columns(found, row);
+}
+
 void store_schedule_free(schedule_row *row) {
     buffer_free(&row->file);
     json_decref(row->definition);
@@ -57,7 +63,7 @@ void store_schedule_save_progress(const schedule_row *row) {
 
 void store_schedule_save(schedule_row *row) {
     buffer text = {0};
-    frame_add_value(&text, row->definition);
+    text_add_json(&text, row->definition);
     row->id = sql_value(sql("INSERT OR REPLACE INTO schedules(id, uid, origin, line, name, file, definition)"
                             " VALUES(?,?,?,?,?,?,?) RETURNING id",
                             "iiiistt", row->id, row->uid, row->origin, row->line, row->name, &row->file, &text));

@@ -4,6 +4,9 @@
 #include "daemon/store/job_rows.h"
 #include "proto/base/id_set.h"
 
+/* Where a schedule comes from. Its jobs have the same origin. The numbers are stored. */
+enum { ORIGIN_ADDED = 1, ORIGIN_CONFIG, ORIGIN_CRONTAB };
+
 typedef struct {
     int64_t id;
     int64_t uid;
@@ -23,12 +26,15 @@ typedef struct {
     char fault[256]; /* why it cannot fire; empty if it can */
     char name[LONGEST_NAME + 1];
     buffer file;
-    json_t *definition; /* rule, job, and the uid that the job runs as; for a crontab's line also mail */
+    json_t *definition; /* rule, job, the uid that the job runs as, and the flags of its source */
 } schedule_row;
 
 /* A row that was loaded is freed with store_schedule_free. */
 bool store_schedule_load(int64_t id, schedule_row *row);
 void store_schedule_free(schedule_row *row);
+
+/* Reads again what store_schedule_save_progress writes. */
+void store_schedule_reload_progress(schedule_row *row);
 
 /* Inserts it if its id is UNSET. The second writes only what firing changes. */
 void store_schedule_save(schedule_row *row);

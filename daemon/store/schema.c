@@ -1,6 +1,7 @@
 #include "daemon/store/schema.h"
 
-/* Times and durations are in milliseconds. States are the numbers of job_state, and 3 and above have ended. */
+/* Times and durations are in milliseconds. A released entry has the numbers of states, where 3 and above have ended;
+ * no other SQL has. */
 const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     /* The first columns change during a job's life; from `outcome` on they describe its latest attempt. */
     "CREATE TABLE jobs(id INTEGER PRIMARY KEY, state INTEGER NOT NULL, attempt INTEGER, attempts_before INTEGER,"

@@ -13,6 +13,7 @@
 #include "proto/base/units.h"
 
 #include <pthread.h>
+#include <stdarg.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 
@@ -28,11 +29,15 @@ enum {
 TAILQ_HEAD(op_list, store_op);
 
 typedef struct {
-    store_effect *after_commit;
-    store_effect *on_rollback;
+    store_effect *apply;
     void *subject;
     int64_t value;
-} deferred;
+} effect;
+
+typedef struct {
+    effect *items;
+    size_t count;
+} effect_list;
 
 static pthread_t thread;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -45,8 +50,9 @@ static int64_t retry_at = NEVER;
 static bool stopping;
 
 /* The store thread's own. */
-static deferred *effects;
-static size_t effect_count;
+static bool is_in_transaction;
+static effect_list commit_effects;
+static effect_list rollback_effects;
 static enum { DISK_UNCHECKED, DISK_USABLE, DISK_UNUSABLE } disk;
 static problem disk_problem;
 static problem write_problem; /* of the last commit that failed */
@@ -102,9 +108,71 @@ void store_wake_on_timer(int fd, short what, void *op) {
     store_wake(op);
 }
 
-void store_defer(store_effect *after_commit, store_effect *on_rollback, void *subject, int64_t value) {
-    effects = memory_grow(effects, effect_count, sizeof *effects);
-    effects[effect_count++] = (deferred){after_commit, on_rollback, subject, value};
+void store_cancel(store_op *op) {
+    pthread_mutex_lock(&lock);
+    if (op->state == OP_QUEUED || op->state == OP_DELAYED)
+        TAILQ_REMOVE(op->state == OP_DELAYED ? &delayed : op->refused ? &requests : &own_ops, op, link);
+    op->state = OP_FINISHED;
+    pthread_mutex_unlock(&lock);
+}
+
+static void add_effect(effect_list *list, effect added) {
+    list->items = memory_grow(list->items, list->count, sizeof added);
+    list->items[list->count++] = added;
+}
+
+void store_after_commit(store_effect *apply, void *subject, int64_t value) {
+    if (is_in_transaction)
+        add_effect(&commit_effects, (effect){apply, subject, value});
+    else
+        apply(subject, value);
+}
+
+void store_on_rollback(store_effect *undo, void *subject, int64_t value) {
+    if (is_in_transaction)
+        add_effect(&rollback_effects, (effect){undo, subject, value});
+}
+
+static void assign(void *variable, int64_t value) {
+    *(int64_t *)variable = value;
+}
+
+void store_assign(int64_t *variable, int64_t value) {
+    store_on_rollback(assign, variable, *variable);
+    *variable = value;
+}
+
+static void drop_message(void *message, int64_t unused) {
+    (void)unused;
+    free(message);
+}
+
+static void write_message(void *message, int64_t priority) {
+    log_message((int)priority, "%s", (const char *)message);
+    free(message);
+}
+
+void store_log(int priority, const char *format, ...) {
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    char *copy = memory_string(message);
+    store_on_rollback(drop_message, copy, 0);
+    store_after_commit(write_message, copy, priority);
+}
+
+static void apply_effects(bool committed) {
+    const effect_list *list = committed ? &commit_effects : &rollback_effects;
+    is_in_transaction = false;
+    for (size_t i = 0; i < list->count; i++) {
+        const effect *each = &list->items[committed ? i : list->count - 1 - i];
+        each->apply(each->subject, each->value);
+    }
+    free(commit_effects.items);
+    free(rollback_effects.items);
+    commit_effects = rollback_effects = (effect_list){0};
 }
 
 bool store_has_disk_space(void) {
@@ -157,24 +225,25 @@ static store_op *take(struct op_list *from) {
     return op;
 }
 
-static void conclude(store_op *op) {
+static void conclude(store_op *op, struct op_list *finished) {
     store_status status = op->status;
     pthread_mutex_lock(&lock);
     op->state = status == STORE_FINISHED ? OP_FINISHED : status == STORE_LATER ? OP_DELAYED : OP_IDLE;
     if (status == STORE_LATER) {
         TAILQ_INSERT_TAIL(&delayed, op, link);
         retry_at = MIN(retry_at, clock_steady_us() + RETRY_US);
+    } else if (status == STORE_FINISHED) {
+        TAILQ_INSERT_TAIL(finished, op, link);
     } else if (op->woken_meanwhile) {
         enqueue(op, op->woken_meanwhile == WAKE_NOW);
     }
     pthread_mutex_unlock(&lock);
-    if (status == STORE_FINISHED && op->finished)
-        op->finished(op);
 }
 
 static void begin(void) {
     disk = DISK_UNCHECKED;
     accepts_jobs = works_in_steps = false;
+    is_in_transaction = true;
     database_begin();
 }
 
@@ -206,15 +275,7 @@ static bool commit(void) {
     /* This also saves what a log held that has been removed. */
     if (!committed || disk == DISK_UNUSABLE)
         database_files_shrink();
-    for (size_t i = 0; i < effect_count; i++) {
-        const deferred *effect = &effects[committed ? i : effect_count - 1 - i];
-        store_effect *apply = committed ? effect->after_commit : effect->on_rollback;
-        if (apply)
-            apply(effect->subject, effect->value);
-    }
-    free(effects);
-    effects = NULL;
-    effect_count = 0;
+    apply_effects(committed);
     return committed;
 }
 
@@ -260,7 +321,7 @@ static void run_transaction(void) {
         op->status = op->run(op);
         TAILQ_INSERT_TAIL(&ran, op, link);
         run_own_ops(&ran);
-        more = op != last_request && !op->ends_transaction && clock_steady_us() < deadline;
+        more = op != last_request && clock_steady_us() < deadline;
     }
     pthread_mutex_lock(&lock);
     if (TAILQ_EMPTY(&own_ops) || !TAILQ_EMPTY(&requests))
@@ -268,11 +329,17 @@ static void run_transaction(void) {
     pthread_mutex_unlock(&lock);
 
     bool committed = commit();
+    struct op_list finished = TAILQ_HEAD_INITIALIZER(finished);
     for (store_op *op = TAILQ_FIRST(&ran), *next; op; op = next) {
         next = TAILQ_NEXT(op, link);
         if (!committed)
             run_alone(op);
-        conclude(op);
+        conclude(op, &finished);
+    }
+    for (store_op *op = TAILQ_FIRST(&finished), *next; op; op = next) {
+        next = TAILQ_NEXT(op, link);
+        if (op->finished)
+            op->finished(op);
     }
     if (transaction_observer)
         transaction_observer();

@@ -1,6 +1,10 @@
 /* The store thread. It runs whatever operations have gathered in one transaction, and commits them with one sync.
  * Everything that decides a job's fate runs here, one step after the other, and so needs no locks of its own.
  *
+ * One rule holds for all state outside the database. What a decision reads changes at once, and registers how to undo
+ * that. What the world can see waits for the commit. A wake-up is only a hint to look again, and may be sent at any
+ * time.
+ *
  * An operation is part of its owner's struct, which must live until `finished` is called. When the disk is full, the
  * transaction is undone and each operation is run again on its own: `run` must be safe to repeat. */
 #pragma once
@@ -11,6 +15,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
+#include <syslog.h>
 
 typedef enum {
     STORE_FINISHED,
@@ -20,13 +25,11 @@ typedef enum {
 
 typedef struct store_op {
     store_status (*run)(struct store_op *self);
-    /* Called once the transaction is on disk. It may free the operation. */
+    /* Called between transactions, once this one is on disk. It may free the operation. */
     void (*finished)(struct store_op *self);
     /* Set for a client's request, and called before `finished` if its changes could not be stored. Operations without
      * it are the daemon's own: they go first, and are repeated until they are stored. */
     void (*refused)(struct store_op *self);
-    /* The next request must see its after-commit effects. */
-    bool ends_transaction;
 
     /* The store's own; all zero to begin with. */
     enum { OP_IDLE, OP_QUEUED, OP_RUNNING, OP_DELAYED, OP_FINISHED } state;
@@ -60,14 +63,25 @@ void store_wake_soon(store_op *op);
 /* Any thread: commits what was woken with store_wake_soon now. */
 void store_hurry(void);
 
+/* From a `finished` callback, for an operation that nobody will wake again: it will not run any more. */
+void store_cancel(store_op *op);
+
 /* A callback for evtimer_new, whose argument is the operation to wake. */
 void store_wake_on_timer(int fd, short what, void *op);
 
 /* The rest is for `run`. */
 
-/* Effects outside the database. One of the two functions is called, and either may be NULL; undoing goes backwards. */
+/* Effects run in the order of these calls, and undoing goes backwards. Outside a transaction, as at the start, an
+ * effect runs at once and nothing is ever undone. */
 typedef void store_effect(void *subject, int64_t value);
-void store_defer(store_effect *after_commit, store_effect *on_rollback, void *subject, int64_t value);
+void store_after_commit(store_effect *effect, void *subject, int64_t value);
+void store_on_rollback(store_effect *undo, void *subject, int64_t value);
+
+/* Sets a variable, and sets it back on a rollback. */
+void store_assign(int64_t *variable, int64_t value);
+
+/* Logs after the commit, so that the log tells only what has happened, and only once. */
+void store_log(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* False while the disk cannot take on new work. The second also says why, and what to do. */
 bool store_has_disk_space(void);

@@ -2,7 +2,7 @@
 
 #include "proto/base/memory.h"
 #include "proto/base/tcp_address.h"
-#include "proto/frame.h"
+#include "proto/base/text.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -200,7 +200,8 @@ void http_reply_text(struct evhttp_request *request, int status, const char *tex
 
 void http_reply_json(struct evhttp_request *request, int status, json_t *value) {
     buffer line = {0};
-    frame_add_line(&line, value);
+    text_add_json(&line, value);
+    buffer_add_text(&line, "\n");
     http_reply(request, status, "application/json", line.data, line.size);
     buffer_free(&line);
     json_decref(value);

@@ -20,12 +20,21 @@ typedef enum {
 typedef struct {
     problem_code code;
     char message[768];
+    size_t prefix_length; /* of the place that was last put before the message */
+    size_t job_number;    /* from 1, if that place is a job of the request */
+    const char *field;    /* the request's field at fault, where the code alone would mislead; else NULL */
 } problem;
 
 void problem_set(problem *self, problem_code code, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
 /* Puts the place where it happened before the message. */
 void problem_prefix(problem *self, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The same for the job at this index of a request, in a way that a program can read too. It is false. */
+bool problem_blame_job(problem *self, size_t index);
+
+/* The message without its last prefix. */
+const char *problem_cause(const problem *self);
 
 /* Each is false, so that a function can `return FAIL(...)`. */
 #define FAIL(self, ...) (problem_set(self, __VA_ARGS__), false)

@@ -163,3 +163,12 @@ void text_end_on_whole_character(buffer *data) {
         }
     }
 }
+
+static int append(const char *data, size_t size, void *out) {
+    buffer_add(out, data, size);
+    return 0;
+}
+
+void text_add_json(buffer *out, const json_t *value) {
+    json_dump_callback(value, append, out, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+}

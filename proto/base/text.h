@@ -17,6 +17,9 @@ bool text_is_plain(const char *data, size_t size);
 json_t *text_to_json(const char *data, size_t size);
 bool text_from_json(const json_t *value, buffer *out);
 
+/* Appends the value on one line. */
+void text_add_json(buffer *out, const json_t *value);
+
 /* Appends the bytes with control characters, direction overrides and invalid UTF-8 written as escapes. */
 void text_escape(buffer *out, const char *data, size_t size);
 

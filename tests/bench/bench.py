@@ -1,4 +1,5 @@
-"""make bench: jobd beside its peers, in one run. `make bench ONLY="latency scale"` runs some of the groups."""
+"""make bench: jobd beside its peers, in one run. `make bench ONLY="latency scale"` runs some of the groups, and
+`make bench BESIDE=release` compares them with the last release."""
 
 import fcntl
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from bench.beside_release import compare  # noqa: E402
 from bench.cluster import cluster  # noqa: E402
 from bench.monitoring import monitoring  # noqa: E402
 from bench.rig import MILLION, Rig, cpu_time, in_blocks, interleave, milliseconds, ratios  # noqa: E402
@@ -291,10 +293,15 @@ def schedules(rig: Rig) -> None:
 GROUPS = [throughput, peers, latency, capture, scale, memory, stopping, schedules, monitoring, cluster]
 
 if __name__ == "__main__":
+    programs, release = Path(sys.argv[1]).resolve(), os.environ.get("JOBD_RELEASE")
     # Not under /tmp, which may be in memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
-        bench = Rig(Path(sys.argv[1]).resolve(), Path(scratch))
-        for group in GROUPS:
-            if group.__name__ in sys.argv[2:] or not sys.argv[2:]:
+        bench = Rig(programs, Path(scratch))
+        if release:
+            print(f"{'':<62} {'The release':<24} {'This build':<24} Better by")
+        for group in [group for group in GROUPS if group.__name__ in sys.argv[2:] or not sys.argv[2:]]:
+            if not release:
                 group(bench)
+            elif group is not peers:
+                bench.missed += compare(group, Path(release), programs, bench.folder)
     sys.exit(f"Missed: {'; '.join(bench.missed)}" if bench.missed else 0)

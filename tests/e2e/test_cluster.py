@@ -349,3 +349,21 @@ def test_a_killed_runners_job_is_found_by_its_local_variables(pair):
 def test_only_the_agent_links_libpq():
     for program in PROGRAMS.glob("job*"):
         assert (b"libpq" in program.read_bytes()) == (program.name == "jobd-cluster")
+
+
+def test_the_database_refuses_a_change_of_state_that_a_job_cannot_make(cluster):
+    node = cluster.add("a")
+    node.wait(node.submit("true"))
+    with pytest.raises(subprocess.CalledProcessError):
+        cluster.sql("SET search_path = jobd; UPDATE jobs SET state = 'running'")
+    assert "job 1 cannot go from succeeded to running" in (cluster.postgres.folder / "log").read_text()
+
+
+def test_a_stored_field_that_a_node_does_not_know_fails_the_job_by_name(cluster):
+    node = cluster.add("a")
+    node.call("pool.pause")
+    job = node.submit("touch ran")
+    cluster.sql("""SET search_path = jobd; UPDATE jobs SET spec = spec || '{"novel": 1}'""")
+    node.call("pool.resume")
+    ended = node.wait(job)
+    assert ended["state"] == "failed" and '"novel"' in ended["error"] and not (node.folder / "ran").exists()

@@ -84,7 +84,8 @@ def test_a_hand_over_that_got_no_answer_is_repeated_without_harm(cluster):
     result = node.wait(job)
     node.kill()
     # As if the agent had died between handing it over and hearing of it.
-    cluster.sql("SET search_path = jobd; UPDATE jobs SET state = 'running', result = NULL, ended_at = NULL")
+    rewind = "UPDATE jobs SET state = 'queued', result = NULL, ended_at = NULL; UPDATE jobs SET state = 'running'"
+    cluster.sql(f"SET search_path = jobd; {rewind}")
     assert node.start().wait(job) == result and lines_of(node.folder / "marks") == ["ran"]
 
 

@@ -4,8 +4,11 @@ import re
 import select
 import shutil
 import signal
+import sqlite3
+import tempfile
 import threading
 from collections import Counter
+from contextlib import closing
 
 import pytest
 from harness import UNFINISHED, kill, process_fields, until
@@ -164,22 +167,39 @@ def test_no_job_starts_before_its_claim_is_synced(idle):
         assert jobd.wait(client.receive()["id"])["state"] == "succeeded"
 
 
+def claimed_jobs(daemon):
+    """From a copy of the database, since the daemon keeps its lock."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name in "jobd.db", "jobd.db-wal":
+            shutil.copy(daemon.state / name, folder)
+        with closing(sqlite3.connect(f"{folder}/jobd.db")) as database:
+            return {job for (job,) in database.execute("SELECT job FROM claims")}
+
+
 def queue_behind_a_long_job(daemon, gate):
-    """Many short jobs, so that the pool claims ahead; a long one; then five more. Returns those five."""
-    daemon.call("pool.pause")
-    jobs = daemon.batch(["true"] * 60 + [f"echo long >>marks; {gate.command}"] + ["echo $JOBD_JOB_ID >>marks"] * 5)
-    daemon.call("pool.resume")
-    await_lines(daemon.folder / "marks", 1)
-    return jobs[-5:]
+    """Many short jobs, so that the pool claims ahead; a long one; then five more. Returns those five once the first
+    of them is claimed. On a busy machine it may take more than one round for jobs to count as short."""
+    for _ in range(10):
+        daemon.call("pool.pause")
+        jobs = daemon.batch(["true"] * 60 + [f"echo long >>marks; {gate.command}"] + ["echo $JOBD_JOB_ID >>marks"] * 5)
+        daemon.call("pool.resume")
+        await_lines(daemon.folder / "marks", 1)
+        if jobs[-5] in claimed_jobs(daemon):
+            return jobs[-5:]
+        daemon.call("cancel", ids=jobs)
+        daemon.call("wait", ids=jobs)
+        (daemon.folder / "marks").unlink()
+    raise AssertionError("no claim was made ahead")
 
 
 def test_jobs_behind_a_long_one_are_still_queued_after_a_power_cut(idle):
     disk, variables = shim(idle)
     (disk / "synced").mkdir()
-    jobd = idle.start("[pool default]\nsize = 1\n", **variables)
+    jobd = idle.start("[pool default]\nsize = 1\n", JOBD_SHIM_SYNC_DELAY_US="100000", **variables)
     gate = Gate(jobd)
     behind = queue_behind_a_long_job(jobd, gate)
-    jobd.wait(jobd.submit("sleep 1", pool=jobd.set_pool("other") or "other"))  # the long one must be long
+    until(lambda: claimed_jobs(jobd) == {behind[0] - 1})
+    jobd.call("get", id=behind[0])  # it is answered after the sync that was under way
     cut_the_power(jobd, disk, keeps_journals=False)
     assert jobd.get(behind[0] - 1)["state"] == "interrupted"
     assert jobd.call("wait", ids=behind)["counts"]["succeeded"] == 5

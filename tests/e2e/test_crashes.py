@@ -1,6 +1,7 @@
 """The promise, when the daemon, a runner or the machine dies."""
 
 import signal
+import socket
 import struct
 
 import pytest
@@ -230,3 +231,17 @@ def test_shutdown_now_stops_running_jobs(jobd):
     assert jobd.ctl("shutdown", "--now").returncode == 0 and jobd.process.wait() == 0
     jobd.start()
     assert [jobd.wait(job)["state"] for job in jobs] == ["cancelled", "cancelled", "succeeded"]
+
+
+def test_a_runner_passes_over_messages_and_bytes_that_a_later_daemon_may_add(jobd):
+    job = jobd.submit("echo $$ >pid; exec sleep 100")
+    pid = await_pid(jobd.folder / "pid")
+    jobd.kill()
+    (path,) = (jobd.state / "runners").glob("*.sock")
+    unknown, cancel = 99, 5
+    with socket.socket(socket.AF_UNIX) as later_daemon:
+        later_daemon.connect(str(path))
+        for kind in unknown, cancel:
+            later_daemon.sendall(struct.pack("HHI", 1, kind, 1000) + bytes(1000))
+        until(lambda: not is_alive(pid))
+    assert jobd.start().wait(job)["state"] == "cancelled"

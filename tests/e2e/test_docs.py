@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from support import ROOT
+from support import PROGRAMS, ROOT
 
 
 def page(name):
@@ -39,17 +39,33 @@ def test_every_recipe_works(jobd):
 def test_the_sample_config_is_valid_and_its_pools_run_jobs(idle):
     jobd = idle.start((ROOT / "conf/jobd.conf").read_text())
     assert subprocess.run([*jobd.command(), "--check"], env=jobd.environment).returncode == 0
-    for pool in jobd.call("stats")["pools"]:
+    pools = jobd.call("stats")["pools"]
+    assert len(pools) > 1
+    for pool in pools:
         assert jobd.wait(jobd.submit("true", pool=pool))["state"] == "succeeded"
 
 
+def test_the_diagram_of_states_is_that_of_the_daemons_table():
+    """After a change of the table, paste in what build/plain/job-diagram prints."""
+    diagram = subprocess.check_output([PROGRAMS / "job-diagram"], text=True)
+    states = re.findall(r"^\| `(\w+)` \|", page("jobs.md").split("## States")[1].split("\n## ")[0], re.M)
+    assert len(states) == 10 and all(state in diagram for state in states)
+    assert f"\n\n{diagram}\n" in page("jobs.md")
+
+
 def test_every_verb_option_setting_and_reported_field_is_documented(jobd):
-    for verb in re.findall(r"^  (\w+(?: \w+)?) +[A-Z]", jobd.ctl("--help").stdout.decode(), re.M):
+    verbs = re.findall(r"^  (\w+(?: \w+)?) +[A-Z]", jobd.ctl("--help").stdout.decode(), re.M)
+    assert {"submit", "pool set", "backup"} < set(verbs)
+    for verb in verbs:
         assert f"`{verb}" in page("jobctl.md")
         own_options = jobd.ctl(*verb.split(), "--help").stdout.decode().split("'s options:")[0]
-        for option in re.findall(r"^  (?:(-\w), )?(--[\w-]+)", own_options, re.M):
+        options = re.findall(r"^  (?:(-\w), )?(--[\w-]+)", own_options, re.M)
+        assert ("-h", "--help") in options
+        for option in options:
             assert any(form and form in page("jobctl.md") for form in option), (verb, option)
-    for name in jobd.stats():
+    stats, job = jobd.stats(), jobd.get(jobd.submit("true"))
+    assert "keepAliveTime" in stats and "exitCode" in job
+    for name in stats:
         assert name == "ok" or f"`{name}`" in page("configuration.md") + page("protocol.md")
-    for name in jobd.get(jobd.submit("true")):
+    for name in job:
         assert f"`{name}`" in page("jobs.md")

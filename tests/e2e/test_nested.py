@@ -101,3 +101,11 @@ def test_shutdown_waits_for_a_job_whose_child_runs_but_not_for_one_whose_child_i
 def test_only_a_running_job_counts_as_a_parent(jobd):
     ended = jobd.wait(jobd.submit("true"))["id"]
     assert jobd.get(jobd.submit("true", caller=ended))["parent"] is None
+
+
+@pytest.mark.parametrize("through", ["itself", "a job between"])
+def test_a_wait_for_a_job_that_needs_the_waiter_gets_deadlock_whichever_parent_that_is(jobd, through):
+    older = jobd.submit("true", delay="1h")
+    needed = "$JOBD_JOB_ID" if through == "itself" else f"$(jobctl submit --after {older},$JOBD_JOB_ID true)"
+    job = jobd.submit(f"jobctl wait $(jobctl submit --after {older},{needed} true)")
+    assert jobd.wait(job)["exitCode"] == 125 and b"would wait for ever" in jobd.output(job, "stderr")

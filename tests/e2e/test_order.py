@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from harness import children_of, until
-from support import SANITIZED, Gate, both_sockets, lines_of, seconds
+from support import SANITIZED, Gate, await_lines, both_sockets, lines_of, seconds
 
 
 @both_sockets
@@ -179,3 +179,29 @@ def test_retry_says_when_the_job_that_it_needed_is_gone(jobd):
     child = jobd.wait(jobd.submit("true", after=[jobd.submit("false")]))["id"]
     jobd.call("clean", state="failed")
     assert b"no longer kept" in jobd.ctl("retry", child).stderr
+
+
+@both_sockets
+@pytest.mark.parametrize("second_result, state", [(1, "skipped"), (0, "succeeded")])
+def test_a_job_that_has_not_started_needs_the_latest_result_of_a_retried_parent(jobd, second_result, state):
+    gate = Gate(jobd)
+    first = jobd.submit(f"[ $JOBD_ATTEMPT = 1 ] || exit {second_result}")
+    second = jobd.submit(gate.command)
+    child = jobd.submit("true", after=[first, second])
+    assert jobd.wait(first)["state"] == "succeeded"
+    jobd.call("retry", id=first)
+    assert jobd.wait(first)["exitCode"] == second_result
+    gate.open()
+    assert jobd.wait(child)["state"] == state
+
+
+@both_sockets
+def test_a_job_that_has_started_keeps_its_retries_whatever_becomes_of_its_parent(jobd):
+    gate = Gate(jobd)
+    parent = jobd.submit("[ $JOBD_ATTEMPT = 1 ]")
+    child = jobd.submit(f"echo >>marks; {gate.command}; [ $JOBD_ATTEMPT = 2 ]", after=[parent], retries=1, retryDelay=0)
+    await_lines(jobd.folder / "marks", 1)
+    jobd.call("retry", id=parent)
+    assert jobd.wait(parent)["state"] == "failed"
+    gate.open()
+    assert jobd.wait(child)["state"] == "succeeded"

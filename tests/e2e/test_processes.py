@@ -212,3 +212,10 @@ def test_stopping_a_job_reads_nothing_of_other_processes(jobd, ending):
         for each in bystanders:
             each.kill()
             each.wait()
+
+
+def test_no_variable_of_a_job_takes_the_daemons_own_from_it(jobd):
+    env = {"JOBD_NODE": "x", "JOBD_JOB_ID": "77", "JOBD_ATTEMPT": "7", "JOBD_SOCKET": "/elsewhere"}
+    for given in {"JOBD_NODE": "x"}, env:
+        job = jobd.submit("echo $JOBD_JOB_ID $JOBD_ATTEMPT $JOBD_SOCKET", env=given)
+        assert jobd.output(job).decode() == f"{job} 1 {jobd.socket}\n"

@@ -223,3 +223,10 @@ def test_defaults_that_would_multiply_past_the_limits_are_refused(jobd):
     assert jobd.error("batch", defaults={"command": "x" * 100000}, jobs=[{}] * 1000) == "tooLarge"
     assert jobd.error("batch", defaults={"command": "x", "after": [parent] * 1000}, jobs=[{}] * 1000) == "tooLarge"
     assert jobd.ctl("batch", "--delay", "1h", "--after", ",".join("1" * 1000), input=b"true\n" * 400).returncode == 0
+
+
+@both_sockets
+@pytest.mark.parametrize("fault, cause", [({"pool": "none"}, "pool none"), ({"retries": "x"}, "retries: ")])
+def test_a_batchs_error_tells_a_program_which_job_is_at_fault(jobd, fault, cause):
+    error = jobd.ask("batch", jobs=[{"command": "true"}, {"command": "true", **fault}])["error"]
+    assert error["index"] == 1 and cause in error["cause"] and error["message"] == f"job 2: {error['cause']}"

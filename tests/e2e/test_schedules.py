@@ -368,3 +368,16 @@ def test_a_node_that_lacks_a_schedules_zone_does_not_fire_it_and_says_so(idle, c
     assert not node.ids() and "not installed" in show(node, "s")["error"]
     zone.with_name("aside").rename(zone)
     until(node.ids)
+
+
+@fakes_time
+def test_a_run_that_the_next_one_displaces_is_the_schedules_last(idle):
+    idle.config.write_text("[pool default]\nqueueCapacity = 1\nrejectionPolicy = discardOldest\n")
+    clock = MovableClock(idle, "2027-06-01T08:00:30")
+    jobd = clock.start_daemon()
+    jobd.call("pool.pause")
+    add(jobd, "s", "true", cron="* * * * *", overlap="allow")
+    for count in 1, 2:
+        clock.step(60)
+        first = runs(jobd, "s", count)[0]
+    assert (show(jobd, "s")["lastJob"], show(jobd, "s")["lastState"]) == (first["id"], "discarded")

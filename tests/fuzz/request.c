@@ -1,7 +1,8 @@
 /* A request line, as far as the event loop takes it; and a batch's input, which holds the same jobs. */
 #include "client/batch_input.h"
 #include "client/template.h"
-#include "daemon/server/ops.h"
+#include "daemon/server/dispatch.h"
+#include "daemon/server/handlers.h"
 #include "proto/base/memory.h"
 #include "proto/frame.h"
 #include "tests/fuzz/fuzz.h"
@@ -22,15 +23,14 @@ static void check_round_trip(const job_spec *spec) {
 static void parse_request(const buffer *line) {
     static client asker = {.uid = 1, .is_allowed = true};
     asker.is_owner = line->size % 2;
-    call *request = memory_zeroed(sizeof *request);
+    call *request = call_create();
     request->client = &asker;
-    fields_init(ARGUMENT_FIELDS, &request->arguments);
     json_t *object = frame_parse(line->data, line->size, &request->why);
-    if (!object || !ops_parse(request, object, false)) {
+    if (!object || !dispatch_parse(request, object, false)) {
         json_t *reply = problem_to_reply(&request->why);
         require(*json_string_value(json_object_get(json_object_get(reply, "error"), "message")));
         json_decref(reply);
-    } else if (request->op->parse == op_submit_parse || request->op->parse == op_schedule_add_parse) {
+    } else if (request->op->release == op_submit_release && !((submission *)request->state)->is_batch) {
         check_round_trip(&((submission *)request->state)->jobs->spec);
     }
     json_decref(object);

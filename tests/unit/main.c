@@ -3,8 +3,10 @@
 int main(void) {
     TCase *tests = tcase_create("unit");
     tcase_set_timeout(tests, 120);
+    add_attempt_life_tests(tests);
     add_config_tests(tests);
     add_executor_tests(tests);
+    add_job_life_tests(tests);
     add_journal_tests(tests);
     add_proto_tests(tests);
     add_task_queue_tests(tests);

@@ -4,8 +4,10 @@
 #include <check.h>
 #include <stdlib.h>
 
+void add_attempt_life_tests(TCase *tests);
 void add_config_tests(TCase *tests);
 void add_executor_tests(TCase *tests);
+void add_job_life_tests(TCase *tests);
 void add_journal_tests(TCase *tests);
 void add_proto_tests(TCase *tests);
 void add_task_queue_tests(TCase *tests);

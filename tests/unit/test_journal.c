@@ -1,6 +1,9 @@
-#include "daemon/attempts/results.h"
+#include "daemon/runner/protocol/wire.h"
 #include "proto/base/memory.h"
 #include "tests/unit/suites.h"
+
+#include <string.h>
+#include <sys/socket.h>
 
 static journal written;
 static journal parsed;
@@ -38,29 +41,25 @@ START_TEST(a_record_with_any_bit_flipped_is_not_believed) {
 }
 END_TEST
 
-static const journal_record STARTED = {.kind = RECORD_STARTED};
-static const journal_record FINISHED = {.kind = RECORD_FINISHED};
-static const struct {
-    attempt_evidence evidence;
-    attempt_verdict verdict;
-} VERDICTS[] = {
-    {{true, &STARTED, true, false}, VERDICT_ADOPT},
-    {{true, &STARTED, false, false}, VERDICT_KILL_AND_INTERRUPT},
-    {{true, &FINISHED, false, true}, VERDICT_RECORD},
-    {{true, NULL, true, false}, VERDICT_QUEUE_AGAIN},
-    {{true, NULL, false, true}, VERDICT_KILL_AND_INTERRUPT},
-    {{false, &FINISHED, false, false}, VERDICT_RECORD},
-    {{false, &STARTED, false, false}, VERDICT_INTERRUPT},
-    {{false, NULL, false, false}, VERDICT_INTERRUPT},
-};
-
-START_TEST(recovery_follows_its_table) {
-    ck_assert_int_eq(verdict_decide(&VERDICTS[_i].evidence), VERDICTS[_i].verdict);
+START_TEST(a_message_may_be_longer_or_shorter_than_its_reader_knows) {
+    int ends[2];
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    int64_t sent[100] = {7, 8, 9};
+    size_t sizes[] = {sizeof sent, sizeof *sent, 0, 2 * sizeof *sent};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        ck_assert(wire_send(ends[0], MESSAGE_OUTPUT, sent, sizes[i]));
+    const int64_t expected[][2] = {{7, 8}, {7, 0}, {0, 0}, {7, 8}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        message_header header;
+        int64_t got[2] = {-1, -1};
+        ck_assert(wire_read(ends[1], &header, sizeof header) && wire_read_payload(ends[1], &header, got, sizeof got));
+        ck_assert_mem_eq(got, expected[i], sizeof got);
+    }
 }
 END_TEST
 
 void add_journal_tests(TCase *tests) {
+    tcase_add_test(tests, a_message_may_be_longer_or_shorter_than_its_reader_knows);
     tcase_add_test(tests, every_cut_or_zeroed_journal_counts_as_damaged);
     tcase_add_test(tests, a_record_with_any_bit_flipped_is_not_believed);
-    tcase_add_loop_test(tests, recovery_follows_its_table, 0, COUNT_OF(VERDICTS));
 }

@@ -3,7 +3,9 @@
 #include "proto/base/text.h"
 #include "proto/base/units.h"
 #include "proto/frame.h"
+#include "proto/job_spec.h"
 #include "proto/job_state.h"
+#include "proto/request.h"
 #include "tests/unit/suites.h"
 
 #include <unistd.h>
@@ -58,7 +60,7 @@ START_TEST(any_bytes_come_back_from_json_and_are_escaped_to_plain_text) {
         buffer back = {0};
         buffer shown = {0};
         problem why;
-        frame_add_value(&line, request);
+        text_add_json(&line, request);
         json_t *parsed = frame_parse(line.data, line.size, &why);
         ck_assert(text_from_json(json_object_get(parsed, "v"), &back));
         ck_assert(back.size == size && memcmp(back.data, bytes, size) == 0);
@@ -127,7 +129,37 @@ START_TEST(the_retry_delay_doubles_up_to_a_day) {
 }
 END_TEST
 
+START_TEST(every_op_names_only_fields_that_exist) {
+    for (const op_form *form = OPS; form->name; form++) {
+        const char *const *lists[] = {form->required, form->optional, form->either};
+        for (size_t i = 0; i < COUNT_OF(lists); i++)
+            for (const char *const *name = lists[i]; name && *name; name++)
+                ck_assert_msg(field_find(ARGUMENT_FIELDS, *name), "%s: %s", form->name, *name);
+    }
+}
+END_TEST
+
+START_TEST(every_default_of_a_job_field_is_valid) {
+    for (const field *each = JOB_FIELDS; each->name; each++)
+        ck_assert_msg(field_is_set(each, job_spec_defaults()) == (each->usual != NULL), "%s", each->name);
+}
+END_TEST
+
+START_TEST(a_cluster_refuses_by_name_a_field_whose_row_does_not_say_who_acts_on_it) {
+    static const field table[] = {{"known", FIELD_INTEGER, 0, .in_cluster = CLUSTER_NODE},
+                                  {"novel", FIELD_INTEGER, sizeof(int64_t), .help = NULL},
+                                  {0}};
+    problem why;
+    ck_assert(fields_check_for_cluster(table, (int64_t[]){1, UNSET}, &why));
+    ck_assert(!fields_check_for_cluster(table, (int64_t[]){1, 1}, &why));
+    ck_assert_ptr_eq(strstr(why.message, "novel: "), why.message);
+}
+END_TEST
+
 void add_proto_tests(TCase *tests) {
+    tcase_add_test(tests, every_op_names_only_fields_that_exist);
+    tcase_add_test(tests, every_default_of_a_job_field_is_valid);
+    tcase_add_test(tests, a_cluster_refuses_by_name_a_field_whose_row_does_not_say_who_acts_on_it);
     tcase_add_loop_test(tests, units_are_read_or_refused, 0, COUNT_OF(UNITS));
     tcase_add_test(tests, any_bytes_come_back_from_json_and_are_escaped_to_plain_text);
     tcase_add_loop_test(tests, lines_are_the_same_however_they_arrive, 1, 12);

@@ -11,6 +11,14 @@ BEGIN
     RAISE USING ERRCODE = 'JD000', HINT = code, MESSAGE = message;
 END $$;
 
+-- The same for the job at this place in a request, counted from 1.
+CREATE OR REPLACE FUNCTION refuse_job(request jsonb, place bigint, code text, message text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM refuse(code, message) WHERE request->>'op' <> 'batch';
+    RAISE USING ERRCODE = 'JD000', HINT = code, MESSAGE = message, DETAIL = place - 1;
+END $$;
+
 -- Whatever concerns several jobs, or jobs of others, is done alone. Nodes that only claim, and end attempts on which
 -- nothing depends, share the lock.
 CREATE OR REPLACE FUNCTION lock_alone() RETURNS void LANGUAGE sql AS $$ SELECT pg_advisory_xact_lock(1785684580, 1) $$;

@@ -98,6 +98,12 @@ BEGIN
     RETURN NULL;
 END $$;
 
+-- schema.c makes its trigger from the table in model/job_life.c.
+CREATE OR REPLACE FUNCTION refuse_change_of_state() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE 'job % cannot go from % to %', OLD.id, OLD.state, NEW.state;
+END $$;
+
 CREATE OR REPLACE TRIGGER note_inserts AFTER INSERT ON jobs
 REFERENCING NEW TABLE AS fresh EXECUTE FUNCTION note_changes();
 CREATE OR REPLACE TRIGGER note_updates AFTER UPDATE ON jobs

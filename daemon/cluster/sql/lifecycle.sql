@@ -19,16 +19,17 @@ BEGIN
     SELECT array_agg(id) FILTER (WHERE state = 'succeeded'), array_agg(id) FILTER (WHERE state > 'succeeded')
     INTO good, bad FROM jobs WHERE id = ANY (ids);
 
-    WITH met AS (DELETE FROM edges WHERE parent = ANY (good) RETURNING child)
+    WITH met AS (DELETE FROM edges WHERE parent = ANY (good) RETURNING parent, child),
+        kept AS (INSERT INTO met_edges SELECT * FROM met)
     SELECT array_agg(child) INTO children FROM met;
     UPDATE jobs SET is_blocked = false, queued_at = clock_timestamp(),
         state = CASE WHEN state = 'waiting' THEN state_before_start(false, ready_at) ELSE state END
-    WHERE id = ANY (children) AND NOT EXISTS (SELECT FROM edges WHERE child = id OFFSET 0);
+    WHERE id = ANY (children) AND is_blocked AND NOT EXISTS (SELECT FROM edges WHERE child = id OFFSET 0);
 
     WITH RECURSIVE doomed(id) AS (
         SELECT unnest(bad)
         UNION SELECT child FROM doomed, LATERAL (SELECT child FROM edges WHERE parent = doomed.id OFFSET 0) edge
-        WHERE (SELECT state FROM jobs WHERE jobs.id = child) = 'waiting')
+        WHERE (SELECT state = 'waiting' AND is_blocked FROM jobs WHERE jobs.id = child))
     SELECT array_agg(id) INTO children FROM doomed;
     UPDATE jobs SET state = 'skipped', ended_at = clock_timestamp()
     WHERE id = ANY (children) AND state::text = 'waiting';
@@ -117,12 +118,25 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION reopen(job jobs) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    children bigint[];
+    needs_others boolean := EXISTS (SELECT FROM edges WHERE child = job.id OFFSET 0);
 BEGIN
     INSERT INTO earlier_attempts SELECT job.id, job.attempt, job.result WHERE job.result IS NOT NULL;
-    UPDATE jobs SET state = state_before_start(is_blocked, job.ready_at), ready_at = job.ready_at,
+    UPDATE jobs SET state = state_before_start(needs_others, job.ready_at), is_blocked = needs_others,
+        ready_at = job.ready_at,
         queued_at = clock_timestamp(), ended_at = NULL, result = NULL, attempts_before = attempt,
         cancel_requested = false
     WHERE id = job.id;
+    IF job.state <> 'succeeded' THEN
+        RETURN;
+    END IF;
+    -- Its children need its new result, unless they have started.
+    WITH unmet AS (DELETE FROM met_edges WHERE parent = job.id RETURNING parent, child),
+        kept AS (INSERT INTO edges SELECT * FROM unmet)
+    SELECT array_agg(child) INTO children FROM unmet;
+    UPDATE jobs SET state = 'waiting', is_blocked = true
+    WHERE id = ANY (children) AND state::text IN ('waiting', 'queued') AND attempt = attempts_before;
 END $$;
 
 -- Those of these jobs that have ended, and all that were skipped for them. Parents come first, as their ids are lower.

@@ -28,6 +28,7 @@ BEGIN
     DELETE FROM earlier_attempts WHERE job = ANY (ids);
     DELETE FROM outputs WHERE job = ANY (ids);
     DELETE FROM edges WHERE child = ANY (ids);
+    DELETE FROM met_edges WHERE child = ANY (ids);
     WITH gone AS (DELETE FROM spans WHERE first = ANY (touched)
             AND NOT EXISTS (SELECT FROM jobs WHERE id >= first AND id <= last OFFSET 0) RETURNING shared)
     SELECT array_agg(shared) INTO unshared FROM gone;

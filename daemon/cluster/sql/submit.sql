@@ -28,14 +28,13 @@ DECLARE
     newest bigint := (SELECT last_id FROM cluster);
     known text[] := ARRAY(SELECT pool FROM served_pools);
     asker jsonb := jsonb_build_object('asker', request->'asker', 'seesAll', request->'seesAll');
-    prefix text := CASE WHEN request->>'op' = 'batch' THEN 'job %s: ' ELSE '' END;
     wrong record;
 BEGIN
     SELECT place, job->>'pool' AS pool INTO wrong
     FROM jsonb_array_elements(request->'jobs') WITH ORDINALITY numbered(job, place)
     WHERE job->>'pool' <> ALL (known) LIMIT 1;
     IF FOUND THEN
-        PERFORM refuse('notFound', format(prefix, wrong.place) || no_such_pool(wrong.pool));
+        PERFORM refuse_job(request, wrong.place, 'notFound', no_such_pool(wrong.pool));
     END IF;
     SELECT place, parent::bigint INTO wrong
     FROM jsonb_array_elements(request->'jobs') WITH ORDINALITY numbered(job, place),
@@ -43,7 +42,7 @@ BEGIN
     WHERE parent::bigint NOT BETWEEN newest + 1 AND newest + place - 1
         AND NOT EXISTS (SELECT FROM jobs WHERE id = parent::bigint AND may_see(asker, owner) OFFSET 0) LIMIT 1;
     IF FOUND THEN
-        PERFORM refuse('notFound', format(prefix, wrong.place) || 'after: ' || no_such_job(wrong.parent));
+        PERFORM refuse_job(request, wrong.place, 'notFound', 'after: ' || no_such_job(wrong.parent));
     END IF;
     RETURN '{}';
 END $$;
@@ -62,6 +61,7 @@ BEGIN
     END IF;
     SELECT jsonb_agg(DISTINCT parent ORDER BY parent) AS named,
         array_agg(DISTINCT parent::bigint) FILTER (WHERE state <> 'succeeded') AS unmet,
+        array_agg(DISTINCT parent::bigint) FILTER (WHERE state = 'succeeded') AS met,
         bool_or(state > 'succeeded') AS is_broken,
         min(parent::bigint) FILTER (WHERE state IS NULL) AS missing INTO parents
     FROM jsonb_array_elements(job->'after') parent
@@ -70,6 +70,7 @@ BEGIN
         PERFORM refuse('notFound', 'after: ' || no_such_job(parents.missing));
     END IF;
     INSERT INTO edges SELECT unnest(parents.unmet), new_id;
+    INSERT INTO met_edges SELECT unnest(parents.met), new_id;
     PERFORM insert_jobs(submission,
         jsonb_build_array(job - 'after' || jsonb_strip_nulls(jsonb_build_object('after', parents.named))),
         span, new_id, parents.unmet IS NOT NULL, parents.is_broken);

@@ -1,6 +1,8 @@
 #include "daemon/runner/protocol/wire.h"
 
 #include <errno.h>
+#include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 static bool send_message(int fd, message_type type, const void *payload, size_t size, int flags) {
@@ -36,4 +38,15 @@ bool wire_read(int fd, void *out, size_t size) {
         done += count > 0 ? (size_t)count : 0;
     }
     return true;
+}
+
+bool wire_read_payload(int fd, const message_header *header, void *out, size_t size) {
+    size_t known = MIN(size, header->size);
+    if (size > known)
+        memset((char *)out + known, 0, size - known);
+    bool is_whole = wire_read(fd, out, known);
+    char ignored[256];
+    for (size_t done = known; is_whole && done < header->size; done += sizeof ignored)
+        is_whole = wire_read(fd, ignored, MIN(header->size - done, sizeof ignored));
+    return is_whole;
 }

@@ -1,5 +1,10 @@
 /* What the daemon and a runner say to each other, over a stream socket. A runner may be older than the daemon that
- * adopts it, so every message carries the version. The functions block, and keep no state. */
+ * adopts it, so every message carries the version. The functions block, and keep no state.
+ *
+ * Messages grow without a new version: a reader passes over types and trailing bytes that it does not know, and takes
+ * what is missing for zero. A start can grow only by a message before it, since its end has no fixed place. Runners of
+ * release 1 hang up on more than four bytes while they run a job, so an adopted one gets no longer message unless its
+ * greeting has grown to say that it can read it. */
 #pragma once
 
 #include "daemon/runner/protocol/journal.h"
@@ -68,5 +73,6 @@ bool wire_send(int fd, message_type type, const void *payload, size_t size);
 /* For small messages to a peer that may not be reading: false in place of blocking. */
 bool wire_try_send(int fd, message_type type, const void *payload, size_t size);
 
-/* False at the end of the stream. */
+/* These are false at the end of the stream. The second reads all that follows the header, and keeps `size` bytes. */
 bool wire_read(int fd, void *out, size_t size);
+bool wire_read_payload(int fd, const message_header *header, void *out, size_t size);

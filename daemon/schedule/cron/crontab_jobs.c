@@ -2,6 +2,8 @@
 
 #include "conf/calendar/schedule_rule.h"
 #include "daemon/schedule/schedules.h"
+#include "daemon/store/schedule_rows.h"
+#include "proto/base/members.h"
 #include "proto/base/text.h"
 
 static json_t *bytes_of(const char *text) {
@@ -42,7 +44,13 @@ json_t *crontab_job_define(const json_t *entry, const char *name, const account 
                   zone && *zone ? zone : NULL, "jitter", delay ? json_integer(60 * strtoll(delay, NULL, 10)) : NULL);
     json_t *job = job_of(entry, user, environment_of(entry, user, machine_variables));
     json_t *definition = schedules_define(user->uid, name, rule, job, user->uid);
-    json_object_update_new(definition, json_pack("{sO*sO*}", "isQuiet", json_object_get(entry, "isQuiet"),
-                                                 "mailsOnlyFailures", json_object_get(entry, "mailsOnlyFailures")));
+    json_object_update_new(definition,
+                           json_pack("{sbsbsO*}", "logsRuns", !is_true_at(entry, "isQuiet"), "queuesOnceInPause", true,
+                                     "mailsOnlyFailures", json_object_get(entry, "mailsOnlyFailures")));
     return definition;
+}
+
+void crontab_job_adjust_order(const job_row *job, attempt_order *order) {
+    if (job->origin == ORIGIN_CRONTAB)
+        order->merges_streams = order->cwd_is_home = true;
 }

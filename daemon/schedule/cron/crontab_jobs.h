@@ -1,9 +1,12 @@
 /* Turns a crontab's entry into the schedule that behaves as it does under cron. Any thread. */
 #pragma once
 
+#include "daemon/jobs/attempt_records.h"
 #include "daemon/os/accounts.h"
 
 #include <jansson.h>
 
 /* A new definition. `machine_variables` lie under all others but the built-in PATH. */
 json_t *crontab_job_define(const json_t *entry, const char *name, const account *user, json_t *machine_variables);
+
+order_adjuster crontab_job_adjust_order;

@@ -1,19 +1,26 @@
 #include "daemon/schedule/cron/mail.h"
 
 #include "conf/cron_mail.h"
-#include "daemon/attempts/hooks.h"
+#include "daemon/attempts/hook_queue.h"
 #include "daemon/attempts/output.h"
 #include "daemon/os/active_config.h"
 #include "daemon/os/log.h"
+#include "daemon/store/schedule_rows.h"
 #include "daemon/store/store.h"
 #include "proto/base/environment.h"
+#include "proto/base/memory.h"
 #include "proto/base/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { LONGEST_SUBJECT = 200 };
+enum { LONGEST_SUBJECT = 200, LONGEST_MAILED_OUTPUT = 8 * MIB };
+
+typedef struct {
+    output_query body; /* read only when the mail's turn has come */
+    uid_t sender;
+} mail;
 
 static void add_addresses(buffer *words, const char *list) {
     for (size_t length; *list; list += length + (list[length] == ',')) {
@@ -78,27 +85,59 @@ static bool mails_only_failures(int64_t schedule) {
     return only_failures;
 }
 
-void mail_send_after_commit(const job_row *job, const firing_row *firing) {
-    if (job->origin != ORIGIN_CRONTAB || !job->last.length[0] ||
-        (job->state == JOB_SUCCEEDED && mails_only_failures(firing->schedule)))
+static bool read_body(output_query *body, buffer *out) {
+    for (output_piece piece = {0}; !piece.at_end && body->offset < LONGEST_MAILED_OUTPUT; body->offset = piece.next) {
+        bool was_read = output_read(body, &piece);
+        buffer_add(out, piece.data.data, piece.data.size);
+        buffer_free(&piece.data);
+        if (!was_read)
+            return false;
+    }
+    return true;
+}
+
+static void send_mail(hook *sendmail, void *subject) {
+    mail *self = subject;
+    bool is_from_owner = self->sender == account_of_owner()->uid;
+    account sender = {0};
+    if (read_body(&self->body, &hook_spec(sendmail)->input) &&
+        (is_from_owner || account_find(self->sender, &sender) == ACCOUNT_FOUND))
+        hook_run_and_log(sendmail, is_from_owner ? account_of_owner() : &sender);
+    else
+        log_message(LOG_WARNING, "the output of job %" PRId64 " could not be mailed", self->body.job);
+    account_free(&sender);
+}
+
+static void queue_mail(const job_row *job, const job_spec *spec, const char *schedule) {
+    const char *to = environment_get(&spec->env, "MAILTO");
+    const char *from = environment_get(&spec->env, "MAILFROM");
+    to = to ? to : spec->user.data;
+    from = from && *from ? from : NULL;
+    if (!*to)
+        return;
+    hook *sendmail = hook_create_empty("sendmail", job->pool);
+    job_spec *command = hook_spec(sendmail);
+    if (!describe_command(from, to, &command->argv)) {
+        store_log(LOG_WARNING, "the output of job %" PRId64 " is not mailed: MAILTO or MAILFROM is not a plain address",
+                  job->id);
+        hook_free(sendmail);
+        return;
+    }
+    add_headers(&command->input, job, spec, from, to, schedule);
+    command->leftovers = LEFTOVERS_KEEP; /* it may deliver in the background */
+    mail *self = memory_zeroed(sizeof *self);
+    *self = (mail){{job->id, job->attempt, 0, job->output_limit, job->last.length[0], 0, 0}, (uid_t)job->uid};
+    hook_queue_add_request((hook_request){sendmail, BLOCKING_MAIL, false, send_mail, free, self});
+}
+
+void mail_observe(const job_change *change) {
+    const job_row *job = change->after;
+    firing_row firing;
+    if (job->origin != ORIGIN_CRONTAB || !job_change_ends(change) || !job->last.length[0] ||
+        !store_firing_load(job->id, &firing) || (job->state == JOB_SUCCEEDED && mails_only_failures(firing.schedule)))
         return;
     job_spec spec;
     store_job_load_spec(job, true, &spec, NULL);
-    const char *to = environment_get(&spec.env, "MAILTO");
-    const char *from = environment_get(&spec.env, "MAILFROM");
-    to = to ? to : spec.user.data;
-    from = from && *from ? from : NULL;
-    buffer words = {0};
-    buffer headers = {0};
-    if (*to && describe_command(from, to, &words)) {
-        add_headers(&headers, job, &spec, from, to, firing->name);
-        output_query body = {job->id, job->attempt, 0, job->output_limit, job->last.length[0], 0, 0};
-        hook_start_after_commit(hook_create_mail(job, &words, &headers, &body));
-    } else if (*to) {
-        log_message(LOG_WARNING,
-                    "the output of job %" PRId64 " is not mailed: MAILTO or MAILFROM is not a plain address", job->id);
-    }
-    buffer_free(&words);
-    buffer_free(&headers);
+    queue_mail(job, &spec, firing.name);
     fields_free(JOB_FIELDS, &spec);
 }

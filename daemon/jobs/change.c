@@ -1,0 +1,83 @@
+#include "daemon/jobs/change.h"
+
+#include "daemon/jobs/lifecycle.h"
+#include "daemon/jobs/queueing.h"
+#include "daemon/jobs/quota.h"
+#include "daemon/pools/pools.h"
+#include "daemon/store/edges.h"
+
+#include <inttypes.h>
+
+/* A job in a queue is still `running` if a worker has handed it back just now. */
+static void undo_start(job_row *job) {
+    if (job->state == JOB_RUNNING)
+        lifecycle_apply(job, JOB_EVENT_UNSTART);
+}
+
+bool change_withdraw(job_row *job) {
+    if (job->state != JOB_WAITING && !queueing_withdraw(job))
+        return false;
+    undo_start(job);
+    return true;
+}
+
+void change_cancel(job_row *job) {
+    bool is_withdrawn = change_withdraw(job);
+    lifecycle_apply(job, is_withdrawn ? JOB_EVENT_CANCEL : JOB_EVENT_STOP);
+}
+
+void change_cancel_unstarted(job_row *job) {
+    if (change_withdraw(job))
+        lifecycle_apply(job, JOB_EVENT_CANCEL);
+}
+
+void change_cancel_set(const id_set *ids, id_set *ended) {
+    /* Newest first: a child is then cancelled and not skipped, and queued jobs go before any worker comes free. */
+    buffer cancelled = {0};
+    job_row job;
+    for (size_t range = ids->count; range--;) {
+        for (int64_t id = ids->ranges[range].last; id >= ids->ranges[range].first; id--) {
+            if (!store_job_load(id, &job) || job_state_has_ended(job.state))
+                continue;
+            change_cancel(&job);
+            if (ended && job.state == JOB_CANCELLED)
+                buffer_add(&cancelled, &id, sizeof id);
+        }
+    }
+    for (size_t i = cancelled.size / sizeof(int64_t); i--;)
+        id_set_add(ended, ((const int64_t *)(const void *)cancelled.data)[i]);
+    buffer_free(&cancelled);
+}
+
+void change_discard(job_row *job) {
+    undo_start(job);
+    lifecycle_apply(job, JOB_EVENT_DISCARD);
+}
+
+bool change_may_reopen(const job_row *job, problem *why) {
+    const pool *home = pools_require(job->pool, why);
+    if (!home)
+        return false;
+    if (pool_is_closed(home))
+        return FAIL(why, PROBLEM_SHUTDOWN, "pool %s is shut down; `jobctl pool start %s` opens it", job->pool,
+                    job->pool);
+    int64_t other = job->has_after ? store_edge_find(job->id, EDGE_BROKEN) : UNSET;
+    job_row needed;
+    if (other != UNSET)
+        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " needs job %" PRId64 ", which did not succeed%s", job->id,
+                    other,
+                    store_job_load(other, &needed) ? "; retry that one" : " and is no longer kept; submit it anew");
+    other = store_job_rival(job);
+    return other == UNSET || FAIL(why, PROBLEM_CONFLICT,
+                                  "job %" PRId64 " now holds the key or unique value of job %" PRId64, other, job->id);
+}
+
+bool change_retry(job_row *job, problem *why) {
+    if (!job_state_has_ended(job->state))
+        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " is still %s; only a job that has ended can be retried",
+                    job->id, JOB_STATE_NAMES[job->state]);
+    if (!change_may_reopen(job, why) || !quota_check(job->uid, 1, why))
+        return false;
+    lifecycle_apply(job, JOB_EVENT_RETRY);
+    return true;
+}

@@ -1,0 +1,65 @@
+/* A job as the daemon sees it. It owns no memory. A value that is absent or unknown is UNSET. */
+#pragma once
+
+#include "proto/job_spec.h"
+#include "proto/job_state.h"
+
+/* The state of a job that is not stored yet. */
+#define JOB_NEW JOB_STATE_COUNT
+
+/* Why a job is `waiting`. The numbers are stored. */
+enum { WAITS_FOR_NOTHING, WAITS_FOR_JOBS, WAITS_FOR_TIME, WAITS_FOR_ROOM, WAIT_REASON_COUNT };
+extern const char *const WAIT_REASON_NAMES[WAIT_REASON_COUNT];
+
+typedef struct {
+    int64_t outcome; /* a job_state, once the attempt has ended */
+    int64_t started_at;
+    int64_t finished_at; /* in a job's row, also when it ended without an attempt */
+    int64_t exit_code;
+    int64_t signal;
+    int64_t cpu_us;
+    int64_t max_rss;
+    int64_t length[2]; /* of stdout and stderr, as the job wrote them */
+    int64_t output_lost;
+    int64_t leftovers_killed;
+    char error[256];
+} attempt_result;
+
+extern const attempt_result NO_RESULT;
+
+typedef struct {
+    int64_t id;
+    int64_t state;
+    int64_t attempt;         /* how many have started */
+    int64_t attempts_before; /* those before the last `retry`, which do not count against `retries` */
+    int64_t waits_for;
+    int64_t ready_at; /* once it is queued: when that was, or UNSET if at its submission */
+    int64_t cancel_requested;
+    int64_t bytes; /* of output, in all its attempts */
+    attempt_result last;
+    /* The rest never changes. */
+    char pool[LONGEST_NAME + 1];
+    int64_t uid;
+    int64_t priority;
+    int64_t newest_first;
+    int64_t parent; /* the job that submitted it */
+    int64_t submitted_at;
+    int64_t retries;
+    int64_t retry_delay;
+    int64_t delay;
+    int64_t output_limit;
+    int64_t has_after;
+    int64_t origin; /* of the schedule that fired it; 0 if none did */
+} job_row;
+
+static inline int64_t job_queued_at(const job_row *job) {
+    return job->ready_at > job->submitted_at ? job->ready_at : job->submitted_at;
+}
+
+/* Whether an attempt has started since its submission or its last `retry`. From then on its parents do not matter. */
+static inline bool job_has_started(const job_row *job) {
+    return job->attempt > job->attempts_before;
+}
+
+/* The rule that the row breaks, or NULL. */
+const char *job_find_broken_rule(const job_row *job);

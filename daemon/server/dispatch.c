@@ -1,0 +1,51 @@
+#include "daemon/server/dispatch.h"
+
+#include "daemon/server/handlers.h"
+#include "proto/base/memory.h"
+#include "proto/frame.h"
+
+static bool find_handler(call *self, const op_form *form) {
+    static const op_handler *const tables[] = {SUBMIT_HANDLERS, JOB_HANDLERS,      LOG_HANDLERS,     CLEAN_HANDLERS,
+                                               POOL_HANDLERS,   SCHEDULE_HANDLERS, CRONTAB_HANDLERS, DAEMON_HANDLERS};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const op_handler *each = tables[i]; each->name && !self->op; each++)
+            self->op = strcmp(each->name, form->name) == 0 ? each : NULL;
+    return self->op ||
+           FAIL_BAD(&self->why, "%s is for a cluster; use `jobctl --cluster`, or the socket of jobd-cluster",
+                    form->name);
+}
+
+static bool check_permission(call *self, const op_form *form) {
+    if (!self->client->is_allowed && form->access != FOR_ANYONE)
+        return FAIL(&self->why, PROBLEM_DENIED,
+                    "this daemon serves only its owner and, if that is root, the members "
+                    "of its socketGroup; ask to be added, or use a daemon of your own");
+    return ops_check_owner(form, self->client->is_owner, "daemon", &self->why);
+}
+
+bool dispatch_parse(call *self, json_t *request, bool is_first_in_line) {
+    const op_form *form = ops_find_form(request, &self->why);
+    if (!form || !find_handler(self, form) || !check_permission(self, form) ||
+        !request_take_arguments(form, request, &self->arguments, &self->ids, &self->why))
+        return false;
+    if (self->arguments.env == true || self->arguments.input == true)
+        self->weight += LONGEST_REQUEST;
+    call_prepare_in(self, self->op->prepare_kind, self->op->prepare);
+    /* Behind other requests, it must wait to see their effects. */
+    if (self->op->needs_no_store && is_first_in_line)
+        self->op->run(self);
+    return !self->has_failed && (!self->op->parse || self->op->parse(self, request));
+}
+
+call *dispatch_line(client *asker, const char *line, size_t length, bool is_first_in_line,
+                    void (*on_progress)(call *)) {
+    call *self = call_create();
+    self->client = asker;
+    self->on_progress = on_progress;
+    json_t *request = frame_parse(line, length, &self->why);
+    self->has_failed = !request || !dispatch_parse(self, request, is_first_in_line);
+    json_decref(request);
+    self->weight += length + (self->op ? self->op->reply_size : 0);
+    call_start(self);
+    return self;
+}

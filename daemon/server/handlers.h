@@ -1,0 +1,24 @@
+/* The daemon's handlers for the ops of proto/ops.h. Each ops_*.c file has the table of its own, which ends with a row
+ * without a name. */
+#pragma once
+
+#include "daemon/server/call.h"
+
+extern const op_handler SUBMIT_HANDLERS[];
+extern const op_handler JOB_HANDLERS[];
+extern const op_handler LOG_HANDLERS[];
+extern const op_handler CLEAN_HANDLERS[];
+extern const op_handler POOL_HANDLERS[];
+extern const op_handler SCHEDULE_HANDLERS[];
+extern const op_handler CRONTAB_HANDLERS[];
+extern const op_handler DAEMON_HANDLERS[];
+
+/* What a reply with one job may take. */
+#define JOB_REPLY_SIZE (128 * KIB)
+
+/* For an op that brings one job: `state` becomes its submission. */
+bool op_submit_parse(call *self, const json_t *job);
+void op_submit_release(call *self);
+
+/* Reads `pool`, `state`, `name` and `batch`, for the jobs of this user or of all (UNSET). */
+bool op_read_filter(call *self, int64_t uid, job_filter *filter);
