@@ -1,4 +1,4 @@
-"""Runs groups of measures with the last release and with the present build, and compares each row that has a bound."""
+"""Runs groups of measures with the last release and with the present build, and compares each row."""
 
 import statistics
 import tempfile
@@ -18,8 +18,7 @@ class QuietRig(Rig):
         self.rows: list[tuple[str, str, Sequence[float]]] = []
 
     def report(self, measure: str, values: Sequence[float], unit: str = "x", must: str = "", detail: str = "") -> None:
-        if must:
-            self.rows.append((measure, must, values))
+        self.rows.append((measure, must or ">= 0", values))  # a row without a bound is a rate
 
 
 def judge(must: str, old: list[float], new: list[float]) -> tuple[float, str]:
