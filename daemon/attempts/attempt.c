@@ -392,7 +392,7 @@ void attempts_adopt(pool *home, const job_row *job, const journal_record *record
     self->order.number = record->attempt;
     self->order.spec.output_limit = job->output_limit;
     self->order.adopted_from = runner;
-    self->started_at = record->started_at_ms;
+    self->started_at = value_or(job->last.started_at, record->started_at_ms);
     self->claim = CLAIM_HELD;
     self->control.is_cancelled = job->cancel_requested;
     pthread_mutex_unlock(&lock);

@@ -80,7 +80,7 @@ void attempt_end_and_wait(attempt *self);
 /* For the store thread. Those that name a job do nothing if it has no attempt. */
 
 /* For store_after_commit: the attempt's claim_state is now this. */
-void attempt_note_stored(void *self, int64_t claim);
+void attempt_note_stored(void *subject, int64_t claim);
 
 void attempts_claim_ahead(pool *home, const task *next, size_t count);
 

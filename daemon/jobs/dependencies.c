@@ -23,7 +23,7 @@ static void tell_child(job_row *child, edge_state edge) {
             lifecycle_apply(child, JOB_EVENT_ADVANCE);
             CRASH_POINT("dependent-released");
         }
-    } else if (!job_state_has_ended(child->state) && !job_has_started(child) && change_withdraw(child)) {
+    } else if (!job_state_has_ended(child->state) && !job_is_past_its_parents(child) && change_withdraw(child)) {
         lifecycle_apply(child, JOB_EVENT_ADVANCE);
     }
 }

@@ -10,10 +10,10 @@
 
 #include <inttypes.h>
 
-static job_observer *const *observers;
+static job_observer *const *all_observers;
 
-void lifecycle_init(job_observer *const *list) {
-    observers = list;
+void lifecycle_init(job_observer *const *observers) {
+    all_observers = observers;
 }
 
 static void take_step(const job_row *job, job_event event, const job_facts *facts, job_transition *next) {
@@ -57,12 +57,12 @@ static void apply(job_row *job, job_event event, job_facts facts, const job_deta
         store_history_count(job, job_change_ends(&change) ? 1 : -1);
 
     if (job_change_moves(&change) || (next.effects & EFFECT_WRITE))
-        for (job_observer *const *observer = observers; observer && *observer; observer++)
+        for (job_observer *const *observer = all_observers; observer && *observer; observer++)
             (*observer)(&change);
 }
 
 static parents_state parents_of(const job_row *job) {
-    if (!job->has_after || job->state == JOB_RUNNING)
+    if (!job->has_after || job_is_past_its_parents(job))
         return PARENTS_SUCCEEDED;
     if (store_edge_find(job->id, EDGE_BROKEN) != UNSET)
         return PARENTS_FAILED;

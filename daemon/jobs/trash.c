@@ -37,12 +37,10 @@ static void take_next_rows(void *unused, int64_t forgotten) {
     (void)unused;
     static blocking_task unlinking = {.run = unlink_files};
     row_count -= (size_t)forgotten;
-    if (row_count) {
-        store_wake(&emptying);
-    } else if ((row_count = store_trash_load(rows, STORE_LARGEST_STEP))) {
+    if (!row_count && (row_count = store_trash_load(rows, STORE_LARGEST_STEP))) {
         is_unlinking = true;
         blocking_add(BLOCKING_FILES, &unlinking);
-    } else if (database_files_have_free_pages()) {
+    } else if (row_count || database_files_have_free_pages()) {
         store_wake(&emptying);
     } else {
         database_files_enable_shrinking();

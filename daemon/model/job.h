@@ -56,9 +56,17 @@ static inline int64_t job_queued_at(const job_row *job) {
     return job->ready_at > job->submitted_at ? job->ready_at : job->submitted_at;
 }
 
-/* Whether an attempt has started since its submission or its last `retry`. From then on its parents do not matter. */
+/* Whether an attempt has started since its submission or its last `retry`. */
 static inline bool job_has_started(const job_row *job) {
     return job->attempt > job->attempts_before;
+}
+
+/* Whether it goes on, whatever becomes of its parents. An attempt that is not known to have begun, as after a loss of
+ * state, does not earn that. */
+static inline bool job_is_past_its_parents(const job_row *job) {
+    if (job->state == JOB_RUNNING)
+        return job->last.started_at != UNSET;
+    return job_has_started(job) && !job_state_has_ended(job->state) && job->waits_for != WAITS_FOR_JOBS;
 }
 
 /* The rule that the row breaks, or NULL. */

@@ -19,7 +19,7 @@ static void enter(job_row *job, job_state state, int64_t now) {
 /* Where a job belongs that is due to run, and does not. */
 static void place(job_transition *next, const job_row *before, const job_facts *facts) {
     job_row *job = &next->job;
-    parents_state parents = job_has_started(job) ? PARENTS_SUCCEEDED : facts->parents;
+    parents_state parents = job_is_past_its_parents(before) ? PARENTS_SUCCEEDED : facts->parents;
     /* A job that was ready stays so, even if the clock has been set back since. */
     bool was_ready = before->state == JOB_QUEUED || before->waits_for == WAITS_FOR_ROOM;
     if (parents == PARENTS_FAILED) {
@@ -149,7 +149,7 @@ const job_rule JOB_LIFE[JOB_EVENT_COUNT] = {
     [JOB_EVENT_START] = {"a worker takes it", QUEUED | RUNNING, RUNNING, start},
     [JOB_EVENT_UNSTART] = {"it did not start", RUNNING, QUEUED, unstart},
     [JOB_EVENT_POSTPONE] = {"it cannot start yet", QUEUED, WAITING | CANCELLED, postpone},
-    [JOB_EVENT_FINISH] = {"an attempt ends", RUNNING, WAITING | QUEUED | OUTCOMES, finish},
+    [JOB_EVENT_FINISH] = {"an attempt ends", RUNNING, WAITING | QUEUED | SKIPPED | OUTCOMES, finish},
     [JOB_EVENT_CANCEL] = {"cancel", WAITING | QUEUED, CANCELLED, cancel},
     [JOB_EVENT_STOP] = {NULL, QUEUED | RUNNING, 0, stop},
     [JOB_EVENT_RETRY] = {"retry", ENDED_STATES, WAITING | QUEUED, retry},

@@ -1,5 +1,9 @@
 #include "daemon/store/schema.h"
 
+#include "proto/job_state.h"
+
+_Static_assert(JOB_QUEUED == 1 && JOB_SUCCEEDED == 3, "the released partial indexes have these numbers");
+
 /* Times and durations are in milliseconds. A released entry has the numbers of states, where 3 and above have ended;
  * no other SQL has. */
 const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {

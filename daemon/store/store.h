@@ -74,7 +74,7 @@ void store_wake_on_timer(int fd, short what, void *op);
 /* Effects run in the order of these calls, and undoing goes backwards. Outside a transaction, as at the start, an
  * effect runs at once and nothing is ever undone. */
 typedef void store_effect(void *subject, int64_t value);
-void store_after_commit(store_effect *effect, void *subject, int64_t value);
+void store_after_commit(store_effect *apply, void *subject, int64_t value);
 void store_on_rollback(store_effect *undo, void *subject, int64_t value);
 
 /* Sets a variable, and sets it back on a rollback. */

@@ -74,6 +74,22 @@ def test_after_a_loss_a_job_that_may_have_run_does_not_run_again_and_a_running_o
     assert jobd.wait(long)["exitCode"] == 3
 
 
+@pytest.mark.parametrize(
+    "parent_retries, last_word, state", [(1, "true", "succeeded"), (1, "false", "skipped"), (0, "true", "skipped")]
+)
+def test_after_a_loss_a_job_with_retries_still_needs_its_parent(jobd, parent_retries, last_word, state):
+    command = f"echo parent >>marks; {last_word}"
+    parent = jobd.submit(command, delay="1h", retries=parent_retries, retryDelay="300ms")
+    child = jobd.submit("echo child >>marks", after=[parent], retries=1, retryDelay="0s")
+    jobd.call("backup", path=str(jobd.folder / "copy"))
+    jobd.wait(jobd.submit("true"))
+    jobd.stop()
+    shutil.copy(jobd.folder / "copy", jobd.state / "jobd.db")
+    assert repair(jobd, "--accept-loss").returncode == 0
+    assert jobd.start().wait(child)["state"] == state
+    assert lines_of(jobd.folder / "marks") == ["parent"] * parent_retries + ["child"] * (state == "succeeded")
+
+
 def test_accept_loss_changes_nothing_where_nothing_is_lost(jobd):
     identity = jobd.call("daemon.show")["identity"]
     assert repair(jobd, "--accept-loss").returncode == 1

@@ -1,4 +1,4 @@
-"""Random submits, cancels, retries, dependencies, changes of pools and schedules, and restarts, against a small model."""
+"""Random submits, cancels, retries, dependencies, changes of pools and schedules, and restarts, against a model."""
 
 import random
 import signal

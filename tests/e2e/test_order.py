@@ -196,6 +196,17 @@ def test_a_job_that_has_not_started_needs_the_latest_result_of_a_retried_parent(
 
 
 @both_sockets
+def test_a_retry_needs_the_latest_result_of_the_parent(jobd):
+    parent = jobd.submit("[ $JOBD_ATTEMPT != 2 ]")
+    child = jobd.wait(jobd.submit("[ $JOBD_ATTEMPT = 2 ]", after=[parent]))["id"]
+    jobd.call("retry", id=parent)
+    assert jobd.wait(parent)["state"] == "failed" and jobd.error("retry", id=child) == "conflict"
+    jobd.call("retry", ids=[parent, child])
+    assert jobd.wait(child)["startedAt"] >= jobd.wait(parent)["finishedAt"]
+    assert jobd.states(parent, child) == ["succeeded"] * 2
+
+
+@both_sockets
 def test_a_job_that_has_started_keeps_its_retries_whatever_becomes_of_its_parent(jobd):
     gate = Gate(jobd)
     parent = jobd.submit("[ $JOBD_ATTEMPT = 1 ]")

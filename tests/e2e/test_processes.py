@@ -219,3 +219,16 @@ def test_no_variable_of_a_job_takes_the_daemons_own_from_it(jobd):
     for given in {"JOBD_NODE": "x"}, env:
         job = jobd.submit("echo $JOBD_JOB_ID $JOBD_ATTEMPT $JOBD_SOCKET", env=given)
         assert jobd.output(job).decode() == f"{job} 1 {jobd.socket}\n"
+    job = jobd.submit("echo $JOBD_JOB_ID", key="cluster:mine", env={"JOBD_JOB_ID": "77"})
+    assert jobd.output(job).decode() == f"{job}\n"
+
+
+def test_a_running_job_keeps_its_start_time_through_a_restart(jobd):
+    gate = Gate(jobd)
+    jobd.set_pool(beforeExecute="sleep 0.02")  # so that the worker's time and the runner's differ
+    job = jobd.submit(f"echo >>marks; {gate.command}")
+    await_lines(jobd.folder / "marks", 1)
+    started_at = until(lambda: jobd.get(job)["startedAt"])
+    jobd.stop()
+    jobd.start().wait(jobd.submit("true"))
+    assert jobd.get(job)["startedAt"] == started_at

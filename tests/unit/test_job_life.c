@@ -9,6 +9,7 @@ static job_row job_in(int state) {
     job.output_limit = 100;
     job.waits_for = state == JOB_WAITING ? WAITS_FOR_JOBS : WAITS_FOR_NOTHING;
     job.attempt = state == JOB_RUNNING;
+    job.last.started_at = state == JOB_RUNNING ? NOW - 1 : UNSET;
     if (job_state_in(state, ENDED_STATES))
         job.last.finished_at = NOW - 1;
     return job;
@@ -108,6 +109,7 @@ static job_facts draw_facts(const job_row *job, job_event event, attempt_result 
                        .is_queue_full = !draw(seed, 4),
                        .is_pool_closed = !draw(seed, 8),
                        .attempt = job->attempt + (job->state != JOB_RUNNING),
+                       .started_at = draw(seed, 8) ? NOW : UNSET,
                        .result = event == JOB_EVENT_FINISH ? result : NULL};
 }
 
