@@ -3,7 +3,7 @@
 # make demo-cluster   the same through three nodes and a private PostgreSQL
 # make test     run the tests; FLAVOUR=asan or FLAVOUR=tsan runs them under the sanitizers
 # make test-upgrade   upgrade a daemon and a cluster of the last release, with jobs running
-# make install | uninstall | deb | test-package
+# make install | uninstall | deb | test-package | test-vm
 # make lint | format | bench | soak | fuzz | deps | clean
 
 CFLAGS ?= -O2 -g

@@ -27,9 +27,11 @@ static void print_options(FILE *out, const option *list) {
 
 static void add_value_name(buffer *out, const field *entry) {
     static const char *const names[] = {
-        [FIELD_INTEGER] = "N", [FIELD_BOOLEAN] = "true|false", [FIELD_DURATION] = "DURATION", [FIELD_SIZE] = "SIZE",
-        [FIELD_TIME] = "TIME", [FIELD_UMASK] = "MASK",         [FIELD_CHOICE] = "",           [FIELD_NAME] = "NAME",
-        [FIELD_TEXT] = "TEXT", [FIELD_DATA] = "FILE",          [FIELD_ENVIRONMENT] = "K=V",   [FIELD_IDS] = "ID,..."};
+        [FIELD_INTEGER] = "N",        [FIELD_BOOLEAN] = "true|false", [FIELD_DURATION] = "DURATION",
+        [FIELD_SIZE] = "SIZE",        [FIELD_TIME] = "TIME",          [FIELD_UMASK] = "MASK",
+        [FIELD_CHOICE] = "",          [FIELD_NAME] = "NAME",          [FIELD_TEXT] = "TEXT",
+        [FIELD_DATA] = "FILE",        [FIELD_ENVIRONMENT] = "K=V",    [FIELD_IDS] = "ID,...",
+        [FIELD_NEEDS] = "NAME=N,...", [FIELD_LABELS] = "NAME"};
     buffer_add_text(out, names[entry->kind]);
     for (const char *const *choice = entry->choices; choice && *choice; choice++)
         buffer_format(out, "%s%s", choice == entry->choices ? "" : "|", *choice);

@@ -7,6 +7,7 @@
 #include "proto/base/paths.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
+#include "proto/needs.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -62,6 +63,28 @@ static void read_input(const char *path, buffer *input) {
         die("--stdin: cannot read %s: %m", path);
 }
 
+/* `name` is that of an option such as --cpus, or NULL for --needs. */
+static void add_needs(const invocation *command, const char *name, const char *text, job_spec *spec) {
+    json_t *amount = text_to_json_escaped(text);
+    json_t *given = name ? json_pack("{so}", name, amount) : amount;
+    buffer needs = {0};
+    problem why;
+    if (!needs_from_json(given, &needs, &why))
+        usage_error(command, "--%s%s", name ? "" : "needs: ", why.message);
+    needs_lay_over(&spec->needs, needs.data);
+    buffer_free(&needs);
+    json_decref(given);
+}
+
+static void add_lock(const invocation *command, const given_option *given, job_spec *spec) {
+    json_t *names = spec->locks.data ? field_to_json(given->job_field, spec) : json_array();
+    json_array_append_new(names, text_to_json(given->value, strlen(given->value)));
+    problem why;
+    if (!field_parse(given->job_field, spec, names, &why))
+        usage_error(command, "--lock: %s", problem_cause(&why));
+    json_decref(names);
+}
+
 static void apply_option(const invocation *command, const given_option *given, job_spec *spec, json_t *variables) {
     const field *entry = given->job_field;
     buffer earlier_parents = spec->after;
@@ -70,6 +93,10 @@ static void apply_option(const invocation *command, const given_option *given, j
     if (entry->kind == FIELD_ENVIRONMENT) {
         if (!add_variable(variables, given->value))
             usage_error(command, "--env needs NAME=VALUE, not \"%s\"", given->value);
+    } else if (entry->kind == FIELD_NEEDS) {
+        add_needs(command, NULL, given->value, spec);
+    } else if (entry->kind == FIELD_LABELS) {
+        add_lock(command, given, spec);
     } else if (entry->kind == FIELD_DATA) {
         read_input(given->value, &spec->input);
     } else if (!(entry->kind == FIELD_TIME && job_options_next_local_time(given->value, clock_wall_ms(), &spec->at)) &&
@@ -88,9 +115,13 @@ void job_options_read(const invocation *command, job_spec *spec) {
     umask(mask);
     spec->umask = command->verb->is_schedule ? UNSET : mask;
     json_t *variables = inherited_variables(command);
-    for (size_t i = 0; i < command->given_count; i++)
-        if (command->given[i].job_field)
-            apply_option(command, &command->given[i], spec, variables);
+    for (size_t i = 0; i < command->given_count; i++) {
+        const given_option *given = &command->given[i];
+        if (given->job_field)
+            apply_option(command, given, spec, variables);
+        else if (needs_is_built_in(given->name))
+            add_needs(command, given->name, given->value, spec);
+    }
     if (spec->delay != UNSET && spec->at != UNSET)
         usage_error(command, "give either --delay or --at");
 

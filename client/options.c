@@ -32,7 +32,7 @@ void usage_error(const invocation *command, const char *format, ...) {
 option_name option_name_of(const field *job_field) {
     option_name name = {""};
     char *out = name.text;
-    for (const char *letter = job_field->name; *letter; letter++) {
+    for (const char *letter = job_field->option ? job_field->option : job_field->name; *letter; letter++) {
         if (isupper((unsigned char)*letter))
             *out++ = '-';
         *out++ = (char)tolower((unsigned char)*letter);

@@ -15,7 +15,6 @@ enum { USUAL_LIMIT = 100, JOBS_A_PAGE = 2000 };
 static daemon_link jobd;
 
 int verb_list(const invocation *command) {
-    static const char *const filters[] = {"pool", "state", "name", "batch"};
     require_words(command, 0, 0);
     int64_t given_limit = option_is_on(command, "all") ? INT64_MAX : option_number(command, "limit", FIELD_INTEGER);
     int64_t before = option_number(command, "before", FIELD_INTEGER);
@@ -24,8 +23,7 @@ int verb_list(const invocation *command) {
     for (int64_t left = value_or(given_limit, USUAL_LIMIT); has_more && left > 0;) {
         json_t *request = json_pack("{sssIso}", "op", "list", "limit", (json_int_t)MIN(left, JOBS_A_PAGE), "before",
                                     field_number_to_json(FIELD_INTEGER, before));
-        for (size_t i = 0; i < COUNT_OF(filters); i++)
-            link_add_option(request, command, filters[i]);
+        link_add_filters(request, command);
         json_t *reply = link_call(&jobd, request);
         json_t *page = json_object_get(reply, "jobs");
         json_array_extend(jobs, page);
@@ -113,9 +111,13 @@ static void print_job(const json_t *job) {
     describe_outcome(&value, job);
     buffer_add_text(&value, terminal_colour(stdout, PLAIN));
     print_line("state", &value);
+    describe_value(&value, json_object_get(job, "reason"));
+    print_line("reason", &value);
     describe_program(&value, job);
     print_line("command", &value);
     print_settings(job, &value);
+    describe_needs(&value, json_object_get(job, "granted"));
+    print_line("granted", &value);
     print_result(job, &value);
     const char *name;
     json_t *variable;

@@ -13,7 +13,13 @@
 #define OF_NAME                                                                                                        \
     { "name", "NAME", "only jobs with this name", 0 }
 
-static const option SUBMIT[] = {CLEAN_ENV, {0}};
+#define NEEDS                                                                                                          \
+    {"cpus", "N", "start once it can have so many CPUs; two decimals may follow", 0},                                  \
+        {"memory", "SIZE", "likewise for memory, such as 16G", 0}, {                                                   \
+        "gpus", "N", "likewise for GPUs; jobs with 0.5 share one, and 0 hides them all", 0                             \
+    }
+
+static const option SUBMIT[] = {NEEDS, CLEAN_ENV, {0}};
 static const option BATCH[] = {
     {"batch", "NAME", "its name, for list, wait, cancel and retry (default: a new one)", 0},
     {"wait", NULL, "wait for the jobs, with a progress bar and a summary of failures", 0},
@@ -22,6 +28,7 @@ static const option BATCH[] = {
     {"jsonl", NULL, "each line is a job as a JSON object", 0},
     {"shell", "TEXT", "a shell command for each value; the value is quoted for you", 0},
     {"null", NULL, "values end with a NUL, as from find -print0", '0'},
+    NEEDS,
     CLEAN_ENV,
     {0},
 };
@@ -42,6 +49,15 @@ static const option LIST[] = {
     {"limit", "N", "the newest N (default: 100)", 'n'},
     {"all", NULL, "no limit", 0},
     {"before", "ID", "only jobs older than this one", 0},
+    {0},
+};
+static const option QUEUE[] = {
+    OF_POOL,
+    OF_STATE,
+    OF_NAME,
+    OF_BATCH,
+    {"limit", "N", "the first N (default: 100)", 'n'},
+    {"all", NULL, "as many as one reply holds", 0},
     {0},
 };
 static const option SHOW[] = {{"env", NULL, "add its environment", 0}, {"stdin", NULL, "add its input", 0}, {0}};
@@ -89,6 +105,9 @@ const verb VERBS[] = {
     {"logs", "log", verb_logs, "ID [-f] [--attempt N]", "Write a job's output", .options = LOGS, .words = WORDS_JOB},
     {"follow", NULL, verb_follow, "ID", "The same as logs -f", .options = LOGS, .words = WORDS_JOB},
     {"list", "status", verb_list, "[OPTIONS]", "List jobs", .options = LIST},
+    {"queue", NULL, verb_queue, "[OPTIONS]", "Show what runs, what is next, and why it waits", .options = QUEUE},
+    {"resources", NULL, verb_resources, "", "Show the machine's CPUs, memory and GPUs, and who has them",
+     .autostart = AUTOSTART_ALWAYS},
     {"show", NULL, verb_show, "ID", "Show all about one job", .options = SHOW, .words = WORDS_JOB},
     {"cancel", "kill", verb_cancel, "ID...\n--batch NAME\n--all [--pool NAME]", "Cancel jobs", .options = CANCEL,
      .words = WORDS_JOBS},

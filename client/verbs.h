@@ -16,6 +16,8 @@ int verb_wait(const invocation *command);
 int verb_logs(const invocation *command);
 int verb_follow(const invocation *command);
 int verb_list(const invocation *command);
+int verb_queue(const invocation *command);
+int verb_resources(const invocation *command);
 int verb_show(const invocation *command);
 int verb_cancel(const invocation *command);
 int verb_retry(const invocation *command);

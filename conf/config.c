@@ -1,6 +1,7 @@
 #include "conf/config.h"
 
 #include "conf/calendar/time_zone.h"
+#include "conf/config_resources.h"
 #include "conf/config_schedule.h"
 #include "proto/base/environment.h"
 #include "proto/base/members.h"
@@ -69,6 +70,7 @@ typedef struct {
     const char *end;
     int line;
     bool in_daemon;
+    bool in_resources;
     config_pool *pool; /* the section being read, if it is a pool's */
     problem *why;
     bool failed;
@@ -132,14 +134,16 @@ static bool enter_section(reading *self, char *header) {
         return false;
     self->pool = NULL;
     self->in_cron = strcasecmp(kind, "cron") == 0;
+    self->in_resources = strcasecmp(kind, "resources") == 0;
     if (length == 8 && strncasecmp(kind, "schedule", 8) == 0)
         return enter_schedule(self, kind + 8 + strspn(kind + 8, " \t"));
     self->in_daemon = strcasecmp(kind, "daemon") == 0;
     if (length == 4 && strncasecmp(kind, "pool", 4) == 0)
         return enter_pool(self, kind + 4 + strspn(kind + 4, " \t"));
-    return self->in_daemon || self->in_cron ||
+    return self->in_daemon || self->in_cron || self->in_resources ||
            FAIL_BAD(self->why,
-                    "unknown section [%.80s]; the sections are [daemon], [pool NAME], [schedule NAME] and [cron]",
+                    "unknown section [%.80s]; the sections are [daemon], [resources], [pool NAME], "
+                    "[schedule NAME] and [cron]",
                     kind);
 }
 
@@ -178,6 +182,8 @@ static char *next_line(char *line, int size, void *context) {
 static bool apply_setting(reading *self, const char *key, const char *value) {
     if (*self->schedule.name)
         return config_schedule_set(&self->schedule, key, value, self->why);
+    if (self->in_resources)
+        return config_resources_set(&self->result->resources, key, value, self->why);
     if (!self->pool && !self->in_daemon && !self->in_cron)
         return FAIL_BAD(self->why, "\"%.80s\" stands before any section; put it under [daemon] or [pool NAME]", key);
     void *record = self->pool      ? (void *)&self->pool->settings
@@ -234,7 +240,8 @@ static bool finish_pools(reading *self) {
         pool_settings resolved;
         pool_settings_expand_size(&pool->settings);
         self->line = pool->line;
-        if (!pool_settings_resolve(&pool->settings, NULL, &resolved, self->why))
+        if (!config_resources_check_names(&self->result->resources, pool->settings.needs.data, self->why) ||
+            !pool_settings_resolve(&pool->settings, NULL, 1, &resolved, self->why))
             return FAIL_AT(self->why, "pool %s: ", pool->name);
         fields_free(POOL_FIELDS, &resolved);
     }
@@ -329,6 +336,7 @@ void config_free(config *self) {
     for (size_t i = 0; i < self->pool_count; i++)
         fields_free(POOL_FIELDS, &self->pools[i].settings);
     fields_free(DAEMON_FIELDS, &self->daemon);
+    buffer_free(&self->resources);
     json_decref(self->sources);
     free(self->pools);
     free(self);

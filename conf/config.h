@@ -32,6 +32,7 @@ typedef struct {
     daemon_settings daemon; /* with defaults filled in */
     int socket_group_line;
     int64_t socket_gid; /* UNSET if there is no such group; only config_load looks it up */
+    buffer resources;   /* a text of needs.h */
     config_pool *pools;
     size_t pool_count;
     json_t *sources; /* of schedules: the settings of [cron], `schedules`, the sections by name, and a rising

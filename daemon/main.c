@@ -7,6 +7,7 @@
 #include "daemon/os/accounts.h"
 #include "daemon/os/active_config.h"
 #include "daemon/os/children.h"
+#include "daemon/os/containment.h"
 #include "daemon/os/log.h"
 #include "daemon/os/site.h"
 #include "daemon/os/startup.h"
@@ -30,7 +31,7 @@
 #include <unistd.h>
 
 static const char USAGE[] =
-    "usage: jobd [--config FILE] [--socket PATH] [--state-dir DIR] [--http ADDRESS:PORT] [--check]\n"
+    "usage: jobd [--config FILE] [--socket PATH] [--state-dir DIR] [--http ADDRESS:PORT] [--cgroup PATH] [--check]\n"
     "       jobd [--state-dir DIR] (--stop-jobs | --restore FILE | --accept-loss)\n"
     "\n"
     "Runs jobs in pools, for jobctl and other clients. It stays in the foreground.\n"
@@ -40,6 +41,7 @@ static const char USAGE[] =
     "  --state-dir DIR  where jobs, results and output are kept\n"
     "  --http ADDRESS:PORT\n"
     "                   serve /stats, /metrics and /healthz there\n"
+    "  --cgroup PATH    a delegated cgroup, below which jobs are held to their limits\n"
     "  --check          check the config file and exit\n"
     "  --stop-jobs      stop the jobs that the last daemon left running, and exit\n"
     "  --restore FILE   put a copy made by `jobctl backup` in place of the state, and exit\n"
@@ -51,6 +53,7 @@ typedef struct {
     const char *socket;
     const char *state;
     const char *backup;
+    const char *cgroup;
     int task; /* the letter of an option that takes the place of serving, or 0 */
 } options;
 
@@ -59,6 +62,7 @@ static options parse_options(int argc, char **argv) {
                                           {"socket", required_argument, NULL, 's'},
                                           {"state-dir", required_argument, NULL, 'd'},
                                           {"http", required_argument, NULL, 't'},
+                                          {"cgroup", required_argument, NULL, 'g'},
                                           {"check", no_argument, NULL, 'k'},
                                           {"stop-jobs", no_argument, NULL, 'j'},
                                           {"restore", required_argument, NULL, 'r'},
@@ -79,6 +83,8 @@ static options parse_options(int argc, char **argv) {
             chosen.task = option;
         if (option == 't')
             site.http_address = optarg;
+        else if (option == 'g')
+            chosen.cgroup = optarg;
         else if (strchr("csdr", option))
             *(option == 'c'   ? &chosen.config
               : option == 's' ? &chosen.socket
@@ -173,6 +179,9 @@ int main(int argc, char **argv) {
     time_zone_init();
     account_of_owner();
     startup_settle_in(chosen.state, chosen.socket);
+    containment_init(chosen.cgroup);
+    if (chosen.cgroup && containment_why_not())
+        log_message(LOG_NOTICE, "needs are only counted: %s", containment_why_not());
     loop_init();
     handle_signals();
     store_open();

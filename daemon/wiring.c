@@ -2,6 +2,7 @@
 
 #include "conf/calendar/schedule_rule.h"
 #include "daemon/attempts/claim_ahead.h"
+#include "daemon/attempts/gpu_list.h"
 #include "daemon/attempts/hook_queue.h"
 #include "daemon/attempts/termination_hook.h"
 #include "daemon/attempts/worker.h"
@@ -36,6 +37,7 @@ void wiring_connect_layers(void) {
     lifecycle_init(JOB_OBSERVERS);
     attempt_records_init(ORDER_ADJUSTERS);
     pool_set_worker_callbacks(&WORKER_CALLBACKS);
+    resources_init(gpu_list_ask);
     hook_queue_init(drain_look_again);
     clock_steps_init(ticker_follow_clock);
     scan_init(crontab_scan);

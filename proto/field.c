@@ -4,6 +4,7 @@
 #include "proto/base/id_set.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
+#include "proto/needs.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -180,6 +181,37 @@ static bool parse_words(const field *self, const json_t *array, buffer *out, pro
     return *out->data || FAIL_BAD(why, "the program's name must not be empty");
 }
 
+/* Replaces `labels` with a copy that has the label too. */
+static void add_label(buffer *labels, const char *label) {
+    buffer sorted = {0};
+    BUFFER_EACH_WORD (each, labels)
+        if (strcmp(each, label) < 0)
+            buffer_add_word(&sorted, each);
+    buffer_add_word(&sorted, label);
+    BUFFER_EACH_WORD (each, labels)
+        if (strcmp(each, label) > 0)
+            buffer_add_word(&sorted, each);
+    buffer_free(labels);
+    *labels = sorted;
+}
+
+static bool parse_labels(const field *self, const json_t *array, buffer *out, problem *why) {
+    if (!json_is_array(array))
+        return FAIL_BAD(why, "must be an array of names");
+    if (json_array_size(array) > MOST_LABELS)
+        return FAIL(why, PROBLEM_TOO_LARGE, "may hold at most %d names", MOST_LABELS);
+    buffer_reserve(out, 0);
+    bool is_valid = true;
+    for (size_t i = 0; is_valid && i < json_array_size(array); i++) {
+        buffer label = {0};
+        is_valid = parse_bytes(self, json_array_get(array, i), &label, why) || FAIL_AT(why, "a name ");
+        if (is_valid)
+            add_label(out, label.data);
+        buffer_free(&label);
+    }
+    return is_valid;
+}
+
 static bool parse_ids(const field *self, const json_t *array, buffer *out, problem *why) {
     if (!json_is_array(array))
         return FAIL_BAD(why, "must be an array of job ids");
@@ -204,6 +236,10 @@ static bool parse_value(const field *self, void *out, const json_t *value, probl
         return parse_bytes(self, value, out, why);
     case FIELD_WORDS:
         return parse_words(self, value, out, why);
+    case FIELD_LABELS:
+        return parse_labels(self, value, out, why);
+    case FIELD_NEEDS:
+        return needs_from_json(value, out, why);
     case FIELD_ENVIRONMENT:
         return environment_from_json(value, out, why);
     case FIELD_IDS:
@@ -225,16 +261,26 @@ bool field_parse(const field *self, void *record, const json_t *value, problem *
            FAIL_AT(why, "%s: ", self->name);
 }
 
-static json_t *ids_from_text(const char *text) {
-    json_t *ids = json_array();
+static json_t *id_from_text(const char *text) {
+    int64_t id;
+    return units_parse_integer(text, &id) ? json_integer(id) : json_null();
+}
+
+static json_t *label_from_text(const char *text) {
+    size_t length = strlen(text);
+    while (length && isblank((unsigned char)text[length - 1]))
+        length--;
+    return text_to_json(text, length);
+}
+
+static json_t *array_from_text(const char *text, json_t *(*read_item)(const char *text)) {
+    json_t *array = json_array();
     char *copy = memory_string(text);
     char *rest = copy;
-    for (char *item; (item = strsep(&rest, ","));) {
-        int64_t id;
-        json_array_append_new(ids, units_parse_integer(item + strspn(item, " "), &id) ? json_integer(id) : json_null());
-    }
+    for (char *item; (item = strsep(&rest, ","));)
+        json_array_append_new(array, read_item(item + strspn(item, " \t")));
     free(copy);
-    return ids;
+    return array;
 }
 
 bool field_parse_text(const field *self, void *record, const char *text, problem *why) {
@@ -246,7 +292,9 @@ bool field_parse_text(const field *self, void *record, const char *text, problem
     else if (self->kind == FIELD_BOOLEAN && read_choice(booleans, text, &number))
         value = json_boolean(number % 2);
     else if (self->kind == FIELD_IDS)
-        value = ids_from_text(text);
+        value = array_from_text(text, id_from_text);
+    else if (self->kind == FIELD_LABELS)
+        value = array_from_text(text, label_from_text);
     else
         value = text_to_json(text, strlen(text));
     bool valid = field_parse(self, record, value, why);
@@ -286,7 +334,9 @@ json_t *field_to_json(const field *self, const void *record) {
     const buffer *bytes = value;
     if (self->kind == FIELD_ENVIRONMENT)
         return environment_to_json(bytes);
-    if (self->kind != FIELD_WORDS && self->kind != FIELD_IDS)
+    if (self->kind == FIELD_NEEDS)
+        return needs_to_json(bytes->data);
+    if (self->kind != FIELD_WORDS && self->kind != FIELD_LABELS && self->kind != FIELD_IDS)
         return text_to_json(bytes->data, bytes->size);
     json_t *array = json_array();
     if (self->kind == FIELD_IDS)

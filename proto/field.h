@@ -7,6 +7,7 @@
 #include "proto/base/units.h"
 
 #define LONGEST_NAME 40
+#define MOST_LABELS 64
 
 typedef enum {
     /* Held as int64_t, UNSET when absent. */
@@ -18,10 +19,12 @@ typedef enum {
     FIELD_UMASK,
     FIELD_CHOICE,
     /* Held as a buffer. */
-    FIELD_NAME, /* of a pool */
-    FIELD_TEXT, /* any bytes but NUL */
-    FIELD_DATA, /* any bytes */
+    FIELD_NAME,  /* of a pool */
+    FIELD_TEXT,  /* any bytes but NUL */
+    FIELD_DATA,  /* any bytes */
+    FIELD_NEEDS, /* a text of needs.h */
     FIELD_WORDS,
+    FIELD_LABELS, /* words, sorted and each once */
     FIELD_ENVIRONMENT,
     FIELD_IDS, /* an array of int64_t */
     /* Held as a reference to a json_t. */
@@ -41,6 +44,7 @@ typedef struct {
     const char *help;
     bool may_be_unbounded;
     const char *const *choices; /* ends with NULL */
+    const char *option;         /* on the command line, where that is not its name */
     const char *usual;          /* its default, as a user would write it */
     const char *column;         /* in the daemon's table of jobs, unless it is stored in a way of its own */
     unsigned in_cluster;
@@ -52,7 +56,7 @@ static inline bool field_is_number(const field *self) {
 }
 
 static inline bool field_is_text(const field *self) {
-    return self->kind == FIELD_NAME || self->kind == FIELD_TEXT;
+    return self->kind == FIELD_NAME || self->kind == FIELD_TEXT || self->kind == FIELD_NEEDS;
 }
 
 static inline void *field_member(const field *self, const void *record) {

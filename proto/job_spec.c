@@ -2,6 +2,7 @@
 
 #include "proto/base/environment.h"
 #include "proto/frame.h"
+#include "proto/needs.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -29,6 +30,9 @@ const field JOB_FIELDS[] = {
      .help = "give the job this file as input; - is your input"},
     {"priority", FIELD_INTEGER, AT(priority), -100, 100, .usual = "0", .column = "priority", FOR_BOTH,
      .help = "-100 to 100; higher starts first"},
+    {"needs", FIELD_NEEDS, AT(needs), .column = "needs", .help = "so much of a resource; may be repeated"},
+    {"locks", FIELD_LABELS, AT(locks), 1, 255, .column = "locks", .option = "lock",
+     .help = "never run beside another job of yours with this lock; may be repeated"},
     {"timeout", FIELD_DURATION, AT(timeout), 1, LONGEST_DURATION_MS, .may_be_unbounded = true, .column = "timeout",
      FOR_NODE, .help = "stop an attempt that runs longer"},
     {"killGrace", FIELD_DURATION, AT(kill_grace), .usual = "10s", .column = "kill_grace", FOR_NODE, UNLISTED,
@@ -102,6 +106,12 @@ bool job_reader_next(job_reader *self, const json_t *fields, job_spec *own, job_
     fields_init(JOB_FIELDS, own);
     if (!fields_parse(JOB_FIELDS, own, fields, "field", why))
         return false;
+    if (own->needs.data && self->defaults->needs.size) {
+        buffer named = own->needs;
+        own->needs = (buffer){0};
+        needs_merge(&own->needs, self->defaults->needs.data, named.data);
+        buffer_free(&named);
+    }
     *whole = job_spec_with_defaults(own, self->defaults);
     if (whole->priority > 0 && !self->is_for_owner)
         return FAIL(why, PROBLEM_DENIED, "only the daemon's owner may give a priority above 0");

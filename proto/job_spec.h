@@ -26,6 +26,8 @@ typedef struct {
     buffer key;
     buffer unique;
     buffer user;
+    buffer needs;
+    buffer locks;
     int64_t umask;
     int64_t priority;
     int64_t timeout;

@@ -15,6 +15,8 @@ const op_form OPS[] = {
     {"get", FOR_USERS, NEEDS("id"), TAKES("env", "stdin", "hold")},
     {"show", FOR_USERS, NEEDS("id"), TAKES("env", "stdin", "hold")},
     {"list", FOR_USERS, TAKES(FILTERS, "limit", "before")},
+    {"queue", FOR_USERS, TAKES(FILTERS, "limit"), .instead_in_cluster = "use `list`, or one node's own daemon"},
+    {"resources", FOR_USERS, .instead_in_cluster = "ask one node's own daemon"},
     {"select", FOR_USERS, TAKES(FILTERS, "scheduled", "hold")},
     {"tally", FOR_USERS, NEEDS("ids")},
     {"batch.list", FOR_USERS, TAKES("limit")},

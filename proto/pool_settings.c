@@ -5,8 +5,9 @@
 
 #include <inttypes.h>
 #include <limits.h>
-#include <sched.h>
 #include <sys/param.h>
+
+enum { MOST_PROCESSES = 1 << 22 }; /* that Linux can have */
 
 static const char *const TYPES[] = {"fixed", "scheduled", "forkJoin", "single", "singleScheduled", "cached", NULL};
 static const char *const POLICIES[] = {"abort", "callerRuns", "discard", "discardOldest", "block", NULL};
@@ -27,6 +28,7 @@ const field POOL_FIELDS[] = {
     {"rejectionPolicy", FIELD_CHOICE, AT(policy), .help = "what happens when it is full", .choices = POLICIES},
     {"growth", FIELD_CHOICE, AT(growth), .help = "queue or grow first, above the core size", .choices = GROWTHS},
     {"locked", FIELD_BOOLEAN, AT(locked), .help = "refuse live changes"},
+    {"needs", FIELD_NEEDS, AT(needs), .help = "what each job needs unless it says otherwise, as in cpus=1,memory=1G"},
     {"interpreter", FIELD_TEXT, AT(interpreter), 1, PATH_MAX - 1, .help = "the shell for jobs that name none"},
     {"beforeExecute", FIELD_TEXT, AT(before_execute), 0, LONGEST_ARGUMENT,
      .help = "a command to run before each attempt"},
@@ -42,6 +44,8 @@ const field POOL_FIELDS[] = {
      .help = "CPU time for each process", .may_be_unbounded = true},
     {"openFilesLimit", FIELD_INTEGER, AT(worker.open_files_limit), 4, INT32_MAX,
      .help = "descriptors for each process"},
+    {"processLimit", FIELD_INTEGER, AT(worker.process_limit), 1, MOST_PROCESSES,
+     .help = "processes and threads for each job, where jobs are contained", .may_be_unbounded = true},
     {0},
 };
 
@@ -55,16 +59,12 @@ void pool_settings_expand_size(pool_settings *layer) {
     layer->size = UNSET;
 }
 
-static int64_t available_cpus(void) {
-    cpu_set_t cpus[8];
-    return sched_getaffinity(0, sizeof cpus, cpus) == 0 ? CPU_COUNT_S(sizeof cpus, cpus) : 1;
-}
-
-static void apply_preset(pool_settings *self) {
+static void apply_preset(pool_settings *self, int64_t cpus) {
+    self->has_preset_size = self->type == UNSET && self->core_size == UNSET && self->maximum_size == UNSET;
     self->type = value_or(self->type, POOL_FIXED);
     bool single = self->type == POOL_SINGLE || self->type == POOL_SINGLE_SCHEDULED;
     bool cached = self->type == POOL_CACHED;
-    int64_t size = single ? 1 : available_cpus();
+    int64_t size = single ? 1 : cpus;
     if (self->core_size == UNSET)
         self->core_size = MIN(cached ? 0 : size, value_or(self->maximum_size, UNBOUNDED));
     if (self->maximum_size == UNSET)
@@ -90,14 +90,14 @@ static bool check(const pool_settings *self, problem *why) {
     return true;
 }
 
-bool pool_settings_resolve(const pool_settings *file, const pool_settings *overrides, pool_settings *resolved,
-                           problem *why) {
+bool pool_settings_resolve(const pool_settings *file, const pool_settings *overrides, int64_t cpus,
+                           pool_settings *resolved, problem *why) {
     fields_init(POOL_FIELDS, resolved);
     if (overrides)
         fields_copy_missing(POOL_FIELDS, resolved, overrides);
     if (file)
         fields_copy_missing(POOL_FIELDS, resolved, file);
-    apply_preset(resolved);
+    apply_preset(resolved, cpus);
     if (check(resolved, why))
         return true;
     fields_free(POOL_FIELDS, resolved);

@@ -17,6 +17,7 @@ typedef struct {
     int64_t memory_limit;
     int64_t cpu_time_limit;
     int64_t open_files_limit;
+    int64_t process_limit;
 } worker_settings;
 
 typedef struct {
@@ -35,7 +36,9 @@ typedef struct {
     buffer after_execute;
     buffer on_rejected;
     buffer on_terminated;
+    buffer needs;
     worker_settings worker;
+    bool has_preset_size; /* once resolved: no layer names its type or a size */
 } pool_settings;
 
 extern const field POOL_FIELDS[];
@@ -46,6 +49,7 @@ bool pool_settings_is_hook(const field *setting);
 /* Replaces `size` with the two settings that it stands for, where those are not set. */
 void pool_settings_expand_size(pool_settings *layer);
 
-/* Lays `overrides` over `file` over the preset. On success the caller frees `resolved`. */
-bool pool_settings_resolve(const pool_settings *file, const pool_settings *overrides, pool_settings *resolved,
-                           problem *why);
+/* Lays `overrides` over `file` over the preset, whose size follows from `cpus`. On success the caller frees `resolved`.
+ */
+bool pool_settings_resolve(const pool_settings *file, const pool_settings *overrides, int64_t cpus,
+                           pool_settings *resolved, problem *why);

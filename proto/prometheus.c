@@ -82,6 +82,7 @@ static const metric OF_DAEMON[] = {
     {"jobd_start_time_seconds", "gauge", "startedAt", number, .help = "When the daemon started."},
     {"jobd_storage_healthy", "gauge", "storageHealthy", number, .help = "1 while jobs can be stored."},
     {"jobd_state_size_bytes", "gauge", "stateBytes", number, .help = "The database, and the output of ended jobs."},
+    {"jobd_containment_enabled", "gauge", "containsJobs", number, .help = "1 if jobs are held to their memory."},
     {"jobd_commit_duration_seconds", "histogram", "commitTime", buckets,
      .help = "How long commits take, sync included."},
     {0},
@@ -107,6 +108,12 @@ static const metric OF_POOL[] = {
      .help = "Submits that met the policy or a shutdown.", .total = "rejectedCountTotal"},
     {"jobd_pool_queue_wait_seconds", "histogram", "queueWait", buckets, .help = "From entering the queue to starting."},
     {"jobd_pool_run_duration_seconds", "histogram", "runTime", buckets, .help = "How long attempts run."},
+    {0},
+};
+
+static const metric OF_RESOURCE[] = {
+    {"jobd_resource_capacity", "gauge", "total", number, .help = "How much the machine has; memory in bytes."},
+    {"jobd_resource_in_use", "gauge", "inUse", number, .help = "How much running jobs have been granted."},
     {0},
 };
 
@@ -169,14 +176,19 @@ static json_t *named_subjects(const json_t *array, const char *label) {
     return subjects;
 }
 
-void prometheus_format(buffer *out, const json_t *figures) {
-    json_t *pools = json_array();
+static json_t *keyed_subjects(json_t *object, const char *label) {
+    json_t *subjects = json_array();
     const char *name;
-    const json_t *pool;
-    json_object_foreach (json_object_get(figures, "pools"), name, pool)
-        add_subject(pools, "pool", name, pool);
+    const json_t *each;
+    json_object_foreach (object, name, each)
+        add_subject(subjects, label, name, each);
+    return subjects;
+}
+
+void prometheus_format(buffer *out, const json_t *figures) {
     add_metrics(out, OF_DAEMON, json_pack("[[sO]]", "", figures));
-    add_metrics(out, OF_POOL, pools);
+    add_metrics(out, OF_POOL, keyed_subjects(json_object_get(figures, "pools"), "pool"));
+    add_metrics(out, OF_RESOURCE, keyed_subjects(json_object_get(figures, "resources"), "resource"));
     add_metrics(out, OF_SCHEDULE, named_subjects(json_object_get(figures, "schedules"), "schedule"));
     add_metrics(out, OF_NODE, named_subjects(json_object_get(figures, "nodes"), "node"));
 }

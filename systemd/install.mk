@@ -2,13 +2,14 @@
 # make deb                    Debian packages, in build/deb
 # make lint-deb               those, through lintian
 # make test-package           those, tried in a fresh Debian root; needs root
+# make test-vm                jobs' limits, tried in a virtual machine; needs root
 
 PREFIX ?= /usr/local
 INSTALL_PACKAGES := lowdown
 DEB_PACKAGES := build-essential debhelper $(CLUSTER_PACKAGES)
 VERSION := $(shell sed -n 's/.*JOBD_VERSION "\(.*\)"/\1/p' proto/version.h)
 
-.PHONY: install uninstall deb lint-deb test-package
+.PHONY: install uninstall deb lint-deb test-package test-vm
 
 # The shell expands a ~ only in some places.
 without_space = $(if $(word 2,$(1)),$(error PREFIX and DESTDIR must hold no space: $(1)),$(1))
@@ -68,3 +69,7 @@ lint-deb: deb
 test-package: lint-deb
 	@tests/packages debootstrap git
 	tests/package build/deb
+
+test-vm: deb
+	@tests/packages debootstrap qemu-system-x86 e2fsprogs
+	tests/vm/run build/deb build/vm

@@ -10,8 +10,12 @@ from pathlib import Path
 
 from harness import Daemon, Json, proc_kib
 
-CONFIG = "[pool default]\nsize = 3\n"
+CONFIG = "[resources]\ngpus = 3\n[pool default]\nsize = 3\n"
 MARK = "echo $N.$JOBD_ATTEMPT >>marks"
+# Each device and lock is a folder, which only one job can make. The status is that of the job's own command.
+CLAIM = (
+    """set -- $(IFS=,; echo $CUDA_VISIBLE_DEVICES) $LOCK; mkdir "$@" || echo $N >>meetings; trap 'rmdir "$@"' EXIT; """
+)
 Outcome = tuple[str, int | None]
 
 
@@ -30,6 +34,17 @@ def make_job(number: int, chance: random.Random, succeeding: list[int]) -> tuple
     return {**job, "command": f"{MARK}; exit {code}"}, [("failed" if code else "succeeded", code)]
 
 
+def add_needs(job: Json, chance: random.Random) -> None:
+    if "timeout" in job or chance.random() < 0.6:
+        return
+    job |= {"command": CLAIM + job["command"], "needs": {"gpus": chance.choice([1, 1, 1, 2, 3])}}
+    if chance.random() < 0.3:
+        job["env"]["LOCK"] = chance.choice("ab")
+        job["locks"] = [job["env"]["LOCK"]]
+    if chance.random() < 0.02:  # so that many a kill finds a device in use
+        job["command"] = job["command"].replace(MARK, MARK + "; sleep 0.03")
+
+
 def judge(daemon: Daemon, expected: dict[int, list[Outcome]]) -> dict[str, int]:
     marks = Counter((daemon.folder / "marks").read_text().split())
     findings = {
@@ -37,6 +52,7 @@ def judge(daemon: Daemon, expected: dict[int, list[Outcome]]) -> dict[str, int]:
         "run twice": sum(count > 1 for count in marks.values()),
         "wrong results": 0,
         "interrupted": 0,
+        "met on a device": len((daemon.folder / "meetings").read_text().split()),
     }
     with daemon.connect() as client:
         for number, outcomes in expected.items():
@@ -55,12 +71,14 @@ def run_with_kills(daemon: Daemon, jobs: int, kills: int, seed: int) -> dict[str
     chance = random.Random(seed)
     expected: dict[int, list[Outcome]] = {}
     succeeding: list[int] = []
+    (daemon.folder / "meetings").touch()
     daemon.start(CONFIG)
     for turn in range(kills):
         numbers = range(len(expected) + 1, jobs * (turn + 1) // kills + 1)
         request: Json = {"op": "batch", "token": str(turn), "defaults": {"cwd": str(daemon.folder)}, "jobs": []}
         for number in numbers:
             job, expected[number] = make_job(number, chance, succeeding)
+            add_needs(job, chance)
             request["jobs"].append(job)
             succeeding += [number] if expected[number][-1][0] == "succeeded" else []
         with daemon.connect() as client:

@@ -49,16 +49,20 @@ static void add_row(table *rows, const json_t *job, bool shows_user) {
     describe_program(table_add(rows, PLAIN), job);
 }
 
+bool job_table_has_several_users(const json_t *jobs) {
+    for (size_t i = 1; i < json_array_size(jobs); i++)
+        if (strcmp(text_at(json_array_get(jobs, i), "user"), text_at(json_array_get(jobs, 0), "user")) != 0)
+            return true;
+    return false;
+}
+
 void job_table_print(const json_t *jobs) {
     static const table_column columns[] = {{"ID", true, 0},       {"STATE", false, 0},   {"EXIT", true, 0},
                                            {"POOL", false, 3},    {"NODE", false, 2},    {"USER", false, 2},
                                            {"STARTED", false, 5}, {"TIME", true, 1},     {"BATCH", false, 6},
                                            {"NAME", false, 4},    {"COMMAND", false, 0}, {0}};
     size_t count = json_array_size(jobs);
-    bool shows_user = false;
-    for (size_t i = 1; i < count; i++)
-        shows_user = shows_user ||
-                     strcmp(text_at(json_array_get(jobs, i), "user"), text_at(json_array_get(jobs, 0), "user")) != 0;
+    bool shows_user = job_table_has_several_users(jobs);
     table rows = {.columns = columns};
     while (count--) /* the newest end up nearest to the prompt */
         add_row(&rows, json_array_get(jobs, count), shows_user);

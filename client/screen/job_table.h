@@ -7,5 +7,6 @@
 void describe_local_time(buffer *out, int64_t time, bool in_full);
 void describe_run_time(buffer *out, const json_t *job);
 
+bool job_table_has_several_users(const json_t *jobs);
 /* `jobs` has the newest first. */
 void job_table_print(const json_t *jobs);

@@ -3,6 +3,7 @@
 #include "proto/base/text.h"
 #include "proto/frame.h"
 #include "proto/job_state.h"
+#include "proto/needs.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -87,11 +88,42 @@ void describe_value(buffer *out, const json_t *value) {
     buffer_free(&bytes);
 }
 
+static void describe_list(buffer *out, const json_t *array, const char *separator) {
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        buffer_add_text(out, i ? separator : "");
+        describe_value(out, json_array_get(array, i));
+    }
+}
+
+void describe_amount(buffer *out, const char *resource, const json_t *amount) {
+    if (json_is_array(amount))
+        describe_list(out, amount, ",");
+    else if (json_is_integer(amount) && strcmp(resource, MEMORY) == 0)
+        buffer_add_text(out, units_format_size(json_integer_value(amount)).text);
+    else
+        describe_value(out, amount);
+}
+
+void describe_needs(buffer *out, json_t *needs) {
+    size_t start = out->size;
+    const char *name;
+    const json_t *amount;
+    json_object_foreach (needs, name, amount) {
+        buffer_format(out, "%s%s=%s", out->size > start ? " " : "", name, json_is_array(amount) ? "[" : "");
+        describe_amount(out, name, amount);
+        buffer_add_text(out, json_is_array(amount) ? "]" : "");
+    }
+}
+
 void describe_field(buffer *out, const field *entry, const json_t *value) {
     if (json_is_number(value) && entry->kind == FIELD_DURATION)
         buffer_add_text(out, units_format_duration((int64_t)(json_number_value(value) * 1000)).text);
     else if (json_is_number(value) && entry->kind == FIELD_SIZE)
         buffer_add_text(out, units_format_size(json_integer_value(value)).text);
+    else if (entry->kind == FIELD_NEEDS)
+        describe_needs(out, (json_t *)value);
+    else if (entry->kind == FIELD_LABELS)
+        describe_list(out, value, ", ");
     else
         describe_value(out, value);
 }
@@ -129,6 +161,11 @@ void describe_outcome(buffer *out, const json_t *job) {
     if (*text_at(job, "error")) {
         buffer_add_text(out, ": ");
         describe_value(out, json_object_get(job, "error"));
+    } else if (is_true_at(job, "outOfMemory")) {
+        int64_t limit = integer_at(json_object_get(job, "granted"), MEMORY);
+        buffer_format(out, ": out of memory, at a peak of %s", units_format_size(integer_at(job, "maxRssBytes")).text);
+        if (limit)
+            buffer_format(out, "; its limit was %s", units_format_size(limit).text);
     } else if (job_state_from_name(state) == JOB_FAILED && number) {
         buffer_format(out, " by signal %d (%s)", number, strsignal(number));
     } else if (job_state_from_name(state) == JOB_FAILED) {

@@ -38,6 +38,9 @@ colour colour_of_state(const char *state);
 void describe_value(buffer *out, const json_t *value);
 void describe_field(buffer *out, const field *entry, const json_t *value);
 
+/* An amount of a resource or its devices; and an object of those, as in "cpus=4 gpus=[0,3]". */
+void describe_amount(buffer *out, const char *resource, const json_t *amount);
+void describe_needs(buffer *out, json_t *needs);
 /* Appends what a job runs, as a shell would take it, escaped. */
 void describe_program(buffer *out, const json_t *job);
 

@@ -17,6 +17,7 @@ struct attempt {
     /* Under the lock. */
     attempt_phase phase;
     claim_state claim;
+    buffer demand; /* once a worker has had it */
     attempt_control control;
     int references;
     bool is_followed;
@@ -81,19 +82,30 @@ static void release(attempt *self) {
         return;
     pool_release(self->order.pool);
     fields_free(JOB_FIELDS, &self->order.spec);
+    buffer_free(&self->order.granted);
+    buffer_free(&self->demand);
     hook_free(self->order.before_hook);
     hook_free(self->ending.after_hook);
     pthread_cond_destroy(&self->changed);
     free(self);
 }
 
+static void copy(buffer *to, const char *data, size_t size) {
+    buffer_free(to);
+    if (size)
+        buffer_add(to, data, size);
+}
+
 static store_status sync_with_database(store_op *op) {
     attempt *self = CONTAINER_OF(op, attempt, op);
     pthread_mutex_lock(&lock);
     apply(self, ATTEMPT_SYNC);
-    attempt_view view = {self->phase, self->claim, latest_of(self->order.job) == self, self->started_at};
+    attempt_view view = {self->phase, self->claim, latest_of(self->order.job) == self, self->started_at, {0}};
+    copy(&view.granted, self->order.granted.data, self->order.granted.size);
     pthread_mutex_unlock(&lock);
-    return recorder(self, &view);
+    store_status status = recorder(self, &view);
+    buffer_free(&view.granted);
+    return status;
 }
 
 static void close_attempt(store_op *op) {
@@ -148,12 +160,15 @@ static attempt *create_after(const attempt *earlier, pool *home, task given) {
     return self;
 }
 
-void *attempts_on_assigned(void *owner, task given) {
+void *attempts_on_assigned(void *owner, const assignment *given) {
     pool *home = owner;
     pthread_mutex_lock(&lock);
-    attempt *self = latest_of(task_id(given));
+    attempt *self = latest_of(task_id(given->task));
     if (!self || attempt_phase_after(self->phase, ATTEMPT_ASSIGN) == PHASE_NONE)
-        self = create_after(self, home, given);
+        self = create_after(self, home, given->task);
+    copy(&self->demand, given->demand->data, given->demand->size);
+    copy(&self->order.granted, given->granted, given->granted ? strlen(given->granted) : 0);
+    self->order.job_slot = given->slot;
     if (self->phase != PHASE_ADOPTED)
         self->started_at = clock_wall_ms();
     apply(self, ATTEMPT_ASSIGN);
@@ -297,9 +312,22 @@ bool attempts_drop(int64_t job) {
     return withdraw_attempt(job) == PHASE_CLAIMING;
 }
 
-bool attempts_withdraw(pool *home, task queued) {
+void attempts_return_to_queue(int64_t job) {
+    pthread_mutex_lock(&lock);
+    const attempt *self = latest_of(job);
+    buffer demand = {0};
+    if (self)
+        copy(&demand, self->demand.data, self->demand.size);
+    pthread_mutex_unlock(&lock);
+    /* Only the store thread closes an attempt, so it is still there. */
+    if (self && attempts_drop(job))
+        executor_restore(pool_executor(self->order.pool), self->task, &demand, false);
+    buffer_free(&demand);
+}
+
+bool attempts_withdraw(pool *home, task queued, const buffer *demand) {
     for (;;) {
-        bool was_queued = executor_remove(pool_executor(home), queued);
+        bool was_queued = executor_remove(pool_executor(home), queued, demand);
         attempt_phase phase = withdraw_attempt(task_id(queued));
         /* Else a worker has handed it back to the queue just now. */
         if (was_queued || phase != PHASE_RELEASED)
@@ -368,11 +396,8 @@ void attempts_list_assigned(id_set *out) {
 /* The pool may have given these to workers only because of the change that was undone. */
 static void return_unclaimed_to_queue(pool *home) {
     task_queue found = find_assigned(home);
-    while (found.size) {
-        task assigned = task_queue_take(&found);
-        if (attempts_drop(task_id(assigned)))
-            executor_restore(pool_executor(home), assigned);
-    }
+    while (found.size)
+        attempts_return_to_queue(task_id(task_queue_take(&found)));
     task_queue_clear(&found);
 }
 
@@ -386,7 +411,8 @@ static void on_pool_event(pool *subject, void *part, pool_event event) {
         return_unclaimed_to_queue(subject);
 }
 
-void attempts_adopt(pool *home, const job_row *job, const journal_record *record, runner_link *runner) {
+void attempts_adopt(pool *home, const job_row *job, const journal_record *record, const assignment *held,
+                    runner_link *runner) {
     pthread_mutex_lock(&lock);
     attempt *self = create(home, task_of_job(job), PHASE_ADOPTED);
     self->order.number = record->attempt;
@@ -396,6 +422,6 @@ void attempts_adopt(pool *home, const job_row *job, const journal_record *record
     self->claim = CLAIM_HELD;
     self->control.is_cancelled = job->cancel_requested;
     pthread_mutex_unlock(&lock);
-    if (!executor_adopt(pool_executor(home), task_of_job(job)))
+    if (!executor_adopt(pool_executor(home), held))
         log_fatal("cannot start a thread for running job %lld; it carries on, for a later start", (long long)job->id);
 }

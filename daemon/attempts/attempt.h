@@ -29,6 +29,10 @@ typedef struct {
     bool merges_streams;
     bool cwd_is_home;      /* so it runs in / if it cannot enter that */
     bool has_own_identity; /* its environment has the JOBD_ variables of the job that it stands for */
+
+    /* These are set whenever a worker gets it. Only that worker may read them. */
+    buffer granted; /* a text of needs.h */
+    int64_t job_slot;
 } attempt_order;
 
 /* How it went. The worker fills it in before the attempt ends; from then on the store thread may use it. */
@@ -47,6 +51,7 @@ typedef struct {
     claim_state claim;
     bool is_latest; /* else the job's claim is a later attempt's */
     int64_t started_at;
+    buffer granted;
 } attempt_view;
 
 /* Brings the database in line with the view, inside a transaction. STORE_FINISHED closes the attempt. */
@@ -56,7 +61,7 @@ typedef store_status attempt_recorder(attempt *self, const attempt_view *view);
 void attempts_init(attempt_recorder *record);
 
 /* The executor's callbacks. */
-void *attempts_on_assigned(void *owner, task given);
+void *attempts_on_assigned(void *owner, const assignment *given);
 bool attempts_on_finished(void *owner, void *work, task_outcome outcome, bool busy);
 
 /* For the attempt's worker. */
@@ -91,7 +96,9 @@ size_t attempts_expire_ahead(pool *home, int64_t made_before_us);
 bool attempts_drop(int64_t job);
 
 /* Takes the job out of the queue, or away from a worker that cannot have started it. False if it was in neither. */
-bool attempts_withdraw(pool *home, task queued);
+bool attempts_withdraw(pool *home, task queued, const buffer *demand);
+/* Puts the job back into its queue, if a worker has it and cannot have started it. */
+void attempts_return_to_queue(int64_t job);
 
 void attempts_cancel(int64_t job);
 void attempts_signal(int64_t job, int number);
@@ -103,4 +110,5 @@ int64_t attempts_follow(int64_t job, int stream);
 void attempts_list_assigned(id_set *out);
 
 /* Gives a worker to an attempt that an earlier daemon started. It takes over one reference to the runner. */
-void attempts_adopt(pool *home, const job_row *job, const journal_record *record, runner_link *runner);
+void attempts_adopt(pool *home, const job_row *job, const journal_record *record, const assignment *held,
+                    runner_link *runner);

@@ -86,26 +86,40 @@ void hook_free(hook *self) {
     free(self);
 }
 
-/* Removes the hook's output, and keeps the start of its stderr. */
-static void collect_output(const char *prefix, buffer *complaint) {
+/* One run of a hook. */
+typedef struct {
+    const account *user;
+    void (*route)(void *context, int fd); /* optional */
+    void *context;
+    buffer *output; /* optional: for its stdout */
+    int64_t exit_code;
+} hook_call;
+
+/* Removes the hook's files, and keeps what they held. */
+static void collect_output(const char *prefix, buffer *output, buffer *complaint) {
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         char *path = memory_format("%s%s", prefix, output_suffix(stream));
-        if (stream == STREAM_STDERR)
-            buffer_read_file(complaint, path, KEPT_OUTPUT);
+        if (stream == STREAM_STDERR || output)
+            buffer_read_file(stream == STREAM_STDERR ? complaint : output, path, KEPT_OUTPUT);
         unlink(path);
         free(path);
     }
+    if (output && output->size && !complaint->size) /* some programs complain on stdout */
+        buffer_add(complaint, output->data, output->size);
     while (complaint->size && complaint->data[complaint->size - 1] == '\n')
         buffer_truncate(complaint, complaint->size - 1);
 }
 
-static hook_status judge(const hook *self, const journal_record *record, const buffer *complaint, problem *why) {
+static hook_status judge(const hook *self, hook_call *call, const journal_record *record, const buffer *complaint,
+                         problem *why) {
     attempt_result result = result_from_record(record);
+    call->exit_code = result.exit_code;
     if (result.outcome == JOB_SUCCEEDED)
         return HOOK_SUCCEEDED;
     problem_set(why, PROBLEM_CONFLICT, "%s%.180s", complaint->size ? ": " : "", complaint->size ? complaint->data : "");
     if (result.outcome == JOB_TIMED_OUT)
-        problem_prefix(why, "%s ran past hookTimeout (%s)", self->name, units_format_duration(self->spec.timeout).text);
+        problem_prefix(why, "%s ran past %s (%s)", self->name, call->output ? "its time limit" : "hookTimeout",
+                       units_format_duration(self->spec.timeout).text);
     else if (result.signal != UNSET)
         problem_prefix(why, "%s was killed by signal %" PRId64, self->name, result.signal);
     else
@@ -113,8 +127,8 @@ static hook_status judge(const hook *self, const journal_record *record, const b
     return HOOK_FAILED;
 }
 
-static hook_status run_as(const hook *self, const account *user, void (*route)(void *context, int fd), void *context,
-                          problem *why) {
+static hook_status run_as(const hook *self, hook_call *call, problem *why) {
+    call->exit_code = UNSET;
     problem_set(why, PROBLEM_CONFLICT, "%s could not be started", self->name);
     runner_link *runner = runner_link_start(NULL);
     if (!runner)
@@ -123,39 +137,46 @@ static hook_status run_as(const hook *self, const account *user, void (*route)(v
     snprintf(prefix, sizeof prefix, HOOKS_FOLDER "/%d", runner_link_pid(runner));
     buffer message = {0};
     start_message_build(
-        &(start_order){.output_prefix = prefix, .spec = &self->spec, .user = user, .variables = &(buffer){0}},
+        &(start_order){.output_prefix = prefix, .spec = &self->spec, .user = call->user, .variables = &(buffer){0}},
         &message);
     wire_send(runner_link_fd(runner), MESSAGE_START, message.data, message.size);
     buffer_free(&message);
 
     journal_record record;
-    if (route)
-        route(context, runner_link_fd(runner));
+    if (call->route)
+        call->route(call->context, runner_link_fd(runner));
     bool answered = runner_link_await(runner, 0, 0, &record, NULL, NULL);
-    if (route)
-        route(context, -1);
+    if (call->route)
+        call->route(call->context, -1);
     buffer complaint = {0};
-    collect_output(prefix, &complaint);
+    collect_output(prefix, call->output, &complaint);
     runner_link_close(runner);
     hook_status status = answered ? HOOK_NOT_STARTED : HOOK_FAILED;
     if (!answered)
         problem_set(why, PROBLEM_CONFLICT, "the runner of %s was killed", self->name);
     else if (record.ending != ENDING_NOT_STARTED)
-        status = judge(self, &record, &complaint, why);
+        status = judge(self, call, &record, &complaint, why);
     buffer_free(&complaint);
     return status;
 }
 
 hook_status hook_run(const hook *self, void (*route)(void *context, int fd), void *context, problem *why) {
-    return run_as(self, account_of_owner(), route, context, why);
+    return run_as(self, &(hook_call){account_of_owner(), route, context, .output = NULL}, why);
+}
+
+bool hook_run_for_output(const hook *self, buffer *output, int64_t *exit_code, problem *why) {
+    hook_call call = {.user = account_of_owner(), .output = output};
+    hook_status status = run_as(self, &call, why);
+    *exit_code = call.exit_code;
+    return status == HOOK_SUCCEEDED;
 }
 
 void hook_run_and_log(const hook *self, const account *user) {
     problem why;
-    hook_status status = self ? run_as(self, user, NULL, NULL, &why) : HOOK_SUCCEEDED;
+    hook_status status = self ? run_as(self, &(hook_call){.user = user}, &why) : HOOK_SUCCEEDED;
     for (int tries = 1; status == HOOK_NOT_STARTED && tries < START_TRIES; tries++) {
         clock_sleep_ms(START_PAUSE_MS);
-        status = run_as(self, user, NULL, NULL, &why);
+        status = run_as(self, &(hook_call){.user = user}, &why);
     }
     if (status != HOOK_SUCCEEDED)
         log_message(LOG_WARNING, "pool %s: %s", self->spec.pool.data, why.message);

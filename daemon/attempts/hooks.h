@@ -26,5 +26,7 @@ typedef enum { HOOK_SUCCEEDED, HOOK_FAILED, HOOK_NOT_STARTED } hook_status;
 /* Runs it as the daemon's owner, and blocks. `route` is told where a cancel would reach it, and -1 at its end. */
 hook_status hook_run(const hook *self, void (*route)(void *context, int fd), void *context, problem *why);
 
+/* The same, for a program that the daemon asks something. Its output must be short; the exit code may be UNSET. */
+bool hook_run_for_output(const hook *self, buffer *output, int64_t *exit_code, problem *why);
 /* Runs it as this user, and blocks. It tries again while the hook cannot be started, and accepts NULL. */
 void hook_run_and_log(const hook *self, const account *user);

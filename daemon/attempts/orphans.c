@@ -1,6 +1,8 @@
 #include "daemon/attempts/orphans.h"
 
+#include "daemon/os/cgroups.h"
 #include "daemon/os/children.h"
+#include "daemon/os/containment.h"
 #include "daemon/os/log.h"
 #include "daemon/os/processes.h"
 #include "daemon/os/site.h"
@@ -136,8 +138,19 @@ static void index_attempts(sweep *self) {
     }
 }
 
+/* Kills the members of those that have any, and removes the others. */
+static void kill_and_remove_cgroups(const sweep *self) {
+    for (size_t i = 0; i < self->count; i++) {
+        char *folder = containment_folder_of(self->attempts[i].job, self->attempts[i].attempt);
+        if (folder && rmdir(folder) < 0)
+            cgroup_write(folder, "cgroup.kill", "1");
+        free(folder);
+    }
+}
+
 static void run_sweep(sweep *self) {
     index_attempts(self);
+    kill_and_remove_cgroups(self);
     int64_t deadline = clock_steady_ms() + LONGEST_KILLING_MS;
     for (int64_t pause = 1; kill_once(self); pause *= 2) {
         if (clock_steady_ms() > deadline) {
@@ -147,6 +160,7 @@ static void run_sweep(sweep *self) {
         }
         clock_sleep_ms(pause);
     }
+    kill_and_remove_cgroups(self);
     for (size_t i = 0; i < self->count; i++)
         id_tree_remove(&self->by_job, self->attempts[i].job);
     tdestroy(self->sessions, free);

@@ -22,6 +22,9 @@ attempt_result result_from_record(const journal_record *record) {
                              .output_lost = (record->flags & RECORD_OUTPUT_LOST) != 0,
                              .leftovers_killed =
                                  record->flags & RECORD_COUNTS_LEFTOVERS ? record->leftovers_killed : UNSET};
+    result.out_of_memory = record->flags & RECORD_OUT_OF_MEMORY ? true : UNSET;
+    if (result.out_of_memory == true)
+        result.outcome = JOB_FAILED;
     if (record->ending != ENDING_EXITED)
         result.outcome = record->ending == ENDING_TIMED_OUT ? JOB_TIMED_OUT : JOB_CANCELLED;
     if (record->failed_step == STEP_NONE)

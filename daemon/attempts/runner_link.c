@@ -2,6 +2,7 @@
 
 #include "daemon/attempts/runner_spawn.h"
 #include "daemon/os/site.h"
+#include "daemon/runner/protocol/grant_file.h"
 #include "daemon/store/claims.h"
 #include "daemon/store/store.h"
 #include "proto/base/clock.h"
@@ -68,6 +69,7 @@ static void destroy(store_op *op) {
     if (self->id) {
         unlink(runner_link_path(self->id, ".journal").text);
         unlink(runner_link_path(self->id, ".sock").text);
+        unlink(runner_link_path(self->id, GRANT_FILE_SUFFIX).text);
     }
     pthread_cond_destroy(&self->changed);
     free(self);

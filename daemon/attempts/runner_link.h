@@ -14,7 +14,7 @@ typedef struct {
     char text[48];
 } runner_path;
 
-/* `suffix` is ".journal" or ".sock". */
+/* `suffix` is ".journal", ".sock" or GRANT_FILE_SUFFIX. */
 runner_path runner_link_path(int64_t id, const char *suffix);
 
 /* Starts a runner for the pool; without one, a runner that has no journal. NULL, with errno set, if the system has no

@@ -1,5 +1,7 @@
 #include "daemon/attempts/start_message.h"
 
+#include "daemon/attempts/grant_delivery.h"
+#include "daemon/os/containment.h"
 #include "daemon/os/site.h"
 #include "proto/base/environment.h"
 
@@ -15,7 +17,7 @@ static int64_t limit_value(rlim_t limit) {
 }
 
 static start_request describe(const start_order *order) {
-    static const worker_settings inherited = {UNSET, UNSET, UNSET, UNSET, UNSET, UNSET};
+    static const worker_settings inherited = {UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET};
     static const int64_t kernel_io_classes[] = {[POOL_IO_REALTIME] = 1, [POOL_IO_BEST_EFFORT] = 2, [POOL_IO_IDLE] = 3};
     const worker_settings *settings = order->settings ? order->settings : &inherited;
     const job_spec *spec = order->spec;
@@ -45,6 +47,17 @@ static start_request describe(const start_order *order) {
     };
 }
 
+static void add_extras(const start_order *order, buffer *out) {
+    start_extras extras = {.job_slot = order->job_slot};
+    bool has_limits =
+        order->settings && grant_delivery_set_limits(&extras, order->granted, order->settings->process_limit);
+    char *cgroup = has_limits ? containment_folder_of(order->job, order->attempt) : NULL;
+    buffer_add_word(out, cgroup ? cgroup : "");
+    buffer_add_word(out, order->granted ? order->granted : "");
+    buffer_add(out, &extras, sizeof extras);
+    free(cgroup);
+}
+
 void start_message_build(const start_order *order, buffer *out) {
     const job_spec *spec = order->spec;
     const account *user = order->user;
@@ -66,6 +79,7 @@ void start_message_build(const start_order *order, buffer *out) {
     buffer_add_word(out, spec->cwd.data ? spec->cwd.data : user->home);
     buffer_add(out, arguments.data, arguments.size);
     buffer_add(out, variables.data, variables.size);
+    add_extras(order, out);
     buffer_add(out, spec->input.data, spec->input.size);
     buffer_free(&defaults);
     buffer_free(&with_own);

@@ -17,6 +17,8 @@ typedef struct {
     const buffer *variables; /* an environment to lay over the spec's */
     bool merges_streams;
     bool cwd_is_optional;
+    const char *granted; /* a text of needs.h, or NULL */
+    int64_t job_slot;
 } start_order;
 
 void start_message_build(const start_order *order, buffer *out);

@@ -1,6 +1,7 @@
 #include "daemon/attempts/worker.h"
 
 #include "daemon/attempts/attempt.h"
+#include "daemon/attempts/grant_delivery.h"
 #include "daemon/attempts/orphans.h"
 #include "daemon/attempts/output.h"
 #include "daemon/attempts/results.h"
@@ -142,10 +143,12 @@ static signal_set send_request(worker *self, attempt *work, const account *user)
     char pool_variable[sizeof "JOBD_POOL=" + LONGEST_NAME];
     snprintf(pool_variable, sizeof pool_variable, "JOBD_POOL=%s", pool_name(order->pool));
     environment_set(&variables, pool_variable);
+    grant_delivery_set_variables(&variables, order->granted.data, order->job_slot);
     output_path prefix = output_prefix(order->job, order->number);
     buffer message = {0};
     start_message_build(&(start_order){order->job, order->number, slot, prefix.text, &order->spec, &order->settings,
-                                       user, &variables, order->merges_streams, order->cwd_is_home},
+                                       user, &variables, order->merges_streams, order->cwd_is_home, order->granted.data,
+                                       order->job_slot},
                         &message);
     signal_set early_signals = attempt_take_signals(work);
     if (early_signals)
@@ -229,6 +232,7 @@ static task_outcome run(void *owner, void *assigned, void **local) {
         return TASK_WITHDRAWN;
     task_outcome outcome = start_attempt(self, work);
     if (outcome == TASK_COMPLETED && order->runs_after_hook) {
+        executor_release_grant();
         attempt_end_and_wait(work);
         hook_run_and_log(attempt_ending_of(work)->after_hook, account_of_owner());
     }

@@ -14,9 +14,14 @@ admission admission_decide(const pool_load *load) {
     return may_grow ? ADMIT_NEW_WORKER : ADMIT_FULL;
 }
 
+admission admission_decide_held_back(const pool_load *load) {
+    return load->queued < load->queue_capacity ? ADMIT_QUEUE : load->queue_capacity ? ADMIT_FULL : ADMIT_IN_LINE;
+}
+
 bool admission_wants_worker(const pool_load *load) {
-    if (load->paused || !load->queued || load->workers >= load->maximum_size)
+    int64_t tasks = load->queued + load->in_line;
+    if (load->paused || !tasks || load->workers >= load->maximum_size)
         return false;
     /* A queue is over its capacity after that was lowered, or after a worker failed to start. */
-    return load->workers < load->core_size || !load->workers || load->eager || load->queued > load->queue_capacity;
+    return load->workers < load->core_size || !load->workers || load->eager || tasks > load->queue_capacity;
 }

@@ -3,9 +3,9 @@
 #include "daemon/executor/admission.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/needs.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -19,7 +19,7 @@ typedef struct worker {
     executor *pool;
     enum { WORKER_IDLE, WORKER_BUSY, WORKER_RETIRED } state;
     bool is_prestarted;
-    task current;
+    grant *current;
     void *work;
     int64_t idle_since_ms;
     pthread_cond_t changed;
@@ -31,11 +31,11 @@ struct executor {
     const executor_callbacks *callbacks;
     void *owner;
 
-    pthread_mutex_t lock;
     pthread_cond_t threads_gone;
     executor_settings settings;
     executor_stats stats;
-    task_queue queue;
+    scheduler_pool place;
+    task_queue in_line;       /* those of the scheduler's tasks that do not count as queued */
     LIST_HEAD(, worker) idle; /* the most recently busy first, so that spare workers reach their keep-alive */
     int64_t threads;
     int64_t lent;
@@ -44,7 +44,15 @@ struct executor {
     int64_t ceiling_step;
 };
 
-static atomic_int_fast64_t workers_that_ask;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static scheduler shared;
+static int suspensions;
+static int64_t workers_that_ask;
+static _Thread_local worker *this_worker;
+
+static executor *executor_at(const scheduler_pool *place) {
+    return CONTAINER_OF(place, executor, place);
+}
 
 static int64_t plus_lent(const executor *self, int64_t size) {
     return size > INT64_MAX - self->lent ? INT64_MAX : size + self->lent;
@@ -58,16 +66,36 @@ static pool_load load_of(const executor *self) {
                        .paused = self->pause_reasons != 0,
                        .workers = self->stats.pool_size,
                        .idle_workers = self->stats.pool_size - self->stats.active_count,
-                       .queued = (int64_t)self->queue.size};
+                       .queued = (int64_t)(self->place.queue.size - self->in_line.size),
+                       .in_line = (int64_t)self->in_line.size};
 }
 
-static void assign(executor *self, worker *idle, task given) {
+static bool has_free_worker(const scheduler_pool *place) {
+    const executor *self = executor_at(place);
+    pool_load load = load_of(self);
+    return load.idle_workers || (load.workers < self->ceiling && admission_wants_worker(&load));
+}
+
+/* To the first idle worker. */
+static void assign(executor *self, grant *given) {
+    buffer told = {0};
+    bool hides_cpu = self->settings.implies_cpu && needs_amount(demand_needs(&given->demand), CPUS) == UNSET;
+    needs_add_without(&told, given->held.text.data, hides_cpu ? CPUS : "");
+    assignment made = {given->task, &given->demand, told.data, given->slot};
+    worker *idle = LIST_FIRST(&self->idle);
     LIST_REMOVE(idle, idle_link);
     idle->state = WORKER_BUSY;
     idle->current = given;
-    idle->work = self->callbacks->assigned ? self->callbacks->assigned(self->owner, given) : NULL;
+    idle->work = self->callbacks->assigned ? self->callbacks->assigned(self->owner, &made) : NULL;
     self->stats.active_count++;
     pthread_cond_signal(&idle->changed);
+    buffer_free(&told);
+}
+
+static void start(queued_task started) {
+    executor *self = executor_at(started.pool);
+    task_queue_remove(&self->in_line, started.task);
+    assign(self, scheduler_start(&shared, started));
 }
 
 static void make_idle(executor *self, worker *freed) {
@@ -128,36 +156,38 @@ static bool start_worker(executor *self, bool is_prestarted) {
     return false;
 }
 
+/* What frees a resource in one pool may start a task in another. `changed` may be NULL. */
+static void start_what_can(scheduler_pool *changed) {
+    for (queued_task next; !suspensions && scheduler_choose(&shared, changed, &next);)
+        if (!LIST_EMPTY(&executor_at(next.pool)->idle) || start_worker(executor_at(next.pool), false))
+            start(next);
+}
+
 /* Brings workers and run state in line with the queue and the settings. */
 static void settle(executor *self) {
     while (!LIST_EMPTY(&self->idle) && self->stats.pool_size > plus_lent(self, self->settings.maximum_size))
         retire(self, LIST_FIRST(&self->idle));
-    while (self->queue.size && !self->pause_reasons) {
-        pool_load load = load_of(self);
-        if (!load.idle_workers && !(admission_wants_worker(&load) && start_worker(self, false)))
-            break;
-        assign(self, LIST_FIRST(&self->idle), task_queue_take(&self->queue));
-    }
+    start_what_can(&self->place);
     if (self->stats.state == EXECUTOR_RUNNING || self->stats.state >= EXECUTOR_TIDYING)
         return;
     while (!LIST_EMPTY(&self->idle))
         retire(self, LIST_FIRST(&self->idle));
-    if (!self->stats.pool_size && !self->queue.size)
+    if (!self->stats.pool_size && !self->place.queue.size)
         self->stats.state = self->callbacks->tidy(self->owner) ? EXECUTOR_TERMINATED : EXECUTOR_TIDYING;
 }
 
 static void settle_and_unlock(executor *self) {
     settle(self);
-    pthread_mutex_unlock(&self->lock);
+    pthread_mutex_unlock(&lock);
 }
 
 static void wait_for_task(executor *self, worker *me) {
     int64_t deadline_ms = me->idle_since_ms + self->settings.keep_alive_ms;
     struct timespec deadline = clock_timespec(deadline_ms * 1000);
     if (!self->settings.core_times_out && self->stats.pool_size <= plus_lent(self, self->settings.core_size))
-        pthread_cond_wait(&me->changed, &self->lock);
+        pthread_cond_wait(&me->changed, &lock);
     else if (clock_steady_ms() < deadline_ms)
-        pthread_cond_clockwait(&me->changed, &self->lock, CLOCK_MONOTONIC, &deadline);
+        pthread_cond_clockwait(&me->changed, &lock, CLOCK_MONOTONIC, &deadline);
     else
         retire(self, me);
 }
@@ -170,43 +200,56 @@ static void finish_task(executor *self, worker *me, task_outcome outcome) {
         retire(self, me);
         hold_growth(self);
     }
-    bool busy = me->state == WORKER_IDLE && self->queue.size && !self->pause_reasons &&
-                self->stats.pool_size <= plus_lent(self, self->settings.maximum_size);
+    scheduler_release(&shared, me->current);
+    queued_task next;
+    bool busy = me->state == WORKER_IDLE && self->stats.pool_size <= plus_lent(self, self->settings.maximum_size) &&
+                scheduler_choose(&shared, &self->place, &next) && next.pool == &self->place;
     bool is_wanted = !self->callbacks->finished || self->callbacks->finished(self->owner, me->work, outcome, busy);
     if (outcome == TASK_RETURNED && is_wanted)
-        task_queue_add(&self->queue, me->current);
+        scheduler_add(&shared, &self->place, me->current->task, &me->current->demand);
+    scheduler_finish(&shared, me->current);
 }
 
 static void *work_until_retired(void *argument) {
-    worker *me = argument;
+    worker *me = this_worker = argument;
     executor *self = me->pool;
     void *local = NULL;
     prctl(PR_SET_NAME, self->name);
     if (me->is_prestarted && self->callbacks->prepare)
         self->callbacks->prepare(self->owner, &local);
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     while (me->state != WORKER_RETIRED) {
         if (me->state == WORKER_IDLE) {
             wait_for_task(self, me);
         } else {
-            pthread_mutex_unlock(&self->lock);
+            pthread_mutex_unlock(&lock);
             task_outcome outcome = self->callbacks->run(self->owner, me->work, &local);
-            pthread_mutex_lock(&self->lock);
+            pthread_mutex_lock(&lock);
             finish_task(self, me, outcome);
         }
         settle(self);
     }
-    pthread_mutex_unlock(&self->lock);
+    pthread_mutex_unlock(&lock);
     if (local)
         self->callbacks->retired(self->owner, local);
     pthread_cond_destroy(&me->changed);
     free(me);
 
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     if (!--self->threads)
         pthread_cond_signal(&self->threads_gone);
-    pthread_mutex_unlock(&self->lock);
+    pthread_mutex_unlock(&lock);
     return NULL;
+}
+
+static void take_settings(executor *self, const executor_settings *settings) {
+    buffer defaults = {0};
+    needs_merge(&defaults, settings->implies_cpu ? CPUS "=1" : NULL, settings->needs);
+    self->settings = *settings;
+    self->settings.needs = NULL;
+    self->place.is_strict = settings->is_strict;
+    scheduler_set_defaults(&shared, &self->place, defaults.data);
+    buffer_free(&defaults);
 }
 
 executor *executor_create(const char *name, const executor_settings *settings, const executor_callbacks *callbacks,
@@ -215,43 +258,66 @@ executor *executor_create(const char *name, const executor_settings *settings, c
     snprintf(self->name, sizeof self->name, "%s", name);
     self->callbacks = callbacks;
     self->owner = owner;
-    self->settings = *settings;
     self->ceiling = INT64_MAX;
-    pthread_mutex_init(&self->lock, NULL);
+    self->place.has_free_worker = has_free_worker;
     pthread_cond_init(&self->threads_gone, NULL);
+    pthread_mutex_lock(&lock);
+    scheduler_add_pool(&shared, &self->place);
+    take_settings(self, settings);
+    pthread_mutex_unlock(&lock);
     return self;
 }
 
 void executor_join(executor *self) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     while (self->threads)
-        pthread_cond_wait(&self->threads_gone, &self->lock);
-    pthread_mutex_unlock(&self->lock);
+        pthread_cond_wait(&self->threads_gone, &lock);
+    pthread_mutex_unlock(&lock);
 }
 
 void executor_destroy(executor *self) {
     executor_join(self);
     pthread_cond_destroy(&self->threads_gone);
-    pthread_mutex_destroy(&self->lock);
-    task_queue_clear(&self->queue);
+    pthread_mutex_lock(&lock);
+    scheduler_remove_pool(&shared, &self->place);
+    pthread_mutex_unlock(&lock);
+    task_queue_clear(&self->in_line);
     free(self);
 }
 
-static submit_result admit(executor *self, task admitted) {
+static void remove_queued(queued_task removed) {
+    task_queue_remove(&executor_at(removed.pool)->in_line, removed.task);
+    scheduler_remove(&shared, removed);
+}
+
+static void hand_out(queued_task removed, removed_task *out) {
+    *out = (removed_task){.task = removed.task};
+    if (removed.lane->demand.size)
+        buffer_add(&out->demand, removed.lane->demand.data, removed.lane->demand.size);
+    remove_queued(removed);
+}
+
+static submit_result admit(executor *self, task admitted, const buffer *demand) {
     if (self->stats.state != EXECUTOR_RUNNING)
         return SUBMIT_SHUTDOWN;
     pool_load load = load_of(self);
     admission decision = admission_decide(&load);
-    if (decision == ADMIT_FULL)
+    /* When all workers are busy, so are their implied cpus. That must not spare a plain task the policy. */
+    if (decision == ADMIT_FULL && !demand->size && self->settings.implies_cpu)
         return SUBMIT_NO_ROOM;
+    queued_task added = scheduler_add(&shared, &self->place, admitted, demand);
+    if (decision != ADMIT_QUEUE && !scheduler_may_start(&shared, added))
+        decision = admission_decide_held_back(&load);
     if (decision == ADMIT_IDLE_WORKER || (decision == ADMIT_NEW_WORKER && start_worker(self, false)))
-        assign(self, LIST_FIRST(&self->idle), admitted);
-    else
-        task_queue_add(&self->queue, admitted);
-    return SUBMIT_ACCEPTED;
+        start(added);
+    else if (decision == ADMIT_IN_LINE)
+        task_queue_add(&self->in_line, admitted);
+    else if (decision == ADMIT_FULL)
+        remove_queued(added);
+    return decision == ADMIT_FULL ? SUBMIT_NO_ROOM : decision == ADMIT_IN_LINE ? SUBMIT_IN_LINE : SUBMIT_ACCEPTED;
 }
 
-static submit_result apply_policy(executor *self, task submitted, task *displaced) {
+static submit_result apply_policy(executor *self, task submitted, const buffer *demand, removed_task *displaced) {
     switch (self->settings.policy) {
     case POLICY_CALLER_RUNS:
         return SUBMIT_CALLER_RUNS;
@@ -260,85 +326,116 @@ static submit_result apply_policy(executor *self, task submitted, task *displace
     case POLICY_BLOCK:
         return SUBMIT_NO_ROOM;
     case POLICY_DISCARD_OLDEST:
-        if (!self->queue.size)
+        if (!self->place.queue.size)
             return SUBMIT_DISCARDED;
-        *displaced = task_queue_oldest_of_lowest_priority(&self->queue);
-        task_queue_remove(&self->queue, *displaced);
-        task_queue_add(&self->queue, submitted);
+        lane *victim = lanes_find_victim(&self->place.queue);
+        hand_out((queued_task){&self->place, victim, victim->node.own.victim}, displaced);
+        scheduler_add(&shared, &self->place, submitted, demand);
         return SUBMIT_DISPLACED;
     default:
         return SUBMIT_REJECTED;
     }
 }
 
-submit_result executor_submit(executor *self, task submitted, task *displaced) {
-    pthread_mutex_lock(&self->lock);
-    submit_result result = admit(self, submitted);
+submit_result executor_submit(executor *self, task submitted, const buffer *demand, removed_task *displaced) {
+    pthread_mutex_lock(&lock);
+    submit_result result = admit(self, submitted, demand);
     if (result == SUBMIT_NO_ROOM)
-        result = apply_policy(self, submitted, displaced);
-    self->stats.rejected_count += result != SUBMIT_ACCEPTED && result != SUBMIT_NO_ROOM;
+        result = apply_policy(self, submitted, demand, displaced);
+    self->stats.rejected_count += submit_result_is_rejection(result);
     settle_and_unlock(self);
     return result;
 }
 
-submit_result executor_offer(executor *self, task offered) {
-    pthread_mutex_lock(&self->lock);
-    submit_result result = admit(self, offered);
+submit_result executor_offer(executor *self, task offered, const buffer *demand) {
+    pthread_mutex_lock(&lock);
+    submit_result result = admit(self, offered, demand);
     settle_and_unlock(self);
     return result;
 }
 
-void executor_restore(executor *self, task restored) {
-    pthread_mutex_lock(&self->lock);
-    task_queue_add(&self->queue, restored);
+void executor_restore(executor *self, task restored, const buffer *demand, bool is_in_line) {
+    pthread_mutex_lock(&lock);
+    scheduler_add(&shared, &self->place, restored, demand);
+    if (is_in_line)
+        task_queue_add(&self->in_line, restored);
     settle_and_unlock(self);
 }
 
-bool executor_adopt(executor *self, task adopted) {
-    pthread_mutex_lock(&self->lock);
+bool executor_adopt(executor *self, const assignment *adopted) {
+    pthread_mutex_lock(&lock);
+    buffer held = {0};
+    needs_merge(&held, self->settings.implies_cpu ? CPUS "=1" : NULL, adopted->granted);
     bool started = start_thread(self, false);
     if (started)
-        assign(self, LIST_FIRST(&self->idle), adopted);
-    pthread_mutex_unlock(&self->lock);
+        assign(self, scheduler_adopt(&shared, &self->place, adopted->task, adopted->demand, held.data, adopted->slot));
+    buffer_free(&held);
+    pthread_mutex_unlock(&lock);
     return started;
 }
 
-bool executor_remove(executor *self, task removed) {
-    pthread_mutex_lock(&self->lock);
-    bool found = task_queue_remove(&self->queue, removed);
+bool executor_remove(executor *self, task removed, const buffer *demand) {
+    pthread_mutex_lock(&lock);
+    queued_task place;
+    bool found = scheduler_find(&self->place, removed, demand, &place);
+    if (found)
+        remove_queued(place);
     settle_and_unlock(self);
     return found;
 }
 
+bool executor_remove_first(executor *self, removed_task *out) {
+    pthread_mutex_lock(&lock);
+    lane *first = lanes_first(&self->place.queue, NULL);
+    if (first)
+        hand_out((queued_task){&self->place, first, first->node.head}, out);
+    settle_and_unlock(self);
+    return first != NULL;
+}
+
 size_t executor_peek(executor *self, task *out, size_t limit) {
-    pthread_mutex_lock(&self->lock);
-    size_t count = self->pause_reasons ? 0 : task_queue_peek(&self->queue, out, limit);
-    pthread_mutex_unlock(&self->lock);
+    task_queue next = {0};
+    pthread_mutex_lock(&lock);
+    if (!self->pause_reasons && !self->in_line.size)
+        scheduler_guess_next(&shared, &self->place, limit, &next);
+    pthread_mutex_unlock(&lock);
+    size_t count = task_queue_peek(&next, out, limit);
+    task_queue_clear(&next);
     return count;
 }
 
-bool executor_has_room(executor *self) {
-    pthread_mutex_lock(&self->lock);
+static pool_load current_load(executor *self) {
+    pthread_mutex_lock(&lock);
     pool_load load = load_of(self);
-    pthread_mutex_unlock(&self->lock);
+    pthread_mutex_unlock(&lock);
+    return load;
+}
+
+bool executor_has_room(executor *self) {
+    pool_load load = current_load(self);
     return admission_decide(&load) != ADMIT_FULL;
 }
 
+bool executor_is_held_back(executor *self) {
+    pool_load load = current_load(self);
+    return load.queued + load.in_line && load.queued >= load.queue_capacity && admission_decide(&load) != ADMIT_FULL;
+}
+
 bool executor_is_paused(executor *self) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     bool is_paused = self->pause_reasons != 0;
-    pthread_mutex_unlock(&self->lock);
+    pthread_mutex_unlock(&lock);
     return is_paused;
 }
 
 void executor_configure(executor *self, const executor_settings *settings) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     const executor_settings *old = &self->settings;
     /* In these cases the JDK interrupts idle workers, which then wait a whole keep-alive again. */
     bool starts_over = settings->keep_alive_ms < old->keep_alive_ms ||
                        (settings->core_times_out && !old->core_times_out) ||
                        (settings->core_size != old->core_size && settings->core_size < self->stats.pool_size);
-    self->settings = *settings;
+    take_settings(self, settings);
     worker *idle;
     LIST_FOREACH (idle, &self->idle, idle_link) {
         if (starts_over)
@@ -349,7 +446,7 @@ void executor_configure(executor *self, const executor_settings *settings) {
 }
 
 int64_t executor_prestart(executor *self) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     int64_t started = 0;
     while (self->stats.state == EXECUTOR_RUNNING && self->stats.pool_size < self->settings.core_size &&
            start_worker(self, true))
@@ -359,21 +456,28 @@ int64_t executor_prestart(executor *self) {
 }
 
 void executor_pause(executor *self, unsigned reasons, bool paused) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     self->pause_reasons = paused ? self->pause_reasons | reasons : self->pause_reasons & ~reasons;
+    self->place.is_paused = self->pause_reasons != 0;
     settle_and_unlock(self);
 }
 
-void executor_lend(executor *self, int places) {
-    pthread_mutex_lock(&self->lock);
-    self->lent += places;
+void executor_release_grant(void) {
+    scheduler_release(executors_lock(), this_worker->current);
+    executors_unlock();
+}
+
+void executor_lend(executor *self, int64_t id, bool lends) {
+    pthread_mutex_lock(&lock);
+    self->lent += lends ? 1 : -1;
+    scheduler_lend_cpus(&shared, &self->place, id, lends);
     if (!LIST_EMPTY(&self->idle))
         pthread_cond_signal(&LIST_FIRST(&self->idle)->changed); /* it may be above the core size now */
     settle_and_unlock(self);
 }
 
 void executor_retry_growth(executor *self) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     if (self->ceiling != INT64_MAX) {
         self->ceiling += self->ceiling_step;
         self->ceiling_step *= 2;
@@ -383,30 +487,27 @@ void executor_retry_growth(executor *self) {
         else
             self->callbacks->starved(self->owner);
     }
-    pthread_mutex_unlock(&self->lock);
+    pthread_mutex_unlock(&lock);
 }
 
 void executor_shutdown(executor *self) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     self->stats.state = MAX(self->stats.state, EXECUTOR_SHUTDOWN);
     settle_and_unlock(self);
 }
 
-task_queue executor_shutdown_now(executor *self) {
-    pthread_mutex_lock(&self->lock);
+void executor_shutdown_now(executor *self) {
+    pthread_mutex_lock(&lock);
     self->stats.state = MAX(self->stats.state, EXECUTOR_STOP);
-    task_queue drained = self->queue;
-    self->queue = (task_queue){0};
     settle_and_unlock(self);
-    return drained;
 }
 
 static bool move_state(executor *self, run_state from, run_state to) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     bool moved = self->stats.state == from;
     if (moved)
         self->stats.state = to;
-    pthread_mutex_unlock(&self->lock);
+    pthread_mutex_unlock(&lock);
     return moved;
 }
 
@@ -419,26 +520,59 @@ bool executor_restart(executor *self) {
 }
 
 void executor_restore_state(executor *self, run_state state) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     self->stats.state = state;
     settle_and_unlock(self);
 }
 
 void executor_uncount_rejection(executor *self) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     self->stats.rejected_count--;
-    pthread_mutex_unlock(&self->lock);
+    pthread_mutex_unlock(&lock);
 }
 
 executor_stats executor_snapshot(executor *self) {
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&lock);
     executor_stats stats = self->stats;
-    stats.queue_size = (int64_t)self->queue.size;
-    pthread_mutex_unlock(&self->lock);
+    stats.queue_size = load_of(self).queued;
+    pthread_mutex_unlock(&lock);
     return stats;
 }
 
 const char *executor_state_name(run_state state) {
     static const char *const names[] = {"RUNNING", "SHUTDOWN", "STOP", "TIDYING", "TERMINATED"};
     return names[state];
+}
+
+scheduler *executors_lock(void) {
+    pthread_mutex_lock(&lock);
+    return &shared;
+}
+
+void executors_unlock(void) {
+    start_what_can(NULL);
+    pthread_mutex_unlock(&lock);
+}
+
+scheduler_pool *executor_place(executor *self) {
+    return &self->place;
+}
+
+bool executor_implies_cpu(const executor *self) {
+    return self->settings.implies_cpu;
+}
+
+void executors_suspend(void) {
+    pthread_mutex_lock(&lock);
+    suspensions++;
+    pthread_mutex_unlock(&lock);
+}
+
+void executors_resume(void) {
+    pthread_mutex_lock(&lock);
+    suspensions--;
+    scheduler_pool *place;
+    LIST_FOREACH (place, &shared.pools, link)
+        settle(executor_at(place));
+    pthread_mutex_unlock(&lock);
 }

@@ -9,6 +9,7 @@
 #include "daemon/os/crash_point.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/claims.h"
+#include "daemon/store/grants.h"
 
 static order_adjuster *const *order_adjusters;
 static bool has_stopped_claiming;
@@ -60,19 +61,20 @@ static void add_claim(attempt *work, const job_row *job) {
 static store_status await_disk_space(pool *home, const job_row *job) {
     if (!executor_is_paused(pool_executor(home)))
         return STORE_LATER;
-    if (attempts_drop(job->id))
-        executor_restore(pool_executor(home), task_of_job(job));
+    attempts_return_to_queue(job->id);
     return STORE_PARKED;
 }
 
 static store_status record_start(attempt *work, const attempt_view *view) {
     const attempt_order *order = attempt_order_of(work);
-    watches_wake(order->job); /* it may have printed more */
+    watches_wake(order->job);       /* it may have printed more */
+    if (view->claim == CLAIM_SHOWN) /* another worker may have it by now, with other devices */
+        store_grant_save(order->job, order->number, &view->granted);
     if (view->claim >= (view->phase == PHASE_AHEAD ? CLAIM_HELD : CLAIM_SHOWN))
         return STORE_PARKED;
     job_row job;
-    if (!store_job_load(order->job, &job) ||
-        (job.state != JOB_QUEUED && !(job.state == JOB_RUNNING && view->claim != CLAIM_NONE))) {
+    if (!store_job_load(order->job, &job) || (job.state != JOB_QUEUED && job.waits_for != WAITS_FOR_TURN &&
+                                              !(job.state == JOB_RUNNING && view->claim != CLAIM_NONE))) {
         attempts_drop(order->job);
         return STORE_PARKED;
     }
@@ -81,11 +83,14 @@ static store_status record_start(attempt *work, const attempt_view *view) {
             return STORE_PARKED;
         if (!store_has_disk_space())
             return await_disk_space(order->pool, &job);
+        if (job.waits_for == WAITS_FOR_TURN)
+            lifecycle_apply(&job, JOB_EVENT_TURN);
         add_claim(work, &job);
     }
     if (view->phase != PHASE_AHEAD) {
         lifecycle_apply_with(&job, JOB_EVENT_START,
                              (job_facts){.attempt = order->number, .started_at = view->started_at});
+        store_grant_save(job.id, order->number, &view->granted);
         store_after_commit(attempt_note_stored, work, CLAIM_SHOWN);
         pool_notify(order->pool, POOL_MAY_HAVE_ROOM);
     }
@@ -113,12 +118,13 @@ void attempt_records_add_result(job_row *job, int64_t number, const attempt_resu
     hook_queue_add(add_result(job, number, result));
 }
 
-static void record_end(attempt *work) {
+static void record_end(attempt *work, const attempt_view *view) {
     const attempt_order *order = attempt_order_of(work);
     attempt_ending *ending = attempt_ending_of(work);
     job_row job;
     if (!store_job_load(order->job, &job))
         return;
+    store_grant_save(job.id, order->number, &view->granted);
     hook *after_hook = add_result(&job, order->number, &ending->result);
     hook_free(ending->after_hook);
     ending->after_hook = order->runs_after_hook ? after_hook : NULL;
@@ -144,7 +150,7 @@ static store_status record(attempt *work, const attempt_view *view) {
     if (view->phase == PHASE_AHEAD || attempt_phase_has_worker(view->phase))
         return record_start(work, view);
     if (view->phase == PHASE_ENDED)
-        record_end(work);
+        record_end(work, view);
     else if (view->is_latest && view->claim != CLAIM_NONE)
         give_up_claim(attempt_order_of(work)->job, view->phase == PHASE_POSTPONED);
     return STORE_FINISHED;

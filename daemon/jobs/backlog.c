@@ -4,6 +4,8 @@
 #include "daemon/store/job_search.h"
 #include "proto/base/memory.h"
 
+enum { LOOK_AHEAD = 32 };
+
 typedef struct {
     pool *pool;
     store_op refill_op;
@@ -11,18 +13,28 @@ typedef struct {
     TAILQ_HEAD(, blocked_submit) blocked;
 } backlog;
 
+/* While jobs that are held back fill the queue, one further back may be able to use a free worker. */
+static void look_past(const pool *home, job_row job) {
+    for (int count = 0; count < LOOK_AHEAD && executor_is_held_back(pool_executor(home)) &&
+                        store_job_load(store_jobs_next_awaiting_room(pool_name(home), &job), &job);
+         count++)
+        lifecycle_apply(&job, JOB_EVENT_ADVANCE);
+}
+
 /* Admits waiting jobs, and then lets the first blocked submit try again. */
 static store_status refill(store_op *op) {
     backlog *self = CONTAINER_OF(op, backlog, refill_op);
     job_row job;
-    for (int count = 0; store_job_load(store_jobs_first_awaiting_room(pool_name(self->pool)), &job); count++) {
+    for (int count = 0; store_job_load(store_jobs_next_awaiting_room(pool_name(self->pool), NULL), &job); count++) {
         if (count == STORE_LARGEST_STEP) {
             store_wake(op);
             return STORE_PARKED;
         }
         lifecycle_apply(&job, JOB_EVENT_ADVANCE);
-        if (job.waits_for == WAITS_FOR_ROOM)
+        if (job.waits_for == WAITS_FOR_ROOM) {
+            look_past(self->pool, job);
             return STORE_PARKED;
+        }
     }
     store_assign(&self->has_jobs, false);
     if (!TAILQ_EMPTY(&self->blocked) &&
@@ -66,7 +78,7 @@ void backlog_observe(const job_change *change) {
 bool backlog_is_ahead_of(const pool *home, const blocked_submit *request) {
     const backlog *self = backlog_of(home);
     const blocked_submit *first = TAILQ_FIRST(&self->blocked);
-    return self->has_jobs || (first && first != request);
+    return (self->has_jobs || (first && first != request)) && !executor_is_held_back(pool_executor(home));
 }
 
 void backlog_block(pool *home, blocked_submit *request) {

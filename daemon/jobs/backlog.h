@@ -16,7 +16,7 @@ typedef struct blocked_submit {
 /* Main thread, before the first pool is made. */
 void backlog_init(void);
 
-/* Whether jobs or earlier submits are ahead of this one. */
+/* Whether jobs or earlier submits are ahead of this one. None is for a free worker that they cannot use. */
 bool backlog_is_ahead_of(const pool *home, const blocked_submit *request);
 
 /* The request is woken when it is first in line and there may be room, and when the pool closes. */

@@ -15,7 +15,8 @@ static void undo_start(job_row *job) {
 }
 
 bool change_withdraw(job_row *job) {
-    if (job->state != JOB_WAITING && !queueing_withdraw(job))
+    bool has_task = job->state != JOB_WAITING || job->waits_for == WAITS_FOR_TURN;
+    if (has_task && !queueing_withdraw(job))
         return false;
     undo_start(job);
     return true;
@@ -51,6 +52,8 @@ void change_cancel_set(const id_set *ids, id_set *ended) {
 
 void change_discard(job_row *job) {
     undo_start(job);
+    if (job->waits_for == WAITS_FOR_TURN) /* from before its pool had a queue */
+        lifecycle_apply(job, JOB_EVENT_TURN);
     lifecycle_apply(job, JOB_EVENT_DISCARD);
 }
 

@@ -4,6 +4,7 @@
 #include "daemon/jobs/attempt_records.h"
 #include "daemon/jobs/change.h"
 #include "daemon/jobs/nesting.h"
+#include "daemon/jobs/queueing.h"
 #include "daemon/os/loop.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/claims.h"
@@ -20,6 +21,9 @@ void drain_pool(pool *self, bool stop_running_jobs, id_set *cancelled) {
     pool_pause(self, PAUSED_TO_STOP, stop_running_jobs); /* so that no worker takes what is about to be cancelled */
     change_cancel_set(&doomed, cancelled);
     pool_shut_down(self, stop_running_jobs);
+    /* Only a task that a worker has just handed back can be left. Its job is marked, and ends with its claim. */
+    if (stop_running_jobs)
+        queueing_clear(self);
     pool_pause(self, PAUSED_TO_STOP, false);
     id_set_free(&doomed);
 }

@@ -5,6 +5,7 @@
 #include "daemon/os/log.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/edges.h"
+#include "daemon/store/grants.h"
 #include "daemon/store/history.h"
 #include "proto/base/clock.h"
 
@@ -36,10 +37,12 @@ static void apply(job_row *job, job_event event, job_facts facts, const job_deta
     const job_row before = *job;
     job_transition next;
     take_step(&before, event, &facts, &next);
-    if ((next.effects & EFFECT_ENQUEUE) && !details && !queueing_offer(job)) {
-        facts.is_queue_full = true;
+    if ((next.effects & EFFECT_ENQUEUE) && !details) {
+        facts.queue_wait = queueing_wait_after(queueing_offer_stored(job));
         take_step(&before, event, &facts, &next);
     }
+    if (event == JOB_EVENT_UNSTART)
+        store_grants_remove(job->id, job->attempt);
     *job = next.job;
     job_change change = {&before, job, event, &facts};
 

@@ -3,10 +3,11 @@
 #include "daemon/os/loop.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/edges.h"
+#include "daemon/store/job_search.h"
 #include "proto/base/clock.h"
 #include "proto/base/id_tree.h"
 
-enum { PAUSES_PER_SEARCH = 10 };
+enum { PAUSES_PER_SEARCH = 10, MOST_AWAITED_OF_A_WAIT = 256 };
 
 typedef struct waiting_job {
     int64_t id;
@@ -63,7 +64,7 @@ int64_t nesting_count_stalled(void) {
 static void count_waiter(waiting_job *waiter, int change) {
     *waiting_workers_of(waiter->pool) += change;
     if (waiter->lends) {
-        executor_lend(pool_executor(waiter->pool), change);
+        executor_lend(pool_executor(waiter->pool), waiter->id, change > 0);
         pool_notify(waiter->pool, POOL_MAY_HAVE_ROOM);
     }
 }
@@ -85,6 +86,7 @@ void nesting_join(job_wait *wait) {
     }
     wait->waiter = waiter;
     LIST_INSERT_HEAD(&waiter->waits, wait, waiter_link);
+    store_wake_soon(&search_op);
 }
 
 void nesting_leave(job_wait *wait) {
@@ -93,6 +95,7 @@ void nesting_leave(job_wait *wait) {
         return;
     wait->waiter = NULL;
     LIST_REMOVE(wait, waiter_link);
+    store_wake_soon(&search_op);
     if (!LIST_EMPTY(&waiter->waits))
         return;
     count_waiter(waiter, -1);
@@ -127,24 +130,46 @@ static bool is_thought_stuck(search *self, waiting_job *waiter) {
     return waiter->freed_by != searches;
 }
 
-/* For a job that waits for no parent. */
-static bool is_held_up_itself(search *self, const job_row *job) {
+static bool is_stuck_waiter(int64_t job, void *self) {
+    waiting_job *waiter = find_waiter(job);
+    return waiter && is_thought_stuck(self, waiter);
+}
+
+/* Whether it cannot start for the resources or locks that stuck jobs hold, or is behind such a job. */
+static bool lacks_what_waiters_hold(search *self, const pool *home, const job_row *job) {
+    buffer demand = {0};
+    store_job_load_demand(job, &demand);
+    scheduler *shared = executors_lock();
+    const scheduler_pool *place = executor_place(pool_executor(home));
+    const lane *front = place->is_strict ? scheduler_front(shared, place) : NULL;
+    bool lacks = scheduler_is_held_up_by(shared, place, &demand, is_stuck_waiter, self) ||
+                 (front && front->node.head < task_of_job(job) &&
+                  scheduler_is_held_up_by(shared, place, &front->demand, is_stuck_waiter, self));
+    executors_unlock();
+    buffer_free(&demand);
+    return lacks;
+}
+
+static bool is_held_up_itself(const job_row *job, void *subject) {
+    search *self = subject;
     if (job_state_has_ended(job->state) || job->waits_for == WAITS_FOR_TIME)
         return false;
-    waiting_job *waiter = find_waiter(job->id);
     if (job->state == JOB_RUNNING)
-        return waiter && is_thought_stuck(self, waiter);
+        return is_stuck_waiter(job->id, self);
     const pool *home = pools_find(job->pool);
+    if (lacks_what_waiters_hold(self, home, job))
+        return true;
     if (!is_stalled(home) || (job->waits_for == WAITS_FOR_ROOM && executor_has_room(pool_executor(home))))
         return false;
+    waiting_job *waiter;
     LIST_FOREACH (waiter, &newest_first, link)
         if (waiter->pool == home && !is_thought_stuck(self, waiter))
             return false;
     return true;
 }
 
-/* A job is held up if any one of the jobs is that it needs, directly or not. */
-static bool is_held_up(search *self, int64_t id) {
+/* Visits the job, or if it waits for parents, those that it needs and that wait for none. Stops at the first true. */
+static bool visit_needed(int64_t id, bool (*visit)(const job_row *job, void *context), void *context) {
     buffer pending = {0}; /* of int64_t */
     void *seen = NULL;
     bool found = false;
@@ -155,15 +180,19 @@ static bool is_held_up(search *self, int64_t id) {
         if (id_tree_find(&seen, id) || !store_job_load(id, &job))
             continue;
         if (job.waits_for != WAITS_FOR_JOBS) {
-            found = is_held_up_itself(self, &job);
+            found = visit(&job, context);
             continue;
         }
         id_tree_add(&seen, memcpy(memory_zeroed(sizeof id), &id, sizeof id));
-        store_edges_unfinished_parents(id, &pending);
+        store_edges_unfinished_parents(id, INT64_MAX, &pending);
     }
     tdestroy(seen, free);
     buffer_free(&pending);
     return found;
+}
+
+static bool is_held_up(search *self, int64_t id) {
+    return visit_needed(id, is_held_up_itself, self);
 }
 
 /* True if this shows that the waiter can go on, which the end of any one of its waits may let it. */
@@ -196,6 +225,50 @@ bool nesting_is_deadlocked(const job_wait *wait) {
     return is_stuck;
 }
 
+static bool mark_awaited(const job_row *job, void *subject) {
+    int *places_left = subject;
+    buffer demand = {0};
+    store_job_load_demand(job, &demand);
+    const pool *home = pools_find(job->pool);
+    scheduler *shared = executors_lock();
+    queued_task queued;
+    if (home && scheduler_find(executor_place(pool_executor(home)), task_of_job(job), &demand, &queued)) {
+        scheduler_add_awaited(shared, queued);
+        --*places_left;
+    }
+    executors_unlock();
+    buffer_free(&demand);
+    return *places_left <= 0;
+}
+
+/* A job that is protected may be waiting for what a waiter holds, so it must not bar what that waiter waits for. Each
+ * start brings this up to date, so the first few jobs of a wait are enough. */
+static void mark_awaited_jobs(void) {
+    scheduler *shared = executors_lock();
+    scheduler_forget_awaited(shared);
+    bool may_bar = !LIST_EMPTY(&shared->protections);
+    executors_unlock();
+    for (const waiting_job *waiter = may_bar ? LIST_FIRST(&newest_first) : NULL; waiter;
+         waiter = LIST_NEXT(waiter, link)) {
+        const job_wait *wait;
+        LIST_FOREACH (wait, &waiter->waits, waiter_link) {
+            id_set first = {0};
+            int places_left = MOST_AWAITED_OF_A_WAIT;
+            store_jobs_first_unstarted(wait->ids, MOST_AWAITED_OF_A_WAIT, &first);
+            ID_SET_EACH (id, &first)
+                if (places_left > 0)
+                    visit_needed(id, mark_awaited, &places_left);
+            id_set_free(&first);
+        }
+    }
+}
+
+static bool are_resources_contended(void) {
+    bool are_contended = !LIST_EMPTY(&executors_lock()->contenders);
+    executors_unlock();
+    return are_contended;
+}
+
 static store_status break_deadlock(store_op *op) {
     (void)op;
     static int64_t not_before_ms;
@@ -204,10 +277,12 @@ static store_status break_deadlock(store_op *op) {
         loop_set_timer(search_timer, not_before_ms - began_ms + LOOP_TICK_MS);
         return STORE_PARKED;
     }
+    mark_awaited_jobs();
+    bool may_lack_resources = are_resources_contended();
     waiting_job *waiter;
     LIST_FOREACH (waiter, &newest_first, link) {
         job_wait *wait = LIST_FIRST(&waiter->waits);
-        if (is_stalled(waiter->pool) && nesting_is_deadlocked(wait)) {
+        if ((may_lack_resources || is_stalled(waiter->pool)) && nesting_is_deadlocked(wait)) {
             wait->is_deadlocked = true;
             store_wake(wait->watch.op);
             break;

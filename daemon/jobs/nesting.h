@@ -21,5 +21,5 @@ int64_t nesting_count_stalled(void);
 /* Whether the job that the wait watches could only start or end after the wait has ended. */
 bool nesting_is_deadlocked(const job_wait *wait);
 
-/* Fails one wait if a change leaves all of a pool's workers stuck. */
+/* Fails one wait if a change leaves it stuck for workers, resources or locks. */
 job_observer nesting_observe;

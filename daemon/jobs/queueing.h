@@ -4,11 +4,19 @@
 
 #include "daemon/pools/pool.h"
 
-/* False if the pool has no room. Its policy does not apply. */
-bool queueing_offer(const job_row *job);
-
+/* SUBMIT_ACCEPTED, SUBMIT_IN_LINE or SUBMIT_NO_ROOM: the pool's policy does not apply. */
+submit_result queueing_offer(pool *home, const job_row *job, const buffer *demand);
+submit_result queueing_offer_stored(const job_row *job);
 /* With the pool's policy. After SUBMIT_DISPLACED, the caller discards the job `displaced`. */
-submit_result queueing_submit(const job_row *job, int64_t *displaced);
+submit_result queueing_submit(pool *home, const job_row *job, const buffer *demand, int64_t *displaced);
 
-/* For a queued or running job. False if an attempt is under way; else the job is in no queue now. */
+/* What a job waits for after that answer. */
+static inline int64_t queueing_wait_after(submit_result result) {
+    return result == SUBMIT_NO_ROOM ? WAITS_FOR_ROOM : result == SUBMIT_IN_LINE ? WAITS_FOR_TURN : WAITS_FOR_NOTHING;
+}
+
+/* For a job that is queued, running, or waits for its turn. False if an attempt is under way; else the job is in no
+ * queue now. */
 bool queueing_withdraw(const job_row *job);
+/* Takes out whatever is left. */
+void queueing_clear(pool *home);

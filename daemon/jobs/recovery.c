@@ -7,9 +7,13 @@
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/os/log.h"
 #include "daemon/pools/pools.h"
+#include "daemon/pools/resources.h"
+#include "daemon/runner/protocol/grant_file.h"
+#include "daemon/store/grants.h"
 #include "daemon/store/job_search.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/needs.h"
 
 #include <sys/param.h>
 
@@ -19,6 +23,7 @@ typedef struct {
     int64_t attempt;
     attempt_result result; /* without an outcome if it never started */
     int64_t output_limit;
+    buffer granted;
 } settlement;
 
 typedef struct {
@@ -59,6 +64,7 @@ static store_status store_plan(store_op *op) {
         store_claim_remove(each->job);
         if (!store_job_load(each->job, &job) || (job.state != JOB_QUEUED && job.state != JOB_RUNNING))
             continue;
+        store_grant_save(each->job, each->attempt, &each->granted);
         if (each->result.outcome == UNSET)
             queue_again(&job);
         else
@@ -76,6 +82,8 @@ static void forget_plan(store_op *op) {
     (void)op;
     for (size_t i = 0; i < plan.runner_count; i++)
         runner_link_free_slot(plan.runners[i], 0);
+    for (size_t i = 0; i < plan.settlement_count; i++)
+        buffer_free(&plan.settlements[i].granted);
     free(plan.runners);
     free(plan.settlements);
     free(plan.overflow);
@@ -113,6 +121,32 @@ static const char *describe_interruption(const claim_row *claim, const journal_r
                              : "a runner's journal is damaged";
 }
 
+/* False if it was granted something, and that is lost. */
+static bool read_grant(const discovered_runner *runner, const journal_record *record, buffer *granted) {
+    return !(record->flags & RECORD_HAS_GRANT) ||
+           grant_file_read(runner_link_path(runner->row.id, GRANT_FILE_SUFFIX).text,
+                           (size_t)(record - runner->journal.slots), record, granted);
+}
+
+static void adopt(const findings *found, const journal_entry *entry, const job_row *job) {
+    pool *home = pools_find(job->pool);
+    buffer demand = {0};
+    buffer granted = {0};
+    store_job_load_demand(job, &demand);
+    if (!read_grant(&found->runners[entry->runner], entry->record, &granted)) {
+        log_message(LOG_WARNING,
+                    "the record of what job %lld was granted is lost; until it ends, no job gets a device of a kind "
+                    "that it needs",
+                    (long long)job->id);
+        needs_merge(&granted, pool_settings_of(home)->needs.data, demand_needs(&demand));
+    }
+    int64_t slot = (int64_t)(entry->record->flags >> RECORD_JOB_SLOT_SHIFT);
+    attempts_adopt(home, job, entry->record, &(assignment){task_of_job(job), &demand, granted.data, slot},
+                   plan.runners[entry->runner]);
+    buffer_free(&demand);
+    buffer_free(&granted);
+}
+
 /* False if the attempt runs, and has been adopted. */
 static bool settle_claim(findings *found, const claim_row *claim, const job_row *job, settlement *settled) {
     journal_entry wanted = {.record = &(journal_record){.job = claim->job, .attempt = claim->attempt}};
@@ -124,10 +158,12 @@ static bool settle_claim(findings *found, const claim_row *claim, const job_row 
         .runner_is_alive = entry && found->runners[entry->runner].fd >= 0,
         .journal_is_damaged = claim->is_doubted || json_object_get(found->damaged_pools, job->pool)});
     if (entry && action == RECOVERY_ADOPT) {
-        attempts_adopt(pools_find(job->pool), job, record, plan.runners[entry->runner]);
+        adopt(found, entry, job);
         found->is_adopted[entry->runner] = true;
         return false;
     }
+    if (entry)
+        read_grant(&found->runners[entry->runner], record, &settled->granted);
     if (action == RECOVERY_KILL_AND_INTERRUPT) {
         found->lost = memory_grow(found->lost, found->lost_count, sizeof *found->lost);
         found->lost[found->lost_count++] = (lost_attempt){claim->job, claim->attempt, .record = record};
@@ -154,7 +190,7 @@ static void settle_claims(void) {
     claim_row *claims = store_claims_load(&claim_count);
     plan.settlements = memory_resize(NULL, claim_count, sizeof *plan.settlements);
     for (const claim_row *claim = claims; claim < claims + claim_count; claim++) {
-        settlement settled = {claim->job, claim->attempt, NO_RESULT, 0};
+        settlement settled = {claim->job, claim->attempt, NO_RESULT, 0, {0}};
         job_row job;
         bool is_open = store_job_load(claim->job, &job) && (job.state == JOB_QUEUED || job.state == JOB_RUNNING);
         if (!is_open || settle_claim(&found, claim, &job, &settled))
@@ -175,11 +211,28 @@ static void settle_claims(void) {
     json_decref(found.damaged_pools);
 }
 
-static void load_queued(void *home, int64_t id, int priority, bool newest_first) {
-    if (executor_offer(pool_executor(home), task_make(id, priority, newest_first)) == SUBMIT_ACCEPTED)
+static void load_queued(void *home, task queued, const buffer *demand) {
+    resources_expect(demand_needs(demand));
+    submit_result result = executor_offer(pool_executor(home), queued, demand);
+    if (result == SUBMIT_ACCEPTED || result == SUBMIT_IN_LINE)
         return;
     plan.overflow = memory_grow(plan.overflow, plan.overflow_count, sizeof *plan.overflow);
-    plan.overflow[plan.overflow_count++] = id;
+    plan.overflow[plan.overflow_count++] = task_id(queued);
+}
+
+static void load_lines(void) {
+    id_set in_line = {0};
+    store_jobs_select_awaiting_turn(&in_line);
+    job_row job;
+    ID_SET_EACH (id, &in_line) {
+        buffer demand = {0};
+        store_job_load(id, &job);
+        store_job_load_demand(&job, &demand);
+        resources_expect(demand_needs(&demand));
+        executor_restore(pool_executor(pools_find(job.pool)), task_of_job(&job), &demand, true);
+        buffer_free(&demand);
+    }
+    id_set_free(&in_line);
 }
 
 void recovery_run(void) {
@@ -187,6 +240,7 @@ void recovery_run(void) {
     settle_claims();
     POOLS_EACH (each)
         store_jobs_each_queued(pool_name(each), load_queued, each);
+    load_lines();
     store_wake(&op);
     store_run_pending();
     pools_hold(false);

@@ -3,8 +3,10 @@
 #include "daemon/attempts/output.h"
 #include "daemon/os/site.h"
 #include "daemon/store/edges.h"
+#include "daemon/store/grants.h"
 #include "daemon/store/schedule_rows.h"
 #include "proto/base/text.h"
+#include "proto/needs.h"
 
 #include <sys/param.h>
 
@@ -40,6 +42,12 @@ static void put_result(json_t *object, const job_row *job, int64_t attempt, cons
     put_number(object, "stderrBytes", FIELD_SIZE, result->outcome == UNSET ? UNSET : result->length[1]);
     put(object, "outputTruncated", json_boolean(is_truncated(job, attempt, result, details)));
     put_number(object, "leftoversKilled", FIELD_INTEGER, result->leftovers_killed);
+    put(object, "outOfMemory", json_boolean(result->out_of_memory == true));
+    buffer granted = {0};
+    if (result->started_at != UNSET)
+        store_grant_load(job->id, attempt, &granted);
+    put(object, "granted", granted.size ? needs_to_json(granted.data) : json_null());
+    buffer_free(&granted);
     put(object, "error", *result->error ? text_to_json(result->error, strlen(result->error)) : json_null());
 }
 
@@ -76,7 +84,10 @@ json_t *report_job(const job_row *job, unsigned details) {
     put_number(object, "dueAt", FIELD_TIME, firing.due_at);
     put_number(object, "parent", FIELD_INTEGER, job->parent);
     put_number(object, "submittedAt", FIELD_TIME, job->submitted_at);
-    put(object, "waitingFor", job->waits_for ? json_string_nocheck(WAIT_REASON_NAMES[job->waits_for]) : json_null());
+    put(object, "waitingFor",
+        job->waits_for
+            ? json_string_nocheck(WAIT_REASON_NAMES[job_waits_for_room(job) ? WAITS_FOR_ROOM : job->waits_for])
+            : json_null());
     put_number(object, "readyAt", FIELD_TIME, job->waits_for == WAITS_FOR_TIME ? job->ready_at : UNSET);
     put_result(object, job, job->attempt, &job->last, details);
     if (details & REPORT_ATTEMPTS)

@@ -10,10 +10,12 @@
 #include "daemon/os/accounts.h"
 #include "daemon/os/crash_point.h"
 #include "daemon/pools/pools.h"
+#include "daemon/pools/resources.h"
 #include "daemon/store/blobs.h"
 #include "proto/base/clock.h"
 #include "proto/base/environment.h"
 #include "proto/base/memory.h"
+#include "proto/needs.h"
 
 #include <inttypes.h>
 
@@ -41,11 +43,25 @@ static int64_t viewer_of(const submission *request) {
     return request->submitter == account_of_owner()->uid ? UNSET : request->submitter;
 }
 
+static bool check_needs(const pool *home, const buffer *own, problem *why) {
+    const buffer *of_pool = &pool_settings_of(home)->needs;
+    if (!own->size && !of_pool->size)
+        return true;
+    buffer whole = {0};
+    needs_merge(&whole, of_pool->data, own->data);
+    bool is_possible =
+        (resources_check(own->data, why) || FAIL_AT(why, "the job ")) &&
+        (resources_check(whole.data, why) || FAIL_AT(why, "by the setting of pool %s, the job ", pool_name(home)));
+    buffer_free(&whole);
+    return is_possible;
+}
+
 static bool check_job(const submission *request, size_t index, problem *why) {
     const job_spec *own = &request->jobs[index].spec;
     const job_spec *defaults = &request->defaults;
     const char *name = job_spec_pool(own->pool.data ? own : defaults);
-    if (!pools_require(name, why))
+    const pool *home = pools_require(name, why);
+    if (!home || !check_needs(home, own->needs.data ? &own->needs : &defaults->needs, why))
         return false;
     if (viewer_of(request) != UNSET && pools_reserved_for(name))
         return FAIL(why, PROBLEM_DENIED, "pool %s is only for %s and the daemon's owner", name,
@@ -93,20 +109,20 @@ static bool visit_parents(const job_spec *spec, int64_t child, parents_state *wo
     return true;
 }
 
-static job_row new_row(const intake *self, const job_spec *spec, int64_t uid, const pool *home) {
-    job_row job = {.id = last_id + 1,
-                   .state = JOB_NEW,
-                   .ready_at = spec->delay != UNSET ? self->now + spec->delay : spec->at,
-                   .last = NO_RESULT,
-                   .uid = uid,
-                   .priority = value_or(spec->priority, job_spec_defaults()->priority),
-                   .newest_first = self->parent != UNSET && pool_settings_of(home)->type == POOL_FORK_JOIN,
-                   .parent = self->parent,
-                   .submitted_at = self->now,
-                   .has_after = spec->after.size > 0,
-                   .origin = self->request->origin};
-    memcpy(job.pool, pool_name(home), sizeof job.pool);
-    return job;
+static void fill_in_row(job_row *job, const intake *self, const job_spec *spec, int64_t uid, const pool *home) {
+    *job = (job_row){.id = last_id + 1,
+                     .state = JOB_NEW,
+                     .ready_at = spec->delay != UNSET ? self->now + spec->delay : spec->at,
+                     .last = NO_RESULT,
+                     .uid = uid,
+                     .priority = value_or(spec->priority, job_spec_defaults()->priority),
+                     .newest_first = self->parent != UNSET && pool_settings_of(home)->type == POOL_FORK_JOIN,
+                     .parent = self->parent,
+                     .submitted_at = self->now,
+                     .has_after = spec->after.size > 0,
+                     .has_demand = spec->needs.data || spec->locks.data,
+                     .origin = self->request->origin};
+    memcpy(job->pool, pool_name(home), sizeof job->pool);
 }
 
 static void report_rejection(const pool *home, const job_spec *spec, const buffer *shared_env, const char *reason) {
@@ -136,18 +152,17 @@ static void discard_displaced(const pool *home, int64_t id) {
     fields_free(JOB_FIELDS, &spec);
 }
 
-static submit_result ask_executor(intake *self, const pool *home, const job_row *job, const job_facts *facts) {
+static submit_result ask_executor(intake *self, pool *home, const job_row *job, const buffer *demand,
+                                  const job_facts *facts) {
     submission *request = self->request;
-    job_transition placed;
-    job_step(job, JOB_EVENT_SUBMIT, facts, &placed);
-    if (!(placed.effects & EFFECT_ENQUEUE) && !facts->is_pool_closed)
+    if (!job_is_ready(job, facts) && !facts->is_pool_closed)
         return SUBMIT_ACCEPTED;
     int64_t policy = pool_settings_of(home)->policy;
     bool discards = policy == POOL_DISCARD || policy == POOL_DISCARD_OLDEST;
     if (!facts->is_pool_closed && (policy == POOL_BLOCK || (request->feeds && !discards)))
-        return !backlog_is_ahead_of(home, &request->blocked) && queueing_offer(job) ? SUBMIT_ACCEPTED : SUBMIT_NO_ROOM;
+        return backlog_is_ahead_of(home, &request->blocked) ? SUBMIT_NO_ROOM : queueing_offer(home, job, demand);
     int64_t displaced;
-    submit_result result = queueing_submit(job, &displaced);
+    submit_result result = queueing_submit(home, job, demand, &displaced);
     if (result == SUBMIT_DISPLACED) {
         id_set_add(&request->displaced, displaced);
         discard_displaced(home, displaced);
@@ -190,6 +205,13 @@ static bool needs_database(const submitted_job *entry) {
     return spec->key.data || spec->unique.data || spec->after.size || entry->spec.env.size || entry->spec.input.size;
 }
 
+/* Not a job that is owed anything which only the daemon can see to. */
+static bool caller_may_run(const submission *request, const submitted_job *entry, const pool *home) {
+    const job_spec *spec = &entry->whole;
+    return !request->is_batch && !request->origin && !spec->key.data && !spec->unique.data && !spec->needs.size &&
+           !spec->locks.size && !pool_settings_of(home)->needs.size && entry->uid == request->submitter;
+}
+
 /* False if the request must wait for room. */
 static bool admit(intake *self, submitted_job *entry) {
     submission *request = self->request;
@@ -208,10 +230,13 @@ static bool admit(intake *self, submitted_job *entry) {
         return true;
     }
 
-    job_row job = new_row(self, spec, entry->uid, home);
-    submit_result result = ask_executor(self, home, &job, &facts);
-    if (result == SUBMIT_CALLER_RUNS && !request->is_batch && !request->origin && !spec->key.data &&
-        !spec->unique.data && entry->uid == request->submitter) {
+    job_row job;
+    fill_in_row(&job, self, spec, entry->uid, home);
+    buffer demand = {0};
+    demand_build(&demand, entry->uid, &spec->needs, &spec->locks);
+    submit_result result = ask_executor(self, home, &job, &demand, &facts);
+    buffer_free(&demand);
+    if (result == SUBMIT_CALLER_RUNS && caller_may_run(request, entry, home)) {
         entry->outcome = OUTCOME_CALLER_RUNS;
         return true;
     }
@@ -229,9 +254,9 @@ static bool admit(intake *self, submitted_job *entry) {
         entry->outcome = OUTCOME_DISCARDED;
         report_rejection(home, spec, &request->defaults.env, "discarded");
     }
-    facts.is_queue_full = result == SUBMIT_NO_ROOM;
+    facts.queue_wait = queueing_wait_after(result);
     store_new_job(self, entry, &job, &facts);
-    if (facts.is_queue_full) /* those ahead of it may be gone */
+    if (result == SUBMIT_NO_ROOM) /* those ahead of it may be gone */
         pool_notify(home, POOL_MAY_HAVE_ROOM);
     return true;
 }

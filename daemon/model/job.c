@@ -1,8 +1,8 @@
 #include "daemon/model/job.h"
 
-const char *const WAIT_REASON_NAMES[] = {NULL, "jobs", "time", "room"};
+const char *const WAIT_REASON_NAMES[] = {NULL, "jobs", "time", "room", "turn"};
 
-const attempt_result NO_RESULT = {UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {0, 0}, false, UNSET, ""};
+const attempt_result NO_RESULT = {UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {0, 0}, false, UNSET, UNSET, ""};
 
 const char *job_find_broken_rule(const job_row *job) {
     bool has_ended = job_state_has_ended(job->state);

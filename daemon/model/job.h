@@ -8,7 +8,14 @@
 #define JOB_NEW JOB_STATE_COUNT
 
 /* Why a job is `waiting`. The numbers are stored. */
-enum { WAITS_FOR_NOTHING, WAITS_FOR_JOBS, WAITS_FOR_TIME, WAITS_FOR_ROOM, WAIT_REASON_COUNT };
+enum {
+    WAITS_FOR_NOTHING,
+    WAITS_FOR_JOBS,
+    WAITS_FOR_TIME,
+    WAITS_FOR_ROOM,
+    WAITS_FOR_TURN, /* its pool has no queue, yet the executor has it in line; users see `room` */
+    WAIT_REASON_COUNT,
+};
 extern const char *const WAIT_REASON_NAMES[WAIT_REASON_COUNT];
 
 typedef struct {
@@ -22,6 +29,7 @@ typedef struct {
     int64_t length[2]; /* of stdout and stderr, as the job wrote them */
     int64_t output_lost;
     int64_t leftovers_killed;
+    int64_t out_of_memory; /* true or UNSET */
     char error[256];
 } attempt_result;
 
@@ -49,11 +57,16 @@ typedef struct {
     int64_t delay;
     int64_t output_limit;
     int64_t has_after;
-    int64_t origin; /* of the schedule that fired it; 0 if none did */
+    int64_t has_demand; /* needs or locks of its own */
+    int64_t origin;     /* of the schedule that fired it; 0 if none did */
 } job_row;
 
 static inline int64_t job_queued_at(const job_row *job) {
     return job->ready_at > job->submitted_at ? job->ready_at : job->submitted_at;
+}
+
+static inline bool job_waits_for_room(const job_row *job) {
+    return job->waits_for == WAITS_FOR_ROOM || job->waits_for == WAITS_FOR_TURN;
 }
 
 /* Whether an attempt has started since its submission or its last `retry`. */

@@ -16,20 +16,24 @@ static void enter(job_row *job, job_state state, int64_t now) {
         job->last.finished_at = value_or(job->last.finished_at, now);
 }
 
+bool job_is_ready(const job_row *job, const job_facts *facts) {
+    return facts->parents == PARENTS_SUCCEEDED && job->ready_at <= facts->now;
+}
+
 /* Where a job belongs that is due to run, and does not. */
 static void place(job_transition *next, const job_row *before, const job_facts *facts) {
     job_row *job = &next->job;
     parents_state parents = job_is_past_its_parents(before) ? PARENTS_SUCCEEDED : facts->parents;
     /* A job that was ready stays so, even if the clock has been set back since. */
-    bool was_ready = before->state == JOB_QUEUED || before->waits_for == WAITS_FOR_ROOM;
+    bool was_ready = before->state == JOB_QUEUED || job_waits_for_room(before);
     if (parents == PARENTS_FAILED) {
         enter(job, JOB_SKIPPED, facts->now);
     } else if (parents == PARENTS_UNFINISHED) {
         wait_for(job, WAITS_FOR_JOBS);
     } else if (!was_ready && job->ready_at > facts->now) {
         wait_for(job, WAITS_FOR_TIME);
-    } else if (facts->is_queue_full) {
-        wait_for(job, WAITS_FOR_ROOM);
+    } else if (facts->queue_wait) {
+        wait_for(job, facts->queue_wait);
     } else {
         if (before->state != JOB_QUEUED && before->state != JOB_NEW)
             job->ready_at = facts->now;
@@ -127,8 +131,8 @@ static void follow_clock(job_transition *next, const job_row *before, const job_
     next->job.ready_at = MIN(before->ready_at + facts->clock_step, facts->now + whole);
 }
 
-/* It gets a claim, which recovery settles like any other. */
-static void doubt(job_transition *next, const job_row *before, const job_facts *facts) {
+/* For a job that is about to get a claim. */
+static void stop_waiting(job_transition *next, const job_row *before, const job_facts *facts) {
     (void)before;
     enter(&next->job, JOB_QUEUED, facts->now);
 }
@@ -146,6 +150,7 @@ const job_rule JOB_LIFE[JOB_EVENT_COUNT] = {
     [JOB_EVENT_SUBMIT] = {"it is accepted", NEW, WAITING | QUEUED | SKIPPED, place},
     [JOB_EVENT_DISCARD] = {"a full pool drops it", NEW | QUEUED, DISCARDED, discard},
     [JOB_EVENT_ADVANCE] = {"what it needs changes", WAITING | QUEUED, WAITING | QUEUED | SKIPPED | CANCELLED, advance},
+    [JOB_EVENT_TURN] = {"its turn comes", WAITING, QUEUED, stop_waiting},
     [JOB_EVENT_START] = {"a worker takes it", QUEUED | RUNNING, RUNNING, start},
     [JOB_EVENT_UNSTART] = {"it did not start", RUNNING, QUEUED, unstart},
     [JOB_EVENT_POSTPONE] = {"it cannot start yet", QUEUED, WAITING | CANCELLED, postpone},
@@ -155,7 +160,7 @@ const job_rule JOB_LIFE[JOB_EVENT_COUNT] = {
     [JOB_EVENT_RETRY] = {"retry", ENDED_STATES, WAITING | QUEUED, retry},
     [JOB_EVENT_REVIVE] = {"its parent is retried", SKIPPED, WAITING | QUEUED, revive},
     [JOB_EVENT_CLOCK_STEP] = {NULL, WAITING, 0, follow_clock},
-    [JOB_EVENT_DOUBT] = {"--accept-loss", WAITING, QUEUED, doubt},
+    [JOB_EVENT_DOUBT] = {"--accept-loss", WAITING, QUEUED, stop_waiting},
 };
 
 static bool differs(const job_row *a, const job_row *b) {
@@ -168,7 +173,9 @@ bool job_step(const job_row *job, job_event event, const job_facts *facts, job_t
     const job_rule *rule = &JOB_LIFE[event];
     if (!job_state_in(job->state, rule->from))
         return false;
-    *out = (job_transition){.job = *job};
+    out->job = *job;
+    out->effects = 0;
+    out->archived = NULL;
     rule->apply(out, job, facts);
     if (differs(job, &out->job) && !(event == JOB_EVENT_START && facts->result))
         out->effects |= EFFECT_WRITE;

@@ -8,6 +8,7 @@ typedef enum {
     JOB_EVENT_SUBMIT,
     JOB_EVENT_DISCARD,
     JOB_EVENT_ADVANCE, /* what it waits for may have changed; a queued job must be out of its queue */
+    JOB_EVENT_TURN,    /* a worker has taken it from the line of a pool that has no queue */
     JOB_EVENT_START,
     JOB_EVENT_UNSTART,  /* the attempt that it was shown as running did not start after all */
     JOB_EVENT_POSTPONE, /* it cannot start just now, for a reason that other jobs do not share */
@@ -26,7 +27,7 @@ typedef enum { PARENTS_SUCCEEDED, PARENTS_UNFINISHED, PARENTS_FAILED } parents_s
 typedef struct {
     int64_t now;
     parents_state parents; /* the worst among the jobs in its `after` */
-    bool is_queue_full;
+    int64_t queue_wait;    /* WAITS_FOR_ROOM or WAITS_FOR_TURN, if the queue has not taken it */
     bool is_pool_closed;
     /* For JOB_EVENT_START. */
     int64_t attempt;
@@ -40,7 +41,7 @@ typedef struct {
 /* What must be done for the new row to hold. */
 enum {
     EFFECT_WRITE = 1,
-    EFFECT_ENQUEUE = 2, /* if the queue is full, take the step again with that fact */
+    EFFECT_ENQUEUE = 2, /* if the queue does not take it, take the step again with that fact */
     EFFECT_ARCHIVE = 4, /* keep the result in `archived` as an earlier attempt */
     EFFECT_STOP_ATTEMPT = 8,
 };
@@ -53,6 +54,9 @@ typedef struct {
 
 /* False if the event cannot happen to a job in that state. */
 bool job_step(const job_row *job, job_event event, const job_facts *facts, job_transition *out);
+
+/* Whether JOB_EVENT_SUBMIT would offer this new job to its queue. */
+bool job_is_ready(const job_row *job, const job_facts *facts);
 
 /* One row for each event. The sets of states may hold JOB_NEW. */
 typedef struct {

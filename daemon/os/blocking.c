@@ -26,6 +26,7 @@ static blocking_pool pools[] = {
     [BLOCKING_CONFIG] = {.name = "jobd:config", .most_threads = 1},
     [BLOCKING_HOOKS] = {.name = "jobd:hooks", .most_threads = 4},
     [BLOCKING_MAIL] = {.name = "jobd:mail", .most_threads = 4},
+    [BLOCKING_GPUS] = {.name = "jobd:gpus", .most_threads = 2}, /* one asks, and requests wait in the other */
 };
 
 /* NULL if the thread is to end. The last one stays, and sleeps without a timer, so an idle daemon never wakes. */

@@ -5,7 +5,14 @@
 #include <stddef.h>
 #include <sys/queue.h>
 
-typedef enum { BLOCKING_FILES, BLOCKING_ACCOUNTS, BLOCKING_CONFIG, BLOCKING_HOOKS, BLOCKING_MAIL } blocking_kind;
+typedef enum {
+    BLOCKING_FILES,
+    BLOCKING_ACCOUNTS,
+    BLOCKING_CONFIG,
+    BLOCKING_HOOKS,
+    BLOCKING_MAIL,
+    BLOCKING_GPUS,
+} blocking_kind;
 
 /* Part of the caller's own struct, which must live until `run` is called. Tasks of a kind start in order. */
 typedef struct blocking_task {

@@ -1,5 +1,6 @@
 #include "daemon/os/process_limit.h"
 
+#include "daemon/os/cgroups.h"
 #include "daemon/os/log.h"
 #include "proto/base/buffer.h"
 #include "proto/base/clock.h"
@@ -22,41 +23,9 @@ enum {
     PLENTY = 1 << 20,
 };
 
-static int64_t read_number(const char *folder, const char *name) {
-    char *path = memory_format("%s/%s", folder, name);
-    buffer text = {0};
-    bool is_number = buffer_read_file(&text, path, KIB) && *text.data >= '0' && *text.data <= '9';
-    int64_t number = is_number ? strtoll(text.data, NULL, 10) : UNSET;
-    buffer_free(&text);
-    free(path);
-    return number;
-}
-
-static int64_t spare_in_hierarchy(const char *controller, const char *cgroup) {
-    int64_t spare = PLENTY;
-    char *folder = memory_format("/sys/fs/cgroup/%s%s/", controller, cgroup);
-    for (char *slash; (slash = strrchr(folder, '/')) >= folder + strlen("/sys/fs/cgroup/");) {
-        *slash = '\0';
-        int64_t most = read_number(folder, "pids.max");
-        if (most != UNSET)
-            spare = MIN(spare, most - value_or(read_number(folder, "pids.current"), 0));
-    }
-    free(folder);
-    return spare;
-}
-
-static int64_t spare_in_cgroups(void) {
-    int64_t spare = PLENTY;
-    buffer lines = {0};
-    buffer_read_file(&lines, "/proc/self/cgroup", MIB);
-    for (char *rest = lines.data, *line; (line = strsep(&rest, "\n"));) {
-        strsep(&line, ":");
-        const char *controller = strsep(&line, ":");
-        if (line && (!*controller || strcmp(controller, "pids") == 0))
-            spare = MIN(spare, spare_in_hierarchy(controller, line));
-    }
-    buffer_free(&lines);
-    return spare;
+static int64_t spare_in_cgroup(const char *folder) {
+    int64_t most = cgroup_read_number(folder, "pids.max", "");
+    return most == UNSET ? UNSET : most - value_or(cgroup_read_number(folder, "pids.current", ""), 0);
 }
 
 static int64_t count_tasks_of_machine(void) {
@@ -94,7 +63,9 @@ static int64_t spare_for_user(int64_t wanted) {
 /* Every job is counted as if it had yet to fork, since those of a burst have. */
 static int64_t measure_most_workers(int64_t workers) {
     int64_t each = TASKS_OF_A_WORKER + TASKS_FOR_A_JOB;
-    int64_t spare = MIN(spare_in_cgroups(), spare_for_user((workers + 1) * each));
+    int64_t in_cgroups = cgroup_least("pids", spare_in_cgroup);
+    int64_t for_user = spare_for_user((workers + 1) * each);
+    int64_t spare = MIN(in_cgroups, for_user);
     return (spare + workers) / each; /* of a new worker only the thread is certain to be there */
 }
 

@@ -4,8 +4,11 @@
 #include "daemon/os/log.h"
 #include "daemon/os/loop.h"
 #include "daemon/os/process_limit.h"
+#include "daemon/pools/resources.h"
 #include "daemon/store/store.h"
 #include "proto/base/memory.h"
+#include "proto/job_spec.h"
+#include "proto/needs.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -77,7 +80,7 @@ void pool_set_worker_callbacks(const executor_callbacks *workers) {
     callbacks.tidy = on_tidy;
 }
 
-static executor_settings executor_settings_of(const pool_settings *settings) {
+static executor_settings executor_settings_of(const pool *self, const pool_settings *settings) {
     static const rejection_policy policies[] = {[POOL_ABORT] = POLICY_ABORT,
                                                 [POOL_CALLER_RUNS] = POLICY_CALLER_RUNS,
                                                 [POOL_DISCARD] = POLICY_DISCARD,
@@ -89,7 +92,11 @@ static executor_settings executor_settings_of(const pool_settings *settings) {
                                .keep_alive_ms = settings->keep_alive,
                                .core_times_out = settings->core_times_out,
                                .eager = settings->growth == POOL_EAGER,
-                               .policy = policies[settings->policy]};
+                               .policy = policies[settings->policy],
+                               .is_strict = settings->type == POOL_SINGLE || settings->type == POOL_SINGLE_SCHEDULED,
+                               .needs = settings->needs.data,
+                               .implies_cpu = settings->has_preset_size && strcmp(self->name, DEFAULT_POOL) == 0 &&
+                                              needs_amount(settings->needs.data, CPUS) == UNSET};
 }
 
 static pool_config *create_config(pool_settings *resolved, const pool_settings *overrides) {
@@ -108,14 +115,14 @@ static void free_config(pool_config *config) {
 }
 
 pool *pool_create(const char *name, const pool_settings *resolved) {
-    pool_settings copy;
+    pool_settings copy = {.has_preset_size = resolved->has_preset_size};
     fields_init(POOL_FIELDS, &copy);
     fields_copy_missing(POOL_FIELDS, &copy, resolved);
     pool *self = memory_zeroed(sizeof *self);
     snprintf(self->name, sizeof self->name, "%s", name);
     self->references = 1;
     self->config = create_config(&copy, NULL);
-    executor_settings sizes = executor_settings_of(resolved);
+    executor_settings sizes = executor_settings_of(self, resolved);
     self->executor = executor_create(name, &sizes, &callbacks, self);
     self->growth_timer = evtimer_new(loop_base(), retry_growth, self);
     for (size_t i = 0; i < observer_count; i++)
@@ -228,7 +235,8 @@ static void swap_config(config_swap *swap) {
     self->config = wanted;
     pthread_mutex_unlock(&config_lock);
     self->has_terminated_hook = wanted->resolved.on_terminated.size > 0 && !self->is_retired;
-    executor_settings sizes = executor_settings_of(&wanted->resolved);
+    executor_settings sizes = executor_settings_of(self, &wanted->resolved);
+    resources_expect(sizes.needs);
     executor_configure(self->executor, &sizes);
 }
 
@@ -268,24 +276,12 @@ static void restore_run_state(void *self, int64_t state) {
     executor_restore_state(((pool *)self)->executor, (run_state)state);
 }
 
-static void restore_task(void *self, int64_t queued) {
-    executor_restore(((pool *)self)->executor, (task)queued);
-}
-
 void pool_shut_down(pool *self, bool now) {
     run_state before = executor_snapshot(self->executor).state;
     if (before >= EXECUTOR_TIDYING)
         return;
     store_on_rollback(restore_run_state, self, before);
-    if (now) {
-        /* Only a task that a worker has just handed back can be left. Its job is marked, and ends with its claim. */
-        task_queue drained = executor_shutdown_now(self->executor);
-        while (drained.size)
-            store_on_rollback(restore_task, self, (int64_t)task_queue_take(&drained));
-        task_queue_clear(&drained);
-    } else {
-        executor_shutdown(self->executor);
-    }
+    (now ? executor_shutdown_now : executor_shutdown)(self->executor);
     pool_notify(self, POOL_CLOSED);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/pools/pool_control.h"
 
 #include "daemon/os/active_config.h"
+#include "daemon/pools/resources.h"
 #include "daemon/store/job_search.h"
 #include "daemon/store/pool_rows.h"
 #include "daemon/store/store.h"
@@ -16,7 +17,9 @@ static bool has_unfinished_jobs(const pool *self) {
 }
 
 static bool resolve(const char *name, const pool_settings *overrides, pool_settings *resolved, problem *why) {
-    return pool_settings_resolve(config_find_pool(active_config(), name), overrides, resolved, why);
+    const config *file = active_config();
+    return pool_settings_resolve(config_find_pool(file, name), overrides, resources_preset_size(&file->resources),
+                                 resolved, why);
 }
 
 /* The daemon must start even if the file no longer fits the overrides, or nobody could reset them. */
@@ -55,6 +58,7 @@ static void restore_pause(const char *name, const pool_settings *overrides, bool
 }
 
 void pool_control_load(void) {
+    resources_apply_config();
     pool_control_apply_config();
     store_pools_each(restore_overrides);
     store_jobs_each_pool(restore_for_jobs);
@@ -66,7 +70,7 @@ bool pool_control_check_config(const config *replacement, json_t *masked, proble
         const pool_settings *file = config_find_pool(replacement, pool_name(each));
         const pool_settings *overrides = pool_overrides(each);
         pool_settings resolved;
-        if (!pool_settings_resolve(file, overrides, &resolved, why))
+        if (!pool_settings_resolve(file, overrides, resources_preset_size(&replacement->resources), &resolved, why))
             return FAIL_AT(why, "the file does not fit what `pool set` changed (`jobctl pool reset %s` drops that): ",
                            pool_name(each));
         fields_free(POOL_FIELDS, &resolved);
@@ -78,6 +82,7 @@ bool pool_control_check_config(const config *replacement, json_t *masked, proble
 }
 
 void pool_control_apply_config(void) {
+    executors_suspend();
     for (size_t index = pools_count(); index--;) {
         pool *each = pools_at(index);
         if (is_declared(pool_name(each)) || pool_overrides(each))
@@ -94,6 +99,9 @@ void pool_control_apply_config(void) {
     for (size_t i = 0; i < file->pool_count; i++)
         if (!pools_find(file->pools[i].name))
             configure_from_file(file->pools[i].name, NULL);
+    /* Last, so that a rollback has undone it before the pools take back the jobs that it let start. */
+    resources_apply_config();
+    executors_resume();
 }
 
 static bool merge_settings(pool_settings *overrides, const pool_settings *earlier, const json_t *given, problem *why) {
@@ -137,6 +145,8 @@ bool pool_control_set(const char *name, const json_t *settings, problem *why) {
     fields_init(POOL_FIELDS, &resolved);
     bool is_valid = merge_settings(&overrides, self ? pool_overrides(self) : NULL, settings, why) &&
                     (resolve(name, &overrides, &resolved, why) || FAIL_AT(why, "pool %s: ", name)) &&
+                    (!json_object_get(settings, "needs") || resources_check(overrides.needs.data, why) ||
+                     FAIL_AT(why, "each job of pool %s ", name)) &&
                     may_change(self, &resolved, why);
     if (is_valid)
         save(pools_configure(name, &resolved, &overrides));

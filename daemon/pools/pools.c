@@ -101,8 +101,10 @@ void pools_remove(pool *self) {
 
 void pools_hold(bool held) {
     store_assign(&all_held, held);
+    executors_suspend();
     POOLS_EACH (each)
         pool_pause(each, PAUSED_BY_DAEMON, held);
+    executors_resume();
 }
 
 void pools_reserve(const char *name, const char *purpose) {

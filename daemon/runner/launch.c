@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -35,6 +36,20 @@ typedef struct {
 } child_order;
 
 static launch_report *report;
+
+/* "" if the request has ended. */
+static const char *take_word(const char **at, const char *end) {
+    const char *word = *at;
+    const char *nul = memchr(word, 0, (size_t)(end - word));
+    *at = nul ? nul + 1 : end;
+    return nul ? word : "";
+}
+
+static void read_extras(launch_plan *plan, const char *at, const char *end) {
+    plan->cgroup = take_word(&at, end);
+    plan->granted = take_word(&at, end);
+    memcpy(&plan->extras, at, MIN(sizeof plan->extras, (size_t)(end - at)));
+}
 
 bool launch_plan_parse(launch_plan *plan, char *bytes, size_t size) {
     const start_request *request = (const start_request *)(void *)bytes;
@@ -66,6 +81,7 @@ bool launch_plan_parse(launch_plan *plan, char *bytes, size_t size) {
                           .arguments = words + 2,
                           .variables = words + first_variable,
                           .input = bytes + end};
+    read_extras(plan, bytes + at, bytes + end);
     return true;
 }
 
@@ -91,6 +107,12 @@ static bool become_user(const launch_plan *plan) {
     /* The pipes must be the user's, or the job could not open /dev/stdout and /dev/stderr. */
     return fchown(STDOUT_FILENO, uid, gid) == 0 && fchown(STDERR_FILENO, uid, gid) == 0 &&
            setgroups(plan->request->group_count, plan->groups) == 0 && setgid(gid) == 0 && setuid(uid) == 0;
+}
+
+static bool enter_cgroup(int members) {
+    if (members < 0)
+        errno = -members;
+    return members >= 0 && write(members, "0", 1) == 1;
 }
 
 static const char *search_path(char *const *variables) {
@@ -135,6 +157,8 @@ static launch_step become_job(const launch_plan *plan, const int stdio[3]) {
     for (int fd = 0; fd < 3; fd++)
         if (stdio[fd] != fd && dup2(stdio[fd], fd) < 0)
             return STEP_DESCRIPTORS;
+    if (*plan->cgroup && !enter_cgroup(plan->cgroup_members))
+        return STEP_CGROUP;
     /* Now, and not at exec: a child that blocks further down must not hold the journal's lock or the sockets. */
     closefrom(3);
     umask((mode_t)request->umask);

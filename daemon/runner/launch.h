@@ -15,7 +15,12 @@ typedef struct {
     char **arguments;
     char **variables;
     const char *input;
-    signal_set early_signals; /* for the caller to set */
+    const char *cgroup;
+    const char *granted;
+    start_extras extras;
+    /* For the caller to set. */
+    signal_set early_signals;
+    int cgroup_members; /* the open cgroup.procs of `cgroup`, or minus the errno of making it */
 } launch_plan;
 
 /* What the child tells the runner before it becomes the job. It lies in memory that both see. */

@@ -3,12 +3,16 @@
 #include "daemon/os/crash_point.h"
 #include "daemon/os/processes.h"
 #include "daemon/runner/capture.h"
+#include "daemon/runner/job_cgroup.h"
+#include "daemon/runner/protocol/grant_file.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -27,6 +31,7 @@ enum {
 
 typedef struct {
     runner_state *runner;
+    const launch_plan *plan;
     const start_request *request;
     journal_record *record;
     capture streams[STREAM_COUNT];
@@ -143,6 +148,7 @@ static void meet_deadlines(watch *self) {
         if (!self->main_ended ||
             waitid(P_PGID, (id_t)self->record->pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0)
             kill(-self->record->pid, SIGKILL);
+        job_cgroup_kill(self->plan);
         signal_descendants(SIGKILL);
     }
     if (now >= self->notice_at) {
@@ -207,7 +213,19 @@ static int open_input(const launch_plan *plan) {
     return -1;
 }
 
-static bool start(watch *self, const launch_plan *plan) {
+/* Before the start is, so that no journal tells of a job whose grant is unknown. */
+static bool record_grant(const watch *self) {
+    const char *socket_path = self->runner->socket_path;
+    if (!*self->plan->granted || !socket_path)
+        return true;
+    char *path = memory_format("%.*s" GRANT_FILE_SUFFIX, (int)(strrchr(socket_path, '.') - socket_path), socket_path);
+    bool is_recorded = grant_file_write(path, (size_t)self->request->slot, self->record, self->plan->granted);
+    free(path);
+    self->record->flags |= RECORD_HAS_GRANT;
+    return is_recorded;
+}
+
+static bool start(watch *self, launch_plan *plan) {
     const start_request *request = plan->request;
     bool ready = true;
     for (int stream = 0; stream < STREAM_COUNT; stream++)
@@ -216,13 +234,17 @@ static bool start(watch *self, const launch_plan *plan) {
     *self->record = (journal_record){.job = request->job,
                                      .attempt = request->attempt,
                                      .kind = RECORD_STARTED,
+                                     .flags = (uint64_t)plan->extras.job_slot << RECORD_JOB_SLOT_SHIFT,
                                      .born_after_us = clock_microseconds(CLOCK_BOOTTIME),
                                      .started_at_ms = clock_wall_ms()};
-    if (ready && stdio[0] >= 0 && runner_state_record(self->runner, (size_t)request->slot)) {
+    if (ready && stdio[0] >= 0 && record_grant(self) && runner_state_record(self->runner, (size_t)request->slot)) {
         CRASH_POINT("runner-recorded-start");
+        plan->cgroup_members = job_cgroup_create(plan);
         self->record->pid = launch_job(plan, stdio, self->runner->journal_fd, self->record);
     }
     self->record->failed_errno = self->record->pid > 0 ? 0 : errno;
+    if (plan->cgroup_members > 0)
+        close(plan->cgroup_members);
     if (stdio[0] > STDIN_FILENO)
         close(stdio[0]);
     if (request->timeout_ms != WIRE_UNLIMITED)
@@ -244,6 +266,7 @@ static void describe_end(watch *self) {
         record->length[stream] = self->streams[stream].length;
         record->flags |= capture_is_whole(&self->streams[stream]) ? 0 : RECORD_OUTPUT_LOST;
     }
+    job_cgroup_describe(self->plan, record);
     self->runner->leaving = self->runner->leaving || self->has_children;
     record->flags |= self->runner->leaving ? RECORD_RUNNER_LINGERS : 0;
 }
@@ -257,11 +280,13 @@ static void linger(watch *self) {
     }
     while (self->has_children)
         handle_next_events(self);
+    job_cgroup_remove(self->plan);
 }
 
-void supervise_attempt(runner_state *runner, const launch_plan *plan) {
+void supervise_attempt(runner_state *runner, launch_plan *plan) {
     size_t slot = (size_t)plan->request->slot;
     watch self = {.runner = runner,
+                  .plan = plan,
                   .request = plan->request,
                   .record = &runner->journal.slots[slot],
                   .first_search_us = NEVER,
@@ -283,6 +308,7 @@ void supervise_attempt(runner_state *runner, const launch_plan *plan) {
                                         .failed_step = self.record->failed_step,
                                         .failed_errno = self.record->failed_errno};
     runner_state_record(runner, slot);
+    job_cgroup_remove(plan);
     CRASH_POINT("runner-recorded-finish");
     if (runner->control >= 0)
         wire_send(runner->control, MESSAGE_RESULT, self.record, sizeof *self.record);

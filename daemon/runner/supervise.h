@@ -5,4 +5,4 @@
 #include "daemon/runner/launch.h"
 #include "daemon/runner/runner_state.h"
 
-void supervise_attempt(runner_state *runner, const launch_plan *plan);
+void supervise_attempt(runner_state *runner, launch_plan *plan);

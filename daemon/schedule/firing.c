@@ -21,7 +21,7 @@ bool firing_is_held_by_pause(const schedule_row *row) {
     int64_t id;
     job_row job;
     return store_firings_recent(row->id, &id, 1) && store_job_load(id, &job) &&
-           (job.waits_for == WAITS_FOR_ROOM ||
+           (job_waits_for_room(&job) ||
             (job.state == JOB_QUEUED && is_true_at(row->definition, "queuesOnceInPause"))) &&
            executor_is_paused(pool_executor(pools_find(job.pool)));
 }

@@ -6,6 +6,7 @@
 
 extern const op_handler SUBMIT_HANDLERS[];
 extern const op_handler JOB_HANDLERS[];
+extern const op_handler QUEUE_HANDLERS[];
 extern const op_handler LOG_HANDLERS[];
 extern const op_handler CLEAN_HANDLERS[];
 extern const op_handler POOL_HANDLERS[];
@@ -22,3 +23,7 @@ void op_submit_release(call *self);
 
 /* Reads `pool`, `state`, `name` and `batch`, for the jobs of this user or of all (UNSET). */
 bool op_read_filter(call *self, int64_t uid, job_filter *filter);
+
+/* Answers an op with those filters and `limit`. `find` fills in up to `limit` ids, and returns how many. */
+typedef size_t job_finder(const call *self, const job_filter *filter, int64_t *ids, size_t limit);
+call_status op_reply_with_jobs(call *self, job_finder *find, json_t *(*report)(const job_row *job));

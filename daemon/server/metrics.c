@@ -1,6 +1,8 @@
 #include "daemon/server/metrics.h"
 
 #include "daemon/jobs/pool_metrics.h"
+#include "daemon/jobs/resource_report.h"
+#include "daemon/os/containment.h"
 #include "daemon/os/site.h"
 #include "daemon/pools/pool_stats.h"
 #include "daemon/pools/pools.h"
@@ -40,6 +42,8 @@ json_t *metrics_gather(int64_t viewer) {
     json_t *metrics = metrics_without_store();
     POOLS_EACH (each)
         pool_metrics_describe(each, json_object_get(json_object_get(metrics, "pools"), pool_name(each)));
+    json_object_update_new(
+        metrics, json_pack("{sosb}", "resources", resource_report_amounts(), "containsJobs", !containment_why_not()));
     json_t *schedules = json_array();
     store_schedules_each_progress(viewer, describe_schedule, schedules);
     /* Only a write can show that a failure is over, and the store repeats this one until it fits. */

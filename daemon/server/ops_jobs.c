@@ -1,6 +1,7 @@
 /* The ops that look at jobs or control them. */
 #include "daemon/attempts/attempt.h"
 #include "daemon/jobs/change.h"
+#include "daemon/jobs/reasons.h"
 #include "daemon/jobs/report.h"
 #include "daemon/jobs/visibility.h"
 #include "daemon/pools/pools.h"
@@ -34,6 +35,7 @@ static call_status op_get(call *self) {
     bool wants_env = self->arguments.env == true;
     bool wants_input = self->arguments.input == true;
     reply_with_job(self, &job, REPORT_ATTEMPTS | (wants_env || wants_input ? REPORT_ENV_AND_INPUT : 0));
+    json_object_set_new(json_object_get(self->reply, "job"), "reason", reasons_describe(&job));
     if (!wants_env)
         json_object_del(json_object_get(self->reply, "job"), "env");
     if (!wants_input)
@@ -52,18 +54,18 @@ bool op_read_filter(call *self, int64_t uid, job_filter *filter) {
     return !arguments->state.data || job_states_parse(arguments->state.data, &filter->states, &self->why);
 }
 
-static call_status op_list(call *self) {
+call_status op_reply_with_jobs(call *self, job_finder *find, json_t *(*report)(const job_row *job)) {
     job_filter filter;
     if (!op_read_filter(self, call_viewer(self), &filter))
         return call_fail(self);
     size_t limit = (size_t)MIN(value_or(self->arguments.limit, USUAL_LIST_LIMIT), MOST_JOBS_IN_A_REQUEST);
     int64_t *ids = memory_resize(NULL, limit + 1, sizeof *ids);
-    size_t found = store_jobs_find(&filter, value_or(self->arguments.before, INT64_MAX), ids, limit + 1);
+    size_t found = find(self, &filter, ids, limit + 1);
     /* As text, job by job: a tree of them all would take several times the memory. */
     buffer_add_text(&self->line, "{\"ok\":true,\"jobs\":[");
     size_t count = 0;
     for (job_row job; count < MIN(found, limit) && self->line.size < LARGEST_LIST_REPLY; count++) {
-        json_t *object = store_job_load(ids[count], &job) ? report_job(&job, 0) : json_null();
+        json_t *object = store_job_load(ids[count], &job) ? report(&job) : json_null();
         buffer_add_text(&self->line, count ? "," : "");
         text_add_json(&self->line, object);
         json_decref(object);
@@ -71,6 +73,18 @@ static call_status op_list(call *self) {
     buffer_format(&self->line, "],\"more\":%s}\n", count < found ? "true" : "false");
     free(ids);
     return CALL_REPLIED;
+}
+
+static size_t find_newest(const call *self, const job_filter *filter, int64_t *ids, size_t limit) {
+    return store_jobs_find(filter, value_or(self->arguments.before, INT64_MAX), ids, limit);
+}
+
+static json_t *report_briefly(const job_row *job) {
+    return report_job(job, 0);
+}
+
+static call_status op_list(call *self) {
+    return op_reply_with_jobs(self, find_newest, report_briefly);
 }
 
 static void leave_out_firings(id_set *ids) {

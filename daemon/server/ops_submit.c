@@ -1,6 +1,7 @@
 /* submit and batch. */
 #include "daemon/os/accounts.h"
 #include "daemon/pools/pools.h"
+#include "daemon/pools/resources.h"
 #include "daemon/server/handlers.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -40,12 +41,23 @@ static void resolve_users(call *self) {
         call_fail(self);
 }
 
+/* So that a job for more GPUs than there are is refused, also as the first. */
+static void await_gpus_and_resolve_users(call *self) {
+    resources_await_gpus();
+    resolve_users(self);
+}
+
 static bool finish_parsing(call *self) {
     const submission *request = self->state;
     bool needs_look_up = !self->client->is_owner || request->defaults.user.data;
-    for (size_t i = 0; i < request->count; i++)
-        needs_look_up = needs_look_up || request->jobs[i].spec.user.data;
-    if (needs_look_up)
+    bool awaits_gpus = false;
+    for (const submitted_job *job = request->jobs; job < request->jobs + request->count; job++) {
+        needs_look_up = needs_look_up || job->spec.user.data;
+        awaits_gpus = awaits_gpus || (job->whole.needs.size && resources_expect(job->whole.needs.data));
+    }
+    if (awaits_gpus)
+        call_prepare_in(self, BLOCKING_GPUS, await_gpus_and_resolve_users);
+    else if (needs_look_up)
         call_prepare_in(self, BLOCKING_ACCOUNTS, resolve_users);
     else
         resolve_users(self);

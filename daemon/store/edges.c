@@ -31,8 +31,9 @@ void store_edges_parents(int64_t child, buffer *out) {
     add_ids(sql("SELECT parent FROM edges WHERE child = ? ORDER BY +parent", "i", child), out);
 }
 
-void store_edges_unfinished_parents(int64_t child, buffer *out) {
-    add_ids(sql("SELECT parent FROM edges WHERE child = ? AND state = ?", "in", child, EDGE_PENDING), out);
+void store_edges_unfinished_parents(int64_t child, int64_t limit, buffer *out) {
+    add_ids(sql("SELECT parent FROM edges WHERE child = ? AND state = ? LIMIT ?", "ini", child, EDGE_PENDING, limit),
+            out);
 }
 
 bool store_edges_reach_unfinished(int64_t parent) {

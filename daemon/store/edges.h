@@ -18,6 +18,6 @@ int64_t store_edge_find(int64_t child, edge_state state);
 
 /* These append the ids as int64_t. */
 void store_edges_parents(int64_t child, buffer *out);
-void store_edges_unfinished_parents(int64_t child, buffer *out);
+void store_edges_unfinished_parents(int64_t child, int64_t limit, buffer *out);
 
 bool store_edges_reach_unfinished(int64_t parent);

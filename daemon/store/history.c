@@ -2,6 +2,7 @@
 
 #include "daemon/store/blobs.h"
 #include "daemon/store/database.h"
+#include "daemon/store/grants.h"
 
 #include <sys/param.h>
 
@@ -77,6 +78,7 @@ void store_history_remove(const job_row *job) {
                 "i", job->id));
     if (job->attempt > 1 || job->last.outcome == UNSET)
         sql_run(sql("DELETE FROM earlier_attempts WHERE job = ?", "i", job->id));
+    store_grants_remove(job->id, 1);
     if (job->origin)
         sql_run(sql("DELETE FROM firings WHERE job = ?", "i", job->id));
     if (job->has_after)

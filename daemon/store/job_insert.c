@@ -4,7 +4,7 @@
 #include "daemon/store/database.h"
 #include "proto/base/memory.h"
 
-enum { ROWS_AT_ONCE = 32, MOST_COLUMNS = 64 };
+enum { ROWS_AT_ONCE = 32, MOST_COLUMNS = 64, MOST_INSERTERS = 12 };
 
 typedef enum { VALUE_NUMBER, VALUE_TEXT, VALUE_BLOB } value_type;
 
@@ -26,6 +26,7 @@ typedef struct {
 /* A statement keeps its parameters, and most are the same from job to job. */
 typedef struct {
     size_t row_count;
+    uint64_t named; /* a bit for each column; one that it leaves out costs SQLite nothing for each row */
     buffer text;
     int64_t bound[ROWS_AT_ONCE][MOST_COLUMNS]; /* a number, or the size of bytes; UNSET for NULL */
 } inserter;
@@ -56,6 +57,7 @@ static size_t column_count;
 
 static new_job pending[ROWS_AT_ONCE];
 static size_t pending_count;
+static int64_t previous_id;
 
 static void list_columns(void) {
     while (columns[column_count].name)
@@ -69,17 +71,19 @@ static void list_columns(void) {
     }
 }
 
+#define EACH_NAMED(index, self)                                                                                        \
+    for (size_t index = 0; (index) < column_count; (index)++)                                                          \
+        if ((self)->named >> (index)&1)
+
 static void write_statement(inserter *self) {
-    if (!column_count)
-        list_columns();
     /* OR FAIL spares SQLite a statement journal; a failure ends the daemon anyway. */
     buffer_add_text(&self->text, "INSERT OR FAIL INTO jobs(attempt, attempts_before, cancel_requested, bytes,"
                                  " stdout_length, stderr_length, output_lost");
-    for (size_t i = 0; i < column_count; i++)
+    EACH_NAMED (i, self)
         buffer_format(&self->text, ", %s", columns[i].name);
     for (size_t row = 0; row < self->row_count; row++) {
         buffer_add_text(&self->text, row ? "), (0,0,0,0,0,0,0" : ") VALUES (0,0,0,0,0,0,0");
-        for (size_t i = 0; i < column_count; i++) {
+        EACH_NAMED (i, self) {
             buffer_add_text(&self->text, ",?");
             self->bound[row][i] = UNSET;
         }
@@ -87,38 +91,61 @@ static void write_statement(inserter *self) {
     buffer_add_text(&self->text, ")");
 }
 
-static void bind_row(sqlite3_stmt *statement, int index, const new_job *row, int64_t *bound) {
-    for (const column *each = columns; each < columns + column_count; each++, index++, bound++) {
-        const void *member = (const char *)row + each->offset;
-        const buffer *bytes = each->type != VALUE_NUMBER && ((const buffer *)member)->data ? member : NULL;
-        int64_t value = each->type == VALUE_NUMBER ? *(const int64_t *)member : bytes ? (int64_t)bytes->size : UNSET;
-        if (bytes && each->type == VALUE_TEXT)
-            sqlite3_bind_text(statement, index, bytes->data, (int)bytes->size, SQLITE_STATIC);
-        else if (bytes)
-            sqlite3_bind_blob(statement, index, bytes->data, (int)bytes->size, SQLITE_STATIC);
-        else if (value != *bound)
-            sql_bind_integer(statement, index, value);
-        *bound = value;
-    }
+/* A number, or the size of bytes; UNSET for NULL. */
+static int64_t value_of(const new_job *row, const column *of) {
+    const void *member = (const char *)row + of->offset;
+    const buffer *bytes = member;
+    return of->type == VALUE_NUMBER ? *(const int64_t *)member : bytes->data ? (int64_t)bytes->size : UNSET;
+}
+
+static void bind_value(sqlite3_stmt *statement, int index, const new_job *row, const column *of, int64_t *bound) {
+    int64_t value = value_of(row, of);
+    const buffer *bytes = (const void *)((const char *)row + of->offset);
+    if (of->type == VALUE_TEXT && value != UNSET)
+        sqlite3_bind_text(statement, index, bytes->data, (int)value, SQLITE_STATIC);
+    else if (of->type == VALUE_BLOB && value != UNSET)
+        sqlite3_bind_blob(statement, index, bytes->data, (int)value, SQLITE_STATIC);
+    else if (value != *bound)
+        sql_bind_integer(statement, index, value);
+    *bound = value;
 }
 
 static void insert(inserter *self, const new_job *rows) {
     if (!self->text.data)
         write_statement(self);
     sqlite3_stmt *statement = sql(self->text.data, "");
+    int index = 1;
     for (size_t row = 0; row < self->row_count; row++)
-        bind_row(statement, (int)(1 + row * column_count), &rows[row], self->bound[row]);
+        EACH_NAMED (i, self)
+            bind_value(statement, index++, &rows[row], &columns[i], &self->bound[row][i]);
     sql_run(statement);
+}
+
+/* Statements are never freed, so the last place is for one that names every column. */
+static inserter *inserter_for_pending(void) {
+    static inserter inserters[MOST_INSERTERS];
+    uint64_t used = 0;
+    for (size_t i = 0; i < column_count; i++)
+        for (size_t row = 0; row < ROWS_AT_ONCE && !(used >> i & 1); row++)
+            used |= (uint64_t)(value_of(&pending[row], &columns[i]) != UNSET) << i;
+    inserter *self = inserters;
+    inserter *last = inserters + MOST_INSERTERS - 1;
+    while (self < last && self->named && self->named != used)
+        self++;
+    self->row_count = ROWS_AT_ONCE;
+    self->named = self < last ? used : UINT64_MAX;
+    return self;
 }
 
 void store_jobs_flush(void) {
     static inserter one;
-    static inserter many;
     one.row_count = 1;
-    many.row_count = ROWS_AT_ONCE;
+    one.named = UINT64_MAX;
+    if (!column_count)
+        list_columns();
     database_forbid_statements(false);
     if (pending_count == ROWS_AT_ONCE)
-        insert(&many, pending);
+        insert(inserter_for_pending(), pending);
     else
         for (size_t i = 0; i < pending_count; i++)
             insert(&one, &pending[i]);
@@ -128,6 +155,10 @@ void store_jobs_flush(void) {
 void store_job_insert(const job_row *job, const job_details *details) {
     new_job *row = &pending[pending_count++];
     row->job = *job;
+    /* A new id is the highest, so SQLite gives the next row the one after it, and need not search for its place. */
+    if (pending_count > 1 && job->id == previous_id + 1)
+        row->job.id = UNSET;
+    previous_id = job->id;
     row->spec = *details->spec;
     row->spec.priority = job->priority; /* never NULL, since an index sorts by it */
     row->blobs = details->blobs;

@@ -1,23 +1,24 @@
 #include "daemon/store/job_rows.h"
 
+#include "daemon/model/demand.h"
 #include "daemon/store/blobs.h"
 #include "daemon/store/database.h"
 #include "proto/base/environment.h"
 
 #define RESULT_COLUMNS                                                                                                 \
     "outcome, started_at, finished_at, exit_code, signal, cpu_us, max_rss, stdout_length, stderr_length, "             \
-    "output_lost, leftovers_killed, error"
-#define RESULT_TYPES "iiiiiiiiiiis"
+    "output_lost, leftovers_killed, out_of_memory, error"
+#define RESULT_TYPES "iiiiiiiiiiiis"
 #define RESULT_VALUES(result)                                                                                          \
     (result).outcome, (result).started_at, (result).finished_at, (result).exit_code, (result).signal, (result).cpu_us, \
         (result).max_rss, (result).length[0], (result).length[1], (result).output_lost, (result).leftovers_killed,     \
-        *(result).error ? (result).error : NULL
+        (result).out_of_memory, *(result).error ? (result).error : NULL
 
 static void read_result(sqlite3_stmt *row, int column, attempt_result *out) {
     sql_integers(row, &column,
                  (int64_t *[]){&out->outcome, &out->started_at, &out->finished_at, &out->exit_code, &out->signal,
                                &out->cpu_us, &out->max_rss, &out->length[0], &out->length[1], &out->output_lost,
-                               &out->leftovers_killed, NULL});
+                               &out->leftovers_killed, &out->out_of_memory, NULL});
     sql_string(row, column, out->error, sizeof out->error);
 }
 
@@ -29,7 +30,7 @@ bool store_job_load(int64_t id, job_row *job) {
     sqlite3_stmt *row =
         sql("SELECT pool, state, attempt, attempts_before, waits_for, ready_at, cancel_requested, bytes,"
             " uid, priority, newest_first, parent, submitted_at, retries, retry_delay, delay, output_limit,"
-            " has_after, origin, " RESULT_COLUMNS " FROM jobs WHERE id = ?",
+            " has_after, " HAS_DEMAND ", origin, " RESULT_COLUMNS " FROM jobs WHERE id = ?",
             "i", id);
     if (!sql_row(row))
         return false;
@@ -37,10 +38,11 @@ bool store_job_load(int64_t id, job_row *job) {
     int column = 0;
     sql_string(row, column++, job->pool, sizeof job->pool);
     sql_integers(row, &column,
-                 (int64_t *[]){&job->state, &job->attempt, &job->attempts_before, &job->waits_for, &job->ready_at,
-                               &job->cancel_requested, &job->bytes, &job->uid, &job->priority, &job->newest_first,
-                               &job->parent, &job->submitted_at, &job->retries, &job->retry_delay, &job->delay,
-                               &job->output_limit, &job->has_after, &job->origin, NULL});
+                 (int64_t *[]){&job->state,     &job->attempt,          &job->attempts_before, &job->waits_for,
+                               &job->ready_at,  &job->cancel_requested, &job->bytes,           &job->uid,
+                               &job->priority,  &job->newest_first,     &job->parent,          &job->submitted_at,
+                               &job->retries,   &job->retry_delay,      &job->delay,           &job->output_limit,
+                               &job->has_after, &job->has_demand,       &job->origin,          NULL});
     read_result(row, column, &job->last);
     sqlite3_reset(row);
     const job_spec *defaults = job_spec_defaults();
@@ -52,7 +54,7 @@ bool store_job_load(int64_t id, job_row *job) {
 
 void store_job_update(const job_row *job) {
     sql_run(sql("UPDATE OR FAIL jobs SET (state, attempt, attempts_before, waits_for, ready_at, cancel_requested, "
-                "bytes, " RESULT_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?",
+                "bytes, " RESULT_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?",
                 "iiiiiii" RESULT_TYPES "i", job->state, job->attempt, job->attempts_before, job->waits_for,
                 job->ready_at, job->cancel_requested, job->bytes, RESULT_VALUES(job->last), job->id));
 }
@@ -103,6 +105,22 @@ void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *
         load_blobs(&blobs, spec);
 }
 
+void store_job_read_demand(sqlite3_stmt *row, int column, buffer *demand) {
+    buffer needs = {0};
+    buffer locks = {0};
+    sql_bytes(row, column + 1, &needs);
+    sql_bytes(row, column + 2, &locks);
+    demand_build(demand, sql_integer(row, column), &needs, &locks);
+    buffer_free(&needs);
+    buffer_free(&locks);
+}
+
+void store_job_load_demand(const job_row *job, buffer *demand) {
+    if (job->has_demand)
+        for (sqlite3_stmt *row = sql("SELECT " DEMAND_COLUMNS " FROM jobs WHERE id = ?", "i", job->id); sql_row(row);)
+            store_job_read_demand(row, 0, demand);
+}
+
 /* A job that the pool discarded does not hold its key, or it could never be submitted again. */
 int64_t store_job_with_key(int64_t uid, const buffer *key) {
     return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_by_key WHERE uid = ? AND key = ? AND state <> ?"
@@ -126,7 +144,7 @@ int64_t store_job_rival(const job_row *job) {
 
 void store_attempt_archive(const job_row *job, const attempt_result *result) {
     sql_run(sql("INSERT OR REPLACE INTO earlier_attempts(job, attempt, " RESULT_COLUMNS ")"
-                " VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                " VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                 "ii" RESULT_TYPES, job->id, job->attempt, RESULT_VALUES(*result)));
 }
 

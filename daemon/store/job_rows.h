@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/model/job.h"
+#include <sqlite3.h>
 
 /* The ids of the blobs that a job uses. */
 typedef struct {
@@ -20,6 +21,12 @@ void store_job_update(const job_row *job);
 /* Fills in a spec that the caller frees, with the defaults. Environment and input are large, and `after` is
  * store_edges_parents'. */
 void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *spec, buffer *batch);
+
+/* Into an empty buffer; see model/demand.h. The second is for this folder, and reads a query's DEMAND_COLUMNS. */
+void store_job_load_demand(const job_row *job, buffer *demand);
+void store_job_read_demand(sqlite3_stmt *row, int column, buffer *demand);
+#define DEMAND_COLUMNS "uid, needs, locks"
+#define HAS_DEMAND "(needs IS NOT NULL OR locks IS NOT NULL)"
 
 /* The job that holds a key or a unique value, or UNSET. */
 int64_t store_job_with_key(int64_t uid, const buffer *key);

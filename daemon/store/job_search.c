@@ -209,10 +209,14 @@ int64_t store_jobs_first_awaiting_time(void) {
         sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_time WHERE waits_for = {time} ORDER BY ready_at, id", ""));
 }
 
-int64_t store_jobs_first_awaiting_room(const char *pool) {
-    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_room WHERE waits_for = {room} AND pool = ?"
-                         " ORDER BY priority DESC, id",
-                         "s", pool));
+int64_t store_jobs_next_awaiting_room(const char *pool, const job_row *after) {
+#define AWAITING_ROOM "SELECT id FROM jobs INDEXED BY jobs_awaiting_room WHERE waits_for = {room} AND pool = ?"
+    int64_t id = after ? sql_value(sql(AWAITING_ROOM " AND priority = ? AND id > ? ORDER BY id", "sii", pool,
+                                       after->priority, after->id))
+                       : UNSET;
+    return id != UNSET ? id
+                       : sql_value(sql(AWAITING_ROOM " AND priority < ? ORDER BY priority DESC, id", "si", pool,
+                                       after ? after->priority : INT64_MAX));
 }
 
 void store_jobs_each_pool(void (*visit)(const char *pool)) {
@@ -220,11 +224,51 @@ void store_jobs_each_pool(void (*visit)(const char *pool)) {
         visit(at.pool);
 }
 
-void store_jobs_each_queued(const char *pool, void (*visit)(void *context, int64_t id, int priority, bool newest_first),
-                            void *context) {
-    sqlite3_stmt *row = sql("SELECT id, priority, newest_first FROM jobs INDEXED BY jobs_by_state WHERE state = ?"
-                            " AND pool = ? AND id NOT IN (SELECT job FROM claims)",
-                            "ns", JOB_QUEUED, pool);
+void store_jobs_each_queued(const char *pool, queued_visitor *visit, void *context) {
+#define QUEUED_IN_POOL " WHERE state = {queued} AND pool = ?"
+#define UNCLAIMED " FROM jobs INDEXED BY jobs_by_state" QUEUED_IN_POOL " AND id NOT IN (SELECT job FROM claims)"
+    /* Without demands the index has it all, and no row needs to be read. */
+    bool has_demands = sql_value(sql("SELECT 1 FROM jobs INDEXED BY jobs_with_demand" QUEUED_IN_POOL " AND " HAS_DEMAND,
+                                     "s", pool)) == 1;
+    sqlite3_stmt *row = sql(has_demands ? "SELECT id, priority, newest_first, " DEMAND_COLUMNS UNCLAIMED
+                                        : "SELECT id, priority, newest_first" UNCLAIMED,
+                            "s", pool);
+    while (sql_row(row)) {
+        buffer demand = {0};
+        if (has_demands)
+            store_job_read_demand(row, 3, &demand);
+        visit(context, task_make(sqlite3_column_int64(row, 0), sqlite3_column_int(row, 1), sqlite3_column_int(row, 2)),
+              &demand);
+        buffer_free(&demand);
+    }
+}
+
+void store_jobs_select_awaiting_turn(id_set *out) {
+    for (sqlite3_stmt *row =
+             sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = {waiting} AND waits_for = {turn}"
+                 " ORDER BY +id",
+                 "");
+         sql_row(row);)
+        id_set_add(out, sql_integer(row, 0));
+}
+
+size_t store_jobs_in_start_order(const job_filter *filter, job_state state, int64_t *ids, size_t limit) {
+    sqlite3_stmt *row =
+        sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = ?1 AND (?2 IS NULL OR name = ?2)"
+            " AND (?3 IS NULL OR batch = ?3) AND coalesce(uid = ?4, 1) AND coalesce(pool = ?5, 1)"
+            " ORDER BY priority DESC, iif(newest_first, -id, id) LIMIT ?6",
+            "nssisi", state, filter->name, filter->batch, filter->uid, filter->pool, (int64_t)limit);
+    size_t count = 0;
     while (sql_row(row))
-        visit(context, sqlite3_column_int64(row, 0), sqlite3_column_int(row, 1), sqlite3_column_int(row, 2));
+        ids[count++] = sql_integer(row, 0);
+    return count;
+}
+
+void store_jobs_first_unstarted(const id_set *ids, size_t limit, id_set *out) {
+    for (size_t i = 0; i < ids->count && limit; i++)
+        for (sqlite3_stmt *row = sql(
+                 "SELECT id FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ? AND state < {running} ORDER BY id LIMIT ?",
+                 "iii", ids->ranges[i].first, ids->ranges[i].last, (int64_t)limit);
+             sql_row(row); limit--)
+            id_set_add(out, sql_integer(row, 0));
 }

@@ -1,6 +1,8 @@
 /* Finding jobs, at a cost that follows what is found and not what is stored. Store thread only. */
 #pragma once
 
+#include "daemon/model/job.h"
+#include "daemon/model/task_queue.h"
 #include "proto/base/buffer.h"
 #include "proto/base/id_set.h"
 #include "proto/job_state.h"
@@ -51,11 +53,18 @@ void store_jobs_select_delayed(int64_t latest, id_set *out);
 
 /* The waiting job that is due first, or UNSET. */
 int64_t store_jobs_first_awaiting_time(void);
-int64_t store_jobs_first_awaiting_room(const char *pool);
+/* In the order of the queue; the first if `after` is NULL. */
+int64_t store_jobs_next_awaiting_room(const char *pool, const job_row *after);
 
 /* Visits the pools that have unfinished jobs. */
 void store_jobs_each_pool(void (*visit)(const char *pool));
 
 /* Visits a pool's queued jobs that hold no claim. */
-void store_jobs_each_queued(const char *pool, void (*visit)(void *context, int64_t id, int priority, bool newest_first),
-                            void *context);
+typedef void queued_visitor(void *context, task queued, const buffer *demand);
+void store_jobs_each_queued(const char *pool, queued_visitor *visit, void *context);
+void store_jobs_select_awaiting_turn(id_set *out);
+
+/* Fills `ids` with the first matches in one state, by priority and then age, and returns how many. */
+size_t store_jobs_in_start_order(const job_filter *filter, job_state state, int64_t *ids, size_t limit);
+/* Adds the first jobs of the set that are waiting or queued. */
+void store_jobs_first_unstarted(const id_set *ids, size_t limit, id_set *out);

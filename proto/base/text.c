@@ -172,3 +172,13 @@ static int append(const char *data, size_t size, void *out) {
 void text_add_json(buffer *out, const json_t *value) {
     json_dump_callback(value, append, out, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
 }
+
+json_t *text_to_json_escaped(const char *text) {
+    if (text_is_plain(text, strlen(text)))
+        return json_string_nocheck(text);
+    buffer escaped = {0};
+    text_escape(&escaped, text, strlen(text));
+    json_t *string = json_string_nocheck(escaped.data);
+    buffer_free(&escaped);
+    return string;
+}

@@ -17,6 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from bench.beside_release import compare  # noqa: E402
 from bench.cluster import cluster  # noqa: E402
 from bench.monitoring import monitoring  # noqa: E402
+from bench.resources import resources  # noqa: E402
 from bench.rig import MILLION, Rig, cpu_time, in_blocks, interleave, milliseconds, ratios  # noqa: E402
 from bench.stopping import stopping  # noqa: E402
 from harness import Daemon, children_of, proc_kib, until  # noqa: E402
@@ -290,7 +291,7 @@ def schedules(rig: Rig) -> None:
     )
 
 
-GROUPS = [throughput, peers, latency, capture, scale, memory, stopping, schedules, monitoring, cluster]
+GROUPS = [throughput, peers, latency, capture, scale, memory, resources, stopping, schedules, monitoring, cluster]
 
 if __name__ == "__main__":
     programs, release = Path(sys.argv[1]).resolve(), os.environ.get("JOBD_RELEASE")
@@ -302,6 +303,6 @@ if __name__ == "__main__":
         for group in [group for group in GROUPS if group.__name__ in sys.argv[2:] or not sys.argv[2:]]:
             if not release:
                 group(bench)
-            elif group is not peers:
+            elif group not in (peers, resources):  # the release has nothing to say to these
                 bench.missed += compare(group, Path(release), programs, bench.folder)
     sys.exit(f"Missed: {'; '.join(bench.missed)}" if bench.missed else 0)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import random
 import signal
 import subprocess
 
@@ -179,3 +180,20 @@ def test_a_waiting_batch_rides_out_a_crash(jobd):
     gate.open()
     jobd.start()
     assert batch.communicate()[0].split() == [b"%d" % n for n in range(6)] and batch.returncode == 0
+
+
+def test_each_job_of_a_large_batch_is_stored_with_its_own_id_and_fields(jobd):
+    """Rows are written many at a time, by a statement for each set of fields."""
+    chance, optional = random.Random(1), {"name": "n", "retries": 3, "timeout": 9, "locks": ["l"], "interpreter": "/x"}
+    jobd.call("pool.pause")
+    jobs = []
+    for _ in range(40):
+        names = chance.sample(sorted(optional), chance.randrange(5))
+        jobs += [
+            {"command": f"echo {len(jobs) + n}", **{k: optional[k] for k in names if chance.random() < 0.5}}
+            for n in range(32)
+        ]
+    ids = jobd.call("batch", jobs=jobs)["ids"]
+    stored = jobd.call("list", limit=len(jobs))["jobs"][::-1]
+    assert [job["id"] for job in stored] == ids
+    assert [{k: job[k] for k in ["command", *optional] if job.get(k)} for job in stored] == jobs

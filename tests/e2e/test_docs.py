@@ -23,6 +23,8 @@ def test_the_python_client_works_in_ten_lines(jobd):
 
 
 def test_every_recipe_works(jobd):
+    jobd.config.write_text("[resources]\ncpus = 2\ngpus = 1\nlicences = 1\n")
+    jobd.call("reload")
     (jobd.folder / "notes.txt").write_text("a\nb\n")
     (jobd.folder / "commands").write_text("echo one\necho two\n")
     recipes = re.findall(r"[^\\]\| `([^`]*jobctl[^`]*)` \|$", page("recipes.md"), re.M)

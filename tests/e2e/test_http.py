@@ -76,7 +76,7 @@ def test_metrics_pass_promtool_are_documented_and_hold_no_text_of_a_job(served):
     text = served.fetch("/metrics").text
     assert subprocess.run(["promtool", "check", "metrics"], input=text, text=True).returncode == 0
     names = [line.split()[2] for line in text.splitlines() if line.startswith("# TYPE")]
-    assert len(names) == 25 and all(f"`{name}`" in (ROOT / "docs/monitoring.md").read_text() for name in names)
+    assert len(names) == 28 and all(f"`{name}`" in (ROOT / "docs/monitoring.md").read_text() for name in names)
     served.call("wait", ids=served.batch(["true"] * 50, name="secret"))
     assert list(scrape(served)) == list(samples(text))
     assert "secret" not in served.fetch("/metrics").text + served.fetch("/stats").text
@@ -159,6 +159,9 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
             "ALTER TABLE jobs DROP COLUMN leftovers_killed; ALTER TABLE jobs DROP COLUMN interpreter;"
             "ALTER TABLE earlier_attempts DROP COLUMN leftovers_killed; ALTER TABLE schedules DROP COLUMN fault;"
             "ALTER TABLE last_boot DROP COLUMN clock_boot; ALTER TABLE last_boot DROP COLUMN clock_offset;"
+            "DROP TABLE grants; DROP INDEX jobs_with_demand; ALTER TABLE jobs DROP COLUMN needs;"
+            "ALTER TABLE jobs DROP COLUMN locks; ALTER TABLE jobs DROP COLUMN out_of_memory;"
+            "ALTER TABLE earlier_attempts DROP COLUMN out_of_memory;"
             "PRAGMA user_version = 1"
         )
     for report in run, *run["attempts"]:

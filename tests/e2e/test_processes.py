@@ -25,7 +25,7 @@ def test_a_job_starts_in_a_clean_state(idle):
     assert dict(line.split("=", 1) for line in jobd.output(job).decode().splitlines()) == {
         **{"HOME": me.pw_dir, "USER": me.pw_name, "LOGNAME": me.pw_name, "SHELL": me.pw_shell},
         **{"JOBD_JOB_ID": str(job), "JOBD_ATTEMPT": "1", "JOBD_POOL": "default", "JOBD_SOCKET": str(jobd.socket)},
-        **{"PATH": "/usr/local/bin:/usr/bin:/bin", "A": "b"},
+        **{"PATH": "/usr/local/bin:/usr/bin:/bin", "A": "b", "JOBD_SLOT": "1"},
     }
 
 

@@ -58,6 +58,7 @@ def test_deleted_pools_take_no_memory(jobd):
 CHANGES = {
     "grow": [{"op": "pool.resume"}, {"op": "pool.set", "settings": {"size": 4}}],
     "make": [{"op": "pool.set", "pool": "new", "settings": {}}, {"op": "submit", "command": "true", "pool": "new"}],
+    "submit": [{"op": "submit", "command": "true", "locks": ["a"]}],
     "delete": [{"op": "pool.delete", "pool": "spare"}],
     "stop": [{"op": "pool.shutdown", "now": True}],
     "leave": [{"op": "shutdown", "now": True}],
@@ -65,12 +66,13 @@ CHANGES = {
 }
 
 
+@pytest.mark.parametrize("demand", [{}, {"needs": {"memory": "1M"}, "locks": ["a"]}], ids=["plain", "locked"])
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_change_that_cannot_be_stored_leaves_no_trace(jobd, change):
+def test_a_change_that_cannot_be_stored_leaves_no_trace(jobd, change, demand):
     gate, elsewhere = Gate(jobd), jobd.state.with_name("elsewhere")
     jobd.set_pool("spare")
     jobd.set_pool(size=1, onTerminated=f"echo terminated >>{jobd.folder}/marks")
-    jobs = jobd.batch([f"echo $JOBD_JOB_ID >>marks; {gate.command}"] * 3)
+    jobs = jobd.batch([f"echo $JOBD_JOB_ID >>marks; {gate.command}"] * 3, **demand)
     await_lines(jobd.folder / "marks", 1)
     jobd.call("pool.pause")
 
@@ -94,6 +96,24 @@ def test_a_change_that_cannot_be_stored_leaves_no_trace(jobd, change):
         "2",
         "3",
     ]
+
+
+def test_a_reload_that_cannot_be_stored_grants_nothing(idle):
+    jobd, gate, elsewhere = (
+        idle.start("[resources]\ngpus = 1\n[pool default]\nsize = 2\n"),
+        Gate(idle),
+        idle.folder / "away",
+    )
+    jobs = jobd.batch([f"echo $CUDA_VISIBLE_DEVICES >>marks; {gate.command}"] * 2, needs={"gpus": 1})
+    await_lines(jobd.folder / "marks", 1)
+    jobd.config.write_text(
+        "[resources]\ngpus = 2\n[pool default]\nsize = 2\n[schedule s]\ncron = @yearly\ncommand = true\n"
+    )
+    jobd.state.rename(elsewhere)
+    assert jobd.error("reload") == "storage"
+    elsewhere.rename(jobd.state)
+    gate.open()
+    assert jobd.call("wait", ids=jobs)["counts"]["succeeded"] == 2 and lines_of(jobd.folder / "marks") == ["0", "0"]
 
 
 def test_every_submit_counts_as_a_commit(jobd):

@@ -173,6 +173,18 @@ def test_a_daemon_reads_the_same_and_its_running_jobs_get_their_results(cron, nu
     check_that_work_goes_on(jobd, gate, *unfinished, holder_of_key=2)
 
 
+def test_a_running_job_of_the_release_counts_as_one_cpu(idle):
+    idle.programs, gate = RELEASE, Gate(idle)
+    old = idle.start("").submit(f"echo >started; {gate.command}")
+    await_lines(idle.folder / "started", 1)
+    idle.kill()
+    idle.programs = PROGRAMS
+    large = idle.start("[resources]\ncpus = 2\n").submit("true", needs={"cpus": 2})
+    assert idle.get(large)["reason"] == "needs 2 cpus; 1 is free"
+    gate.open()
+    assert idle.call("wait", ids=[old, large])["counts"]["succeeded"] == 2
+
+
 def test_a_cluster_reads_the_same_and_its_running_jobs_get_their_results(idle, cluster):
     idle.programs = RELEASE
     node = cluster.join(idle.start("[pool default]\nsize = 4\n"), "alpha")

@@ -9,6 +9,7 @@ int main(void) {
     add_job_life_tests(tests);
     add_journal_tests(tests);
     add_proto_tests(tests);
+    add_scheduler_tests(tests);
     add_task_queue_tests(tests);
     add_template_tests(tests);
     Suite *suite = suite_create("jobd");

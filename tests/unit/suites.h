@@ -10,6 +10,7 @@ void add_executor_tests(TCase *tests);
 void add_job_life_tests(TCase *tests);
 void add_journal_tests(TCase *tests);
 void add_proto_tests(TCase *tests);
+void add_scheduler_tests(TCase *tests);
 void add_task_queue_tests(TCase *tests);
 void add_template_tests(TCase *tests);
 

@@ -29,10 +29,10 @@ static task task_of(int id) {
     return task_make(id, id % 3, id % 5 == 0);
 }
 
-static void *on_assigned(void *owner, task given) {
+static void *on_assigned(void *owner, const assignment *given) {
     (void)owner;
     in_workers++;
-    return &fates[task_id(given)];
+    return &fates[task_id(given->task)];
 }
 
 static bool on_finished(void *owner, void *work, task_outcome outcome, bool busy) {
@@ -79,22 +79,21 @@ static executor_settings random_settings(unsigned *seed) {
 }
 
 static void submit(int id, unsigned *seed) {
-    task displaced;
+    removed_task displaced;
     fates[id].returns_left = draw(seed, 100) == 0;
-    submit_result result = executor_submit(pool, task_of(id), &displaced);
+    submit_result result = executor_submit(pool, task_of(id), NO_DEMAND, &displaced);
     fates[id].accepted = result == SUBMIT_ACCEPTED || result == SUBMIT_DISPLACED;
     if (result == SUBMIT_DISPLACED)
-        fates[task_id(displaced)].handed_back++;
+        fates[task_id(displaced.task)].handed_back++;
     if (++submitted != stop_after)
         return;
     if (!stops_now) {
         executor_shutdown(pool);
         return;
     }
-    task_queue drained = executor_shutdown_now(pool);
-    while (drained.size)
-        fates[task_id(task_queue_take(&drained))].handed_back++;
-    task_queue_clear(&drained);
+    executor_shutdown_now(pool);
+    for (removed_task drained; executor_remove_first(pool, &drained);)
+        fates[task_id(drained.task)].handed_back++;
 }
 
 static void check_snapshot(executor_stats *previous) {
@@ -117,7 +116,7 @@ static void *harass(void *argument) {
         int recent = id - draw(&seed, id - first + 1) % 8;
         executor_settings settings = random_settings(&seed);
         int action = draw(&seed, 40);
-        if (action < 6 && executor_remove(pool, task_of(recent)))
+        if (action < 6 && executor_remove(pool, task_of(recent), NO_DEMAND))
             fates[recent].handed_back++;
         if (action == 6)
             executor_configure(pool, &settings);
@@ -169,7 +168,7 @@ START_TEST(the_counts_add_up_to_the_accepted_tasks_in_every_snapshot) {
     executor_settings settings = {.core_size = 2, .maximum_size = 4, .queue_capacity = INT64_MAX, .eager = true};
     pool = executor_create("counts", &settings, &CALLBACKS, NULL);
     for (int id = 0; id < TASKS; id++) {
-        ck_assert_int_eq(executor_offer(pool, task_of(id)), SUBMIT_ACCEPTED);
+        ck_assert_int_eq(executor_offer(pool, task_of(id), NO_DEMAND), SUBMIT_ACCEPTED);
         executor_stats stats = executor_snapshot(pool);
         ck_assert_int_eq(stats.completed_count + stats.active_count + stats.queue_size, id + 1);
     }

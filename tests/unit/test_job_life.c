@@ -37,7 +37,7 @@ static const char *const WITH_NOTHING_IN_THE_WAY[JOB_EVENT_COUNT] = {
     [JOB_EVENT_START] = ".rr........",  [JOB_EVENT_UNSTART] = "..q........", [JOB_EVENT_POSTPONE] = ".w.........",
     [JOB_EVENT_FINISH] = "..s........", [JOB_EVENT_CANCEL] = "cc.........",  [JOB_EVENT_STOP] = ".qr........",
     [JOB_EVENT_RETRY] = "...qqqqqqq.",  [JOB_EVENT_REVIVE] = "........q..",  [JOB_EVENT_CLOCK_STEP] = "w..........",
-    [JOB_EVENT_DOUBT] = "q..........",
+    [JOB_EVENT_DOUBT] = "q..........",  [JOB_EVENT_TURN] = "q..........",
 };
 
 START_TEST(every_cell_leads_where_it_should) {
@@ -53,7 +53,7 @@ END_TEST
 START_TEST(a_job_waits_for_its_parents_then_its_time_then_room) {
     job_row job = job_in(JOB_NEW);
     job.ready_at = NOW + 1;
-    job_facts facts = {.parents = PARENTS_FAILED, .is_queue_full = true};
+    job_facts facts = {.parents = PARENTS_FAILED, .queue_wait = WAITS_FOR_ROOM};
     ck_assert_int_eq(step(job, JOB_EVENT_SUBMIT, facts).job.state, JOB_SKIPPED);
     facts.parents = PARENTS_UNFINISHED;
     ck_assert_int_eq(step(job, JOB_EVENT_SUBMIT, facts).job.waits_for, WAITS_FOR_JOBS);
@@ -69,7 +69,7 @@ START_TEST(a_job_that_was_ready_stays_so_when_the_clock_goes_back) {
     job_row job = job_in(JOB_QUEUED);
     job.ready_at = NOW + 5000;
     ck_assert_uint_eq(step(job, JOB_EVENT_ADVANCE, (job_facts){0}).effects, EFFECT_ENQUEUE);
-    job = step(job, JOB_EVENT_ADVANCE, (job_facts){.is_queue_full = true}).job;
+    job = step(job, JOB_EVENT_ADVANCE, (job_facts){.queue_wait = WAITS_FOR_ROOM}).job;
     ck_assert_int_eq(step(job, JOB_EVENT_ADVANCE, (job_facts){0}).job.state, JOB_QUEUED);
 }
 END_TEST
@@ -106,7 +106,7 @@ static job_facts draw_facts(const job_row *job, job_event event, attempt_result 
     *result = result_of(outcomes[draw(seed, COUNT_OF(outcomes))]);
     return (job_facts){.now = NOW + draw(seed, 3000),
                        .parents = (parents_state)draw(seed, reopens ? PARENTS_FAILED : PARENTS_FAILED + 1),
-                       .is_queue_full = !draw(seed, 4),
+                       .queue_wait = draw(seed, 4) ? WAITS_FOR_NOTHING : WAITS_FOR_ROOM + draw(seed, 2),
                        .is_pool_closed = !draw(seed, 8),
                        .attempt = job->attempt + (job->state != JOB_RUNNING),
                        .started_at = draw(seed, 8) ? NOW : UNSET,

@@ -1,4 +1,4 @@
-#include "daemon/executor/task_queue.h"
+#include "daemon/model/task_queue.h"
 #include "tests/unit/suites.h"
 
 enum { IDS = 3000 };

@@ -75,6 +75,7 @@ const char *launch_step_text(uint32_t step) {
                                         "set the pool's limits",
                                         "switch to the job's user",
                                         "enter the directory",
-                                        "run"};
-    return texts[step <= STEP_EXEC ? step : STEP_NONE];
+                                        "run",
+                                        "enter its cgroup"};
+    return texts[step <= STEP_CGROUP ? step : STEP_NONE];
 }

@@ -27,9 +27,18 @@ typedef enum {
     STEP_USER,
     STEP_DIRECTORY,
     STEP_EXEC,
+    STEP_CGROUP,
 } launch_step;
 
-enum { RECORD_OUTPUT_LOST = 1, RECORD_RUNNER_LINGERS = 2, RECORD_RAN_ELSEWHERE = 4, RECORD_COUNTS_LEFTOVERS = 8 };
+enum {
+    RECORD_OUTPUT_LOST = 1,
+    RECORD_RUNNER_LINGERS = 2,
+    RECORD_RAN_ELSEWHERE = 4,
+    RECORD_COUNTS_LEFTOVERS = 8,
+    RECORD_HAS_GRANT = 16, /* see grant_file.h */
+    RECORD_OUT_OF_MEMORY = 32,
+    RECORD_JOB_SLOT_SHIFT = 32, /* the upper half holds its JOBD_SLOT; older runners leave it 0 */
+};
 enum { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 
 typedef struct {

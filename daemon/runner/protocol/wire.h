@@ -2,7 +2,7 @@
  * adopts it, so every message carries the version. The functions block, and keep no state.
  *
  * Messages grow without a new version: a reader passes over types and trailing bytes that it does not know, and takes
- * what is missing for zero. A start can grow only by a message before it, since its end has no fixed place. Runners of
+ * what is missing for zero. A start grows in its start_extras. Runners of
  * release 1 hang up on more than four bytes while they run a job, so an adopted one gets no longer message unless its
  * greeting has grown to say that it can read it. */
 #pragma once
@@ -60,13 +60,21 @@ typedef struct {
     int64_t cpu_seconds_limit;
     int64_t open_files_soft_limit;
     int64_t open_files_hard_limit;
-    /* These follow, in this order: gid_t values; NUL-terminated words; the input. The words are the output's path
-     * without its suffix, the directory, the arguments and the variables. */
+    /* These follow, in this order: gid_t values; NUL-terminated words; start_extras; the input. The words are the
+     * output's path without its suffix, the directory, the arguments and the variables. */
     uint64_t group_count;
     uint64_t argument_count;
     uint64_t variable_count;
     uint64_t input_size;
 } start_request;
+
+/* Two words come before it: the folder of the job's cgroup, and its grant. Each may be empty, and 0 is no limit. */
+typedef struct {
+    int64_t job_slot;
+    int64_t memory_limit;
+    int64_t cpu_weight;
+    int64_t process_limit;
+} start_extras;
 
 bool wire_send(int fd, message_type type, const void *payload, size_t size);
 

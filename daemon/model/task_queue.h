@@ -1,5 +1,5 @@
 /* The tasks that wait for a worker, in the order in which they start. A task is one integer, so a million take 8 MB.
- * Not locked: the executor calls it under its own mutex. All zero is an empty queue; task_queue_clear frees it. */
+ * Not locked: All zero is an empty queue; task_queue_clear frees it. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,6 +12,14 @@ typedef uint64_t task;
  * rising id. An id has at most 53 bits. */
 task task_make(int64_t id, int priority, bool newest_first);
 int64_t task_id(task self);
+int task_priority(task self);
+
+/* It comes after every task. */
+#define NO_TASK UINT64_MAX
+/* No task of this one's priority comes before the result. */
+task task_first_of_priority(task self);
+/* The order in which a full queue drops tasks: the lowest priority, then the oldest. */
+bool task_is_dropped_before(task self, task other);
 
 typedef struct {
     struct task_page **pages;
@@ -21,6 +29,9 @@ typedef struct {
 
 void task_queue_add(task_queue *self, task added);
 bool task_queue_remove(task_queue *self, task removed);
+bool task_queue_contains(const task_queue *self, task wanted);
+/* Adds tasks of `from`, and keeps only the first `most`. Returns the task before which more are of use, or NO_TASK. */
+task task_queue_keep_first(task_queue *self, size_t most, const task_queue *from);
 
 /* Copies up to `limit` tasks from the head, and returns how many. */
 size_t task_queue_peek(const task_queue *self, task *out, size_t limit);

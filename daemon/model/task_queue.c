@@ -1,8 +1,9 @@
-#include "daemon/executor/task_queue.h"
+#include "daemon/model/task_queue.h"
 
 #include "proto/base/memory.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum { ID_BITS = 53, PAGE_TASKS = 510 };
 #define ID_MASK ((UINT64_C(1) << ID_BITS) - 1)
@@ -10,8 +11,9 @@ enum { ID_BITS = 53, PAGE_TASKS = 510 };
 
 /* Sorted and never empty. Every task of a page comes before those of the next. */
 typedef struct task_page {
-    size_t count;
-    task tasks[PAGE_TASKS];
+    uint32_t count;
+    uint32_t capacity; /* it grows, since there may be as many queues as tasks */
+    task tasks[];
 } task_page;
 
 typedef struct {
@@ -26,6 +28,18 @@ task task_make(int64_t id, int priority, bool newest_first) {
 
 int64_t task_id(task self) {
     return (int64_t)(self & OLDEST_FIRST ? self & ID_MASK : ID_MASK - (self & ID_MASK));
+}
+
+int task_priority(task self) {
+    return 127 - (int)(self >> (ID_BITS + 1));
+}
+
+task task_first_of_priority(task self) {
+    return self & ~(OLDEST_FIRST | ID_MASK);
+}
+
+bool task_is_dropped_before(task self, task other) {
+    return task_priority(self) != task_priority(other) ? self > other : task_id(self) < task_id(other);
 }
 
 /* Where the first task at or after `wanted` is; past the last task, the end of the last page. */
@@ -50,21 +64,29 @@ static position find(const task_queue *self, task wanted) {
     return at;
 }
 
-static task_page *insert_page(task_queue *self, size_t index) {
+static task_page *resize_page(task_queue *self, size_t index, uint32_t capacity) {
+    self->pages[index] = memory_resize(self->pages[index], 1, sizeof(task_page) + capacity * sizeof(task));
+    self->pages[index]->capacity = capacity;
+    return self->pages[index];
+}
+
+static task_page *insert_page(task_queue *self, size_t index, uint32_t capacity) {
     self->pages = memory_grow(self->pages, self->page_count, sizeof(task_page *));
     memmove(self->pages + index + 1, self->pages + index, (self->page_count++ - index) * sizeof(task_page *));
-    self->pages[index] = memory_resize(NULL, 1, sizeof(task_page));
-    self->pages[index]->count = 0;
+    self->pages[index] = NULL;
+    resize_page(self, index, capacity)->count = 0;
     return self->pages[index];
 }
 
 void task_queue_add(task_queue *self, task added) {
     position at = self->size ? find(self, added) : (position){0, 0};
-    task_page *page = self->size ? self->pages[at.page] : insert_page(self, 0);
+    task_page *page = self->size ? self->pages[at.page] : insert_page(self, 0, 2);
+    if (page->count == page->capacity && page->count < PAGE_TASKS)
+        page = resize_page(self, at.page, MIN(2 * page->capacity + 2, PAGE_TASKS));
     if (page->count == PAGE_TASKS) {
         /* Appending is the usual case, and leaves full pages behind. */
-        size_t kept = at.slot == PAGE_TASKS ? PAGE_TASKS : PAGE_TASKS / 2;
-        task_page *next = insert_page(self, at.page + 1);
+        uint32_t kept = at.slot == PAGE_TASKS ? PAGE_TASKS : PAGE_TASKS / 2;
+        task_page *next = insert_page(self, at.page + 1, PAGE_TASKS);
         next->count = PAGE_TASKS - kept;
         memcpy(next->tasks, page->tasks + kept, next->count * sizeof(task));
         page->count = kept;
@@ -90,15 +112,44 @@ static task remove_at(task_queue *self, position at) {
     return removed;
 }
 
-bool task_queue_remove(task_queue *self, task removed) {
+static bool locate(const task_queue *self, task wanted, position *at) {
     if (!self->size)
         return false;
-    position at = find(self, removed);
-    const task_page *page = self->pages[at.page];
-    if (at.slot == page->count || page->tasks[at.slot] != removed)
-        return false;
-    remove_at(self, at);
-    return true;
+    *at = find(self, wanted);
+    const task_page *page = self->pages[at->page];
+    return at->slot < page->count && page->tasks[at->slot] == wanted;
+}
+
+bool task_queue_contains(const task_queue *self, task wanted) {
+    return locate(self, wanted, &(position){0});
+}
+
+bool task_queue_remove(task_queue *self, task removed) {
+    position at;
+    bool is_there = locate(self, removed, &at);
+    if (is_there)
+        remove_at(self, at);
+    return is_there;
+}
+
+static task last_of(const task_queue *self) {
+    const task_page *page = self->pages[self->page_count - 1];
+    return page->tasks[page->count - 1];
+}
+
+task task_queue_keep_first(task_queue *self, size_t most, const task_queue *from) {
+    task bound = self->size < most ? NO_TASK : most ? last_of(self) : 0;
+    for (size_t page = 0; page < from->page_count; page++) {
+        for (size_t slot = 0; slot < from->pages[page]->count; slot++) {
+            if (from->pages[page]->tasks[slot] >= bound)
+                return bound;
+            task_queue_add(self, from->pages[page]->tasks[slot]);
+            if (self->size > most)
+                task_queue_remove(self, bound);
+            bound = self->size < most ? NO_TASK : last_of(self);
+        }
+    }
+    return bound;
 }
 
 size_t task_queue_peek(const task_queue *self, task *out, size_t limit) {
@@ -114,8 +165,7 @@ task task_queue_take(task_queue *self) {
 }
 
 task task_queue_oldest_of_lowest_priority(const task_queue *self) {
-    const task_page *last_page = self->pages[self->page_count - 1];
-    task last = last_page->tasks[last_page->count - 1];
+    task last = last_of(self);
     if (!(last & OLDEST_FIRST))
         return last;
     position at = find(self, last & ~ID_MASK);

@@ -1,0 +1,119 @@
+/* queue and resources. */
+#include "client/link.h"
+#include "client/screen/job_table.h"
+#include "client/screen/table.h"
+#include "client/verbs.h"
+#include "proto/base/members.h"
+#include "proto/needs.h"
+#include <sys/param.h>
+
+enum { USUAL_LIMIT = 100, MOST_HOLDERS_SHOWN = 20 };
+
+static daemon_link jobd;
+
+static void add_job(table *rows, const json_t *job, bool shows_user) {
+    const char *state = text_at(job, "state");
+    describe_value(table_add(rows, PLAIN), json_object_get(job, "id"));
+    buffer_add_text(table_add(rows, colour_of_state(state)), state);
+    describe_value(table_add(rows, PLAIN), json_object_get(job, "pool"));
+    describe_value(table_add(rows, PLAIN), shows_user ? json_object_get(job, "user") : NULL);
+    describe_run_time(table_add(rows, PLAIN), job);
+    buffer *needs = table_add(rows, PLAIN);
+    json_t *granted = json_object_get(job, "granted");
+    describe_needs(needs, json_is_object(granted) ? granted : json_object_get(job, "needs"));
+    for (size_t i = 0; i < json_array_size(json_object_get(job, "locks")); i++) {
+        buffer_add_text(needs, needs->size ? " lock=" : "lock=");
+        describe_value(needs, json_array_get(json_object_get(job, "locks"), i));
+    }
+    describe_value(table_add(rows, PLAIN), json_object_get(job, "reason"));
+    describe_value(table_add(rows, PLAIN), json_object_get(job, "name"));
+    describe_program(table_add(rows, PLAIN), job);
+}
+
+static void print_queue(const json_t *jobs) {
+    static const table_column columns[] = {
+        {"ID", true, 0},     {"STATE", false, 0},  {"POOL", false, 4}, {"USER", false, 2},    {"TIME", true, 3},
+        {"NEEDS", false, 1}, {"REASON", false, 0}, {"NAME", false, 5}, {"COMMAND", false, 0}, {0}};
+    table rows = {.columns = columns};
+    bool shows_user = job_table_has_several_users(jobs);
+    for (size_t i = 0; i < json_array_size(jobs); i++)
+        add_job(&rows, json_array_get(jobs, i), shows_user);
+    table_print(&rows);
+}
+
+int verb_queue(const invocation *command) {
+    require_words(command, 0, 0);
+    int64_t limit = option_is_on(command, "all") ? UNBOUNDED : option_number(command, "limit", FIELD_INTEGER);
+    json_t *request =
+        json_pack("{ssso}", "op", "queue", "limit", field_number_to_json(FIELD_INTEGER, value_or(limit, USUAL_LIMIT)));
+    link_add_filters(request, command);
+    json_t *reply = link_call(&jobd, request);
+    const json_t *jobs = json_object_get(reply, "jobs");
+    if (option_is_on(command, "json"))
+        print_json(jobs);
+    else if (json_array_size(jobs))
+        print_queue(jobs);
+    else
+        say("no unfinished jobs");
+    if (is_true_at(reply, "more") && (limit == UNBOUNDED || (limit == UNSET && !option_is_on(command, "json"))))
+        say("these are the first %zu; %s", json_array_size(jobs),
+            limit == UNSET ? "--limit N or --all shows more" : "a filter such as --pool shows others");
+    json_decref(reply);
+    return 0;
+}
+
+static void describe_holders(buffer *out, const char *name, const json_t *jobs) {
+    for (size_t i = 0; i < MIN(json_array_size(jobs), MOST_HOLDERS_SHOWN); i++) {
+        const json_t *job = json_array_get(jobs, i);
+        const json_t *devices = json_object_get(job, "devices");
+        const json_t *amount = json_object_get(job, "amount");
+        buffer_format(out, "%s%lld (", i ? ", " : "", (long long)integer_at(job, "id"));
+        if (!devices || json_is_real(amount))
+            describe_amount(out, name, amount);
+        buffer_add_text(out, !devices ? "" : json_is_real(amount) ? " on " : "on ");
+        describe_amount(out, name, devices);
+        buffer_add_text(out, ")");
+    }
+    if (json_array_size(jobs) > MOST_HOLDERS_SHOWN)
+        buffer_format(out, " and %zu more", json_array_size(jobs) - MOST_HOLDERS_SHOWN);
+}
+
+static void print_note(const char *lead, const json_t *note) {
+    buffer text = {0};
+    describe_value(&text, note);
+    if (text.size)
+        printf("\n%s: %s.\n", lead, text.data);
+    buffer_free(&text);
+}
+
+static void print_resources(const json_t *reply) {
+    static const table_column columns[] = {{"RESOURCE", false, 0}, {"TOTAL", true, 0}, {"IN USE", true, 0},
+                                           {"DEVICES", false, 1},  {"JOBS", false, 0}, {0}};
+    table rows = {.columns = columns};
+    json_t *resources = json_object_get(reply, "resources");
+    const char *name;
+    const json_t *each;
+    json_object_foreach (resources, name, each) {
+        buffer_add_text(table_add(&rows, PLAIN), name);
+        describe_amount(table_add(&rows, PLAIN), name, json_object_get(each, "total"));
+        describe_amount(table_add(&rows, PLAIN), name, json_object_get(each, "inUse"));
+        describe_amount(table_add(&rows, PLAIN), name, json_object_get(each, "devices"));
+        describe_holders(table_add(&rows, PLAIN), name, json_object_get(each, "jobs"));
+    }
+    table_print(&rows);
+    print_note("No GPU is known", json_object_get(json_object_get(resources, GPUS), "note"));
+    const json_t *containment = json_object_get(reply, "containment");
+    print_note("Needs are only counted, not enforced", json_object_get(containment, "reason"));
+    if (is_true_at(containment, "enabled"))
+        printf("\nJobs are held to their memory%s%s.\n",
+               is_true_at(containment, CPUS) ? ", their share of the CPUs" : "",
+               is_true_at(containment, "processLimit") ? " and their pool's processLimit" : "");
+}
+
+int verb_resources(const invocation *command) {
+    require_words(command, 0, 0);
+    json_t *reply = link_call(&jobd, json_pack("{ss}", "op", "resources"));
+    (option_is_on(command, "json") ? print_json : print_resources)(reply);
+    json_decref(reply);
+    return 0;
+}

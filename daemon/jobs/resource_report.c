@@ -1,0 +1,89 @@
+#include "daemon/jobs/resource_report.h"
+
+#include "daemon/jobs/visibility.h"
+#include "daemon/os/containment.h"
+#include "daemon/pools/pools.h"
+#include "daemon/pools/resources.h"
+#include "proto/base/members.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+#include "proto/needs.h"
+
+static json_t *describe_amounts(const ledger *book, const char *machine) {
+    json_t *resources = json_object();
+    NEEDS_EACH (each, machine)
+        json_object_set_new(resources, each.name,
+                            json_pack("{sososo*}", "total", needs_amount_to_json(each.amount), "inUse",
+                                      needs_amount_to_json(ledger_used(book, ledger_index(book, each.name))), "devices",
+                                      each.devices ? needs_devices_to_json(&each) : NULL));
+    return resources;
+}
+
+/* Each running job's id, with the text of what it holds. */
+static json_t *list_holders(const ledger *book) {
+    json_t *holders = json_array();
+    const ledger_entry *entry;
+    LIST_FOREACH (entry, &book->entries, link) {
+        buffer held = {0};
+        needs_add_without(&held, entry->text.data, entry->lends_cpus ? CPUS : "");
+        json_int_t id = task_id(CONTAINER_OF(entry, grant, held)->task);
+        json_array_append_new(holders, json_pack("{sIss?}", "id", id, "held", held.data));
+        buffer_free(&held);
+    }
+    return holders;
+}
+
+/* `holders` may be NULL. */
+static json_t *take_snapshot(json_t **holders) {
+    buffer machine = {0};
+    buffer note = {0};
+    resources_copy(&machine);
+    const ledger *book = &executors_lock()->supplies.ledger;
+    json_t *resources = describe_amounts(book, machine.data);
+    if (holders)
+        *holders = list_holders(book);
+    executors_unlock();
+    if (resources_explain_gpus(&note))
+        json_object_set_new(json_object_get(resources, GPUS), "total", json_null());
+    if (note.size)
+        json_object_set_new(json_object_get(resources, GPUS), "note", text_to_json_escaped(note.data));
+    buffer_free(&machine);
+    buffer_free(&note);
+    return resources;
+}
+
+json_t *resource_report_amounts(void) {
+    return take_snapshot(NULL);
+}
+
+static void add_holder(json_t *resources, int64_t id, const char *held) {
+    NEEDS_EACH (each, held)
+        if (each.amount) /* a resource that a reload has removed has no list, and the entry is freed */
+            json_array_append_new(json_object_get(json_object_get(resources, each.name), "jobs"),
+                                  json_pack("{sIsoso*}", "id", (json_int_t)id, "amount",
+                                            needs_amount_to_json(each.amount), "devices",
+                                            each.devices ? needs_devices_to_json(&each) : NULL));
+}
+
+static json_t *describe_containment(void) {
+    const char *why_not = containment_why_not();
+    return json_pack("{sbsbsbsbso}", "enabled", !why_not, MEMORY, containment_has("memory"), CPUS,
+                     containment_has("cpu"), "processLimit", containment_has("pids"), "reason",
+                     why_not ? text_to_json_escaped(why_not) : json_null());
+}
+
+json_t *resource_report_whole(int64_t viewer) {
+    json_t *holders;
+    json_t *resources = take_snapshot(&holders);
+    const char *name;
+    json_t *each;
+    json_object_foreach (resources, name, each)
+        json_object_set_new(each, "jobs", json_array());
+    job_row job;
+    problem unseen;
+    for (size_t index = json_array_size(holders); index--;) /* the earliest first */
+        if (visibility_load_job(integer_at(json_array_get(holders, index), "id"), viewer, &job, &unseen))
+            add_holder(resources, job.id, text_at(json_array_get(holders, index), "held"));
+    json_decref(holders);
+    return json_pack("{soso}", "resources", resources, "containment", describe_containment());
+}

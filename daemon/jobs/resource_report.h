@@ -1,0 +1,10 @@
+/* The machine's resources and their use, as clients see them. Store thread only. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+/* A new object, with each resource's total and use. */
+json_t *resource_report_amounts(void);
+/* The reply to `resources`. It lists only this user's jobs, or everyone's for UNSET. */
+json_t *resource_report_whole(int64_t viewer);

@@ -1,0 +1,299 @@
+#include "daemon/model/lanes.h"
+
+#include "proto/base/memory.h"
+
+#include <search.h>
+#include <sys/param.h>
+
+typedef struct {
+    char *key;
+    int holders; /* more than one only if adopted jobs had it so */
+    int64_t job;
+    lane_group_list groups;
+} lock;
+
+typedef struct lane_group {
+    lane_node node;
+    lanes *queue;
+    lock *lock; /* or NULL */
+    resource_set wanted;
+    lane_node *lanes;
+    LIST_ENTRY(lane_group) link;
+    int64_t least[];
+} lane_group;
+
+static int compare_locks(const void *left, const void *right) {
+    return strcmp(((const lock *)left)->key, ((const lock *)right)->key);
+}
+
+static lock *find_lock(const lane_supplies *supplies, const char *key) {
+    lock **found = tfind(&(lock){.key = (char *)key}, &supplies->locks, compare_locks);
+    return found ? *found : NULL;
+}
+
+static void free_lock_if_unused(lane_supplies *supplies, lock *self) {
+    if (!self || self->holders || !LIST_EMPTY(&self->groups))
+        return;
+    tdelete(self, &supplies->locks, compare_locks);
+    free(self->key);
+    free(self);
+}
+
+static lock *find_held_lock(const lane_supplies *supplies, const buffer *demand) {
+    DEMAND_EACH_LOCK (key, demand) {
+        lock *found = find_lock(supplies, key);
+        if (found && found->holders)
+            return found;
+    }
+    return NULL;
+}
+
+static lane_node **tree_of(const lane_group *group) {
+    return group->lock && group->lock->holders ? &group->queue->parked : &group->queue->open;
+}
+
+/* A group is out of its tree while it changes, and while it is empty. */
+static void lift_group(lane_group *self) {
+    if (self->lanes)
+        lane_tree_remove(tree_of(self), &self->node, self->queue->width);
+}
+
+static void place_group(lane_group *self) {
+    if (!self->lanes)
+        return;
+    self->node.head = lane_tree_first(self->lanes, &(lane_query){.before = NO_TASK})->head;
+    self->node.own = self->lanes->all;
+    lane_tree_insert(tree_of(self), &self->node, self->queue->width);
+}
+
+static lane_group *find_or_add_group(lanes *self, lock *under, resource_set wanted) {
+    lane_group_list *list = under ? &under->groups : &self->unlocked;
+    lane_group *group;
+    LIST_FOREACH (group, list, link)
+        if (group->queue == self && group->wanted == wanted)
+            return group;
+    group = memory_zeroed(sizeof *group + self->width * sizeof *group->least);
+    *group = (lane_group){.node.all.least = group->least, .queue = self, .lock = under, .wanted = wanted};
+    LIST_INSERT_HEAD(list, group, link);
+    return group;
+}
+
+static void join_group(lane *self, lane_group *group) {
+    task_queue_peek(&self->tasks, &self->node.head, 1);
+    self->node.own.victim = task_queue_oldest_of_lowest_priority(&self->tasks);
+    self->group = group;
+    lift_group(group);
+    lane_tree_insert(&group->lanes, &self->node, group->queue->width);
+    place_group(group);
+}
+
+/* Returns the group, which may be empty now. */
+static lane_group *leave_group(lane *self) {
+    lane_group *group = self->group;
+    lift_group(group);
+    lane_tree_remove(&group->lanes, &self->node, group->queue->width);
+    place_group(group);
+    return group;
+}
+
+static void free_group_if_empty(lane_group *self) {
+    if (self->lanes)
+        return;
+    LIST_REMOVE(self, link);
+    free_lock_if_unused(self->queue->supplies, self->lock);
+    free(self);
+}
+
+void lanes_needs_of(const lanes *self, const buffer *demand, buffer *out) {
+    needs_merge(out, self->defaults.data, demand_needs(demand));
+}
+
+/* For a lane that has tasks, and is in no group. */
+static void measure_and_join(lanes *self, lane *joining) {
+    buffer needs = {0};
+    lanes_needs_of(self, &joining->demand, &needs);
+    int64_t *amounts = memory_resize(joining->node.own.least, 2 * self->width, sizeof *amounts);
+    resource_set wanted = ledger_amounts(&self->supplies->ledger, needs.data, amounts, self->width);
+    joining->node.own = (lane_summary){.least = amounts, .wanted = wanted, .lane_of_victim = joining};
+    joining->node.all.least = amounts + self->width;
+    join_group(joining, find_or_add_group(self, NULL, wanted));
+    buffer_free(&needs);
+}
+
+static void take_out_of_group(const void *node, VISIT visit, void *unused) {
+    (void)unused;
+    if (visit == postorder || visit == leaf)
+        free_group_if_empty(leave_group(*(lane *const *)node));
+}
+
+static void put_in_group(const void *node, VISIT visit, void *self) {
+    if (visit == postorder || visit == leaf)
+        measure_and_join(self, *(lane *const *)node);
+}
+
+void lanes_configure(lanes *self, const char *defaults) {
+    twalk_r(self->by_demand, take_out_of_group, NULL);
+    buffer copy = {0};
+    needs_merge(&copy, NULL, defaults);
+    buffer_free(&self->defaults);
+    self->defaults = copy;
+    self->width = MAX(self->supplies->ledger.count, 1);
+    twalk_r(self->by_demand, put_in_group, self);
+}
+
+static void free_lane(void *subject) {
+    lane *self = subject;
+    free_group_if_empty(leave_group(self));
+    task_queue_clear(&self->tasks);
+    buffer_free(&self->demand);
+    free(self->node.own.least);
+    free(self);
+}
+
+void lanes_free(lanes *self) {
+    tdestroy(self->by_demand, free_lane);
+    buffer_free(&self->defaults);
+}
+
+static int compare_demands(const void *left, const void *right) {
+    const buffer *a = left;
+    const buffer *b = right;
+    return a->size != b->size ? (a->size > b->size) - (a->size < b->size)
+           : a->size          ? memcmp(a->data, b->data, a->size)
+                              : 0;
+}
+
+lane *lanes_find(const lanes *self, const buffer *demand) {
+    lane **found = tfind(demand, &self->by_demand, compare_demands);
+    return found ? *found : NULL;
+}
+
+lane *lanes_add(lanes *self, task added, const buffer *demand) {
+    lane *home = lanes_find(self, demand);
+    self->size++;
+    if (home) {
+        task_queue_add(&home->tasks, added);
+        if (added < home->node.head || task_is_dropped_before(added, home->node.own.victim))
+            join_group(home, leave_group(home));
+        return home;
+    }
+    home = memory_zeroed(sizeof *home);
+    if (demand->size)
+        buffer_add(&home->demand, demand->data, demand->size);
+    memory_check(tsearch(home, &self->by_demand, compare_demands));
+    task_queue_add(&home->tasks, added);
+    measure_and_join(self, home);
+    return home;
+}
+
+bool lanes_remove(lanes *self, lane *from, task removed) {
+    if (!task_queue_remove(&from->tasks, removed))
+        return false;
+    self->size--;
+    if (!from->tasks.size) {
+        tdelete(from, &self->by_demand, compare_demands);
+        free_lane(from);
+    } else if (removed == from->node.head || removed == from->node.own.victim) {
+        join_group(from, leave_group(from));
+    }
+    return true;
+}
+
+resource_set lanes_wanted(const lanes *self) {
+    return (self->open ? self->open->all.wanted : 0) | (self->parked ? self->parked->all.wanted : 0);
+}
+
+/* It lowers the query's `before` to what it finds. */
+static lane *search(lane_node *groups, lane_query *query) {
+    lane *best = NULL;
+    LANE_TREE_EACH (group, groups, query) {
+        lane_node *found = lane_tree_first(CONTAINER_OF(group, lane_group, node)->lanes, query);
+        if (found) {
+            best = CONTAINER_OF(found, lane, node);
+            query->before = found->head;
+        }
+    }
+    return best;
+}
+
+lane *lanes_first_unlocked(lanes *self, lane_query query) {
+    query.width = self->width;
+    for (task before = query.before;; query.before = before) {
+        lane *found = search(self->open, &query);
+        lock *held = found ? find_held_lock(self->supplies, &found->demand) : NULL;
+        if (!held)
+            return found;
+        free_group_if_empty(leave_group(found));
+        join_group(found, find_or_add_group(self, held, found->node.own.wanted));
+    }
+}
+
+lane *lanes_first(const lanes *self, const int64_t *limits) {
+    lane_query query = {.limits = limits, .before = NO_TASK, .width = self->width};
+    lane *open = search(self->open, &query);
+    lane *parked = search(self->parked, &query);
+    return parked ? parked : open;
+}
+
+lane *lanes_find_victim(const lanes *self) {
+    bool is_parked =
+        !self->open || (self->parked && task_is_dropped_before(self->parked->all.victim, self->open->all.victim));
+    return (is_parked ? self->parked : self->open)->all.lane_of_victim;
+}
+
+static void collect_group(const lane_group *group, lane_query *query, size_t most, task_queue *best) {
+    LANE_TREE_EACH (each, group->lanes, query)
+        query->before = task_queue_keep_first(best, most, &CONTAINER_OF(each, lane, node)->tasks);
+}
+
+void lanes_collect_next(const lanes *self, const int64_t *limits, const buffer *holder, size_t most, task_queue *best) {
+    lane_query query = {.limits = limits, .before = NO_TASK, .width = self->width};
+    LANE_TREE_EACH (each, self->open, &query)
+        collect_group(CONTAINER_OF(each, lane_group, node), &query, most, best);
+    DEMAND_EACH_LOCK (key, holder) {
+        const lock *held = find_lock(self->supplies, key);
+        for (const lane_group *group = held && held->holders ? LIST_FIRST(&held->groups) : NULL; group;
+             group = LIST_NEXT(group, link))
+            if (group->queue == self)
+                collect_group(group, &query, most, best);
+    }
+}
+
+static void count_holder(lock *self, int change) {
+    lane_group *group;
+    LIST_FOREACH (group, &self->groups, link)
+        lift_group(group);
+    self->holders += change;
+    LIST_FOREACH (group, &self->groups, link)
+        place_group(group);
+}
+
+void lanes_take_locks(lane_supplies *supplies, const buffer *demand, int64_t job) {
+    DEMAND_EACH_LOCK (key, demand) {
+        lock *taken = find_lock(supplies, key);
+        if (!taken) {
+            taken = memory_zeroed(sizeof *taken);
+            taken->key = memory_string(key);
+            memory_check(tsearch(taken, &supplies->locks, compare_locks));
+        }
+        taken->job = job;
+        count_holder(taken, 1);
+    }
+}
+
+void lanes_release_locks(lane_supplies *supplies, const buffer *demand) {
+    DEMAND_EACH_LOCK (key, demand) {
+        lock *held = find_lock(supplies, key);
+        count_holder(held, -1);
+        free_lock_if_unused(supplies, held);
+    }
+}
+
+int64_t lanes_lock_holder(const lane_supplies *supplies, const char *key) {
+    const lock *found = find_lock(supplies, key);
+    return found && found->holders ? found->job : UNSET;
+}
+
+bool lanes_locks_are_free(const lane_supplies *supplies, const buffer *demand) {
+    return !find_held_lock(supplies, demand);
+}
