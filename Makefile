@@ -12,10 +12,10 @@ PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 600
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev libsystemd-dev \
-	libncurses-dev libjs-chart.js tzdata
+	libpam0g-dev libncurses-dev libjs-chart.js tzdata
 CLUSTER_PACKAGES := libpq-dev
 TEST_PACKAGES := $(CLUSTER_PACKAGES) postgresql check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
-	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core
+	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core keyutils libpam-modules
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy node-typescript
 BENCH_PACKAGES := python3 $(CLUSTER_PACKAGES) postgresql task-spooler parallel
 FUZZ_PACKAGES := clang libclang-rt-dev
@@ -36,7 +36,7 @@ LINK = $(CC) $(CFLAGS) $(FLAGS) -Wl,--gc-sections,--as-needed $(LDFLAGS)
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
 CLUSTER := $(if $(shell pkg-config --exists libpq 2>/dev/null && echo found),$(OUT)/jobd-cluster)
 COMMANDS := $(OUT)/jobd $(OUT)/jobctl $(CLUSTER)
-HELPERS := $(OUT)/jobd-runner $(OUT)/jobctl-top $(OUT)/jobctl-web
+HELPERS := $(OUT)/jobd-runner $(OUT)/jobd-session $(OUT)/jobctl-top $(OUT)/jobctl-web
 PROGRAMS := $(COMMANDS) $(HELPERS)
 SHIMS := $(patsubst tests/tools/%_shim.c,$(OUT)/%-shim.so,$(wildcard tests/tools/*_shim.c))
 DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
@@ -49,7 +49,7 @@ ifeq ($(CLUSTER),)
 endif
 
 libraries:
-	@pkg-config --exists $(DAEMON_LIBRARIES) ncursesw 2>/dev/null || tests/packages --report $(BUILD_PACKAGES)
+	@pkg-config --exists $(DAEMON_LIBRARIES) ncursesw pam 2>/dev/null || tests/packages --report $(BUILD_PACKAGES)
 
 $(OUT)/obj/%.o: %.c | libraries
 	@mkdir -p $(@D)
@@ -60,6 +60,7 @@ COMMON_FOLDERS := proto/base proto conf/calendar conf
 FOLDERS_jobd := $(COMMON_FOLDERS) daemon \
 	$(addprefix daemon/,os model executor store runner/protocol pools attempts jobs schedule schedule/cron server)
 FOLDERS_jobd-runner := proto/base daemon/os daemon/runner/protocol daemon/runner
+FOLDERS_jobd-session := daemon/runner/session $(FOLDERS_jobd-runner)
 FOLDERS_jobd-cluster := $(COMMON_FOLDERS) daemon/os daemon/model daemon/cluster
 FOLDERS_jobctl := $(COMMON_FOLDERS) client/screen client
 FOLDERS_jobctl-top := $(COMMON_FOLDERS) client/screen client/top
@@ -84,6 +85,9 @@ STATIC ?= $(if $(findstring -fsanitize,$(LINK)),,-static)
 
 $(OUT)/jobd-runner: $(OUT)/lib/jobd-runner.a
 	$(LINK) $(STATIC) $^ -o $@
+
+$(OUT)/jobd-session: $(OUT)/lib/jobd-session.a
+	$(LINK) $^ $(shell pkg-config --libs pam) -o $@
 
 $(OUT)/jobctl: $(OUT)/lib/jobctl.a
 	$(LINK) $(STATIC) $^ $(shell pkg-config --libs jansson) -o $@

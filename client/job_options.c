@@ -71,6 +71,9 @@ static void add_needs(const invocation *command, const char *name, const char *t
     problem why;
     if (!needs_from_json(given, &needs, &why))
         usage_error(command, "--%s%s", name ? "" : "needs: ", why.message);
+    int64_t bytes = value_or(needs_amount(needs.data, MEMORY), 0) / WHOLE;
+    if (bytes && bytes < MIB && !strpbrk(text, "kK"))
+        say("warning: memory without a unit is in bytes; for megabytes write %lldM", (long long)bytes);
     needs_lay_over(&spec->needs, needs.data);
     buffer_free(&needs);
     json_decref(given);

@@ -173,6 +173,8 @@ static int retry_in_parts(const invocation *command, id_set *ids) {
         json_array_foreach (json_object_get(reply, "refused"), index, refusal)
             if (refused++ < 20)
                 say("job %" PRId64 " was not retried: %s", integer_at(refusal, "id"), reply_error_message(refusal));
+        if (is_true_at(reply, "unconfirmed"))
+            say("the daemon was restarted meanwhile, and cannot tell of every job that it refused to retry");
         json_decref(reply);
     }
     report_count(command, "retried", count - refused);

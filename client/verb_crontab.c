@@ -135,6 +135,24 @@ static int install(const invocation *command, bool only_checks) {
     return status;
 }
 
+/* A terminal gets no control character of the table's but tabs and ends of lines. */
+static void print_table(const buffer *table) {
+    buffer shown = {0};
+    if (!isatty(STDOUT_FILENO))
+        buffer_add(&shown, table->data, table->size);
+    else
+        for (size_t at = 0; at < table->size;) {
+            size_t length = strcspn(table->data + at, "\t\n");
+            length += !length && !table->data[at]; /* a NUL */
+            text_escape(&shown, table->data + at, length);
+            buffer_add(&shown, table->data + at, !length);
+            at += length + !length;
+        }
+    if (shown.size)
+        fwrite(shown.data, 1, shown.size, stdout);
+    buffer_free(&shown);
+}
+
 int verb_crontab(const invocation *command) {
     bool only_checks = option_is_on(command, "dry-run") || option_is_on(command, "test");
     int actions = option_is_on(command, "list") + option_is_on(command, "edit") + option_is_on(command, "remove");
@@ -153,7 +171,7 @@ int verb_crontab(const invocation *command) {
     json_t *reply = ask(command, "crontab.get", NULL);
     buffer table = {0};
     if (text_from_json(json_object_get(reply, "table"), &table))
-        fwrite(table.data, 1, table.size, stdout);
+        print_table(&table);
     buffer_free(&table);
     return conclude(reply);
 }

@@ -15,12 +15,20 @@ static void add_job(table *rows, const json_t *job, bool shows_user) {
     const char *state = text_at(job, "state");
     describe_value(table_add(rows, PLAIN), json_object_get(job, "id"));
     buffer_add_text(table_add(rows, colour_of_state(state)), state);
+    describe_value(table_add(rows, PLAIN), json_object_get(job, "position"));
     describe_value(table_add(rows, PLAIN), json_object_get(job, "pool"));
     describe_value(table_add(rows, PLAIN), shows_user ? json_object_get(job, "user") : NULL);
     describe_run_time(table_add(rows, PLAIN), job);
     buffer *needs = table_add(rows, PLAIN);
-    json_t *granted = json_object_get(job, "granted");
-    describe_needs(needs, json_is_object(granted) ? granted : json_object_get(job, "needs"));
+    describe_needs(needs, json_object_get(job, "needs"));
+    const char *name;
+    const json_t *granted;
+    json_object_foreach (json_object_get(job, "granted"), name, granted) {
+        if (json_array_size(granted)) {
+            buffer_add_text(needs, " on ");
+            describe_amount(needs, name, granted);
+        }
+    }
     for (size_t i = 0; i < json_array_size(json_object_get(job, "locks")); i++) {
         buffer_add_text(needs, needs->size ? " lock=" : "lock=");
         describe_value(needs, json_array_get(json_object_get(job, "locks"), i));
@@ -31,13 +39,38 @@ static void add_job(table *rows, const json_t *job, bool shows_user) {
 }
 
 static void print_queue(const json_t *jobs) {
-    static const table_column columns[] = {
-        {"ID", true, 0},     {"STATE", false, 0},  {"POOL", false, 4}, {"USER", false, 2},    {"TIME", true, 3},
-        {"NEEDS", false, 1}, {"REASON", false, 0}, {"NAME", false, 5}, {"COMMAND", false, 0}, {0}};
+    static const table_column columns[] = {{"ID", true, 0},
+                                           {"STATE", false, 0},
+                                           {"PLACE", true, 1},
+                                           {"POOL", false, 4},
+                                           {"USER", false, 2},
+                                           {"TIME", true, 3},
+                                           {"NEEDS", false, 1},
+                                           {"REASON", false, 0},
+                                           {"NAME", false, 5},
+                                           {"COMMAND", false, 0},
+                                           {0}};
     table rows = {.columns = columns};
     bool shows_user = job_table_has_several_users(jobs);
     for (size_t i = 0; i < json_array_size(jobs); i++)
         add_job(&rows, json_array_get(jobs, i), shows_user);
+    table_print(&rows);
+}
+
+static void print_users(const json_t *users) {
+    static const table_column columns[] = {{"USER", false, 0},  {"RUNNING", true, 0}, {"QUEUED", true, 0},
+                                           {"STORED", true, 1}, {"HOLDS", false, 0},  {0}};
+    table rows = {.columns = columns};
+    size_t index;
+    const json_t *user;
+    json_array_foreach (users, index, user) {
+        describe_value(table_add(&rows, PLAIN), json_object_get(user, "user"));
+        describe_value(table_add(&rows, PLAIN), json_object_get(user, "running"));
+        describe_value(table_add(&rows, PLAIN), json_object_get(user, "queued"));
+        describe_amount(table_add(&rows, PLAIN), MEMORY, json_object_get(user, "storedBytes"));
+        describe_needs(table_add(&rows, PLAIN), json_object_get(user, "held"));
+    }
+    putchar('\n');
     table_print(&rows);
 }
 
@@ -55,6 +88,8 @@ int verb_queue(const invocation *command) {
         print_queue(jobs);
     else
         say("no unfinished jobs");
+    if (is_true_at(reply, "isShared") && !option_is_on(command, "json"))
+        print_users(json_object_get(reply, "users"));
     if (is_true_at(reply, "more") && (limit == UNBOUNDED || (limit == UNSET && !option_is_on(command, "json"))))
         say("these are the first %zu; %s", json_array_size(jobs),
             limit == UNSET ? "--limit N or --all shows more" : "a filter such as --pool shows others");
@@ -66,13 +101,10 @@ static void describe_holders(buffer *out, const char *name, const json_t *jobs) 
     for (size_t i = 0; i < MIN(json_array_size(jobs), MOST_HOLDERS_SHOWN); i++) {
         const json_t *job = json_array_get(jobs, i);
         const json_t *devices = json_object_get(job, "devices");
-        const json_t *amount = json_object_get(job, "amount");
-        buffer_format(out, "%s%lld (", i ? ", " : "", (long long)integer_at(job, "id"));
-        if (!devices || json_is_real(amount))
-            describe_amount(out, name, amount);
-        buffer_add_text(out, !devices ? "" : json_is_real(amount) ? " on " : "on ");
+        buffer_format(out, "%sjob %lld: ", i ? "; " : "", (long long)integer_at(job, "id"));
+        describe_amount(out, name, json_object_get(job, "amount"));
+        buffer_add_text(out, devices ? " on " : "");
         describe_amount(out, name, devices);
-        buffer_add_text(out, ")");
     }
     if (json_array_size(jobs) > MOST_HOLDERS_SHOWN)
         buffer_format(out, " and %zu more", json_array_size(jobs) - MOST_HOLDERS_SHOWN);

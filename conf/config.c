@@ -10,6 +10,7 @@
 #include "proto/base/text.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <grp.h>
 #include <ini.h>
 #include <limits.h>
@@ -24,6 +25,11 @@ const field DAEMON_FIELDS[] = {
     {"maxConnections", FIELD_INTEGER, AT(max_connections), 8, INT32_MAX, .help = NULL},
     {"maxConnectionsPerUser", FIELD_INTEGER, AT(max_connections_per_user), 1, INT32_MAX, .may_be_unbounded = true},
     {"maxJobsPerUser", FIELD_INTEGER, AT(max_jobs_per_user), 1, INT32_MAX, .may_be_unbounded = true},
+    {"maxWorkersPerUser", FIELD_INTEGER, AT(max_workers_per_user), 1, INT32_MAX, .may_be_unbounded = true},
+    {"maxBytesPerUser", FIELD_SIZE, AT(max_bytes_per_user), KIB, LARGEST_SIZE, .may_be_unbounded = true},
+    {"maxMemoryPerUser", FIELD_SIZE, AT(max_memory_per_user), MIB, LARGEST_SIZE, .may_be_unbounded = true},
+    {"maxFiringTimePerUser", FIELD_DURATION, AT(max_firing_time_per_user), 1, SECOND_MS, .may_be_unbounded = true},
+    {"pamService", FIELD_TEXT, AT(pam_service), 0, 255, .help = NULL},
     {"historyAge", FIELD_DURATION, AT(history_age), .may_be_unbounded = true},
     {"historyJobs", FIELD_INTEGER, AT(history_jobs), 0, INT32_MAX, .may_be_unbounded = true},
     {"historyBytes", FIELD_SIZE, AT(history_bytes), 0, LARGEST_SIZE, .may_be_unbounded = true},
@@ -35,6 +41,10 @@ static const daemon_settings DAEMON_DEFAULTS = {
     .max_connections = 8192,
     .max_connections_per_user = 512,
     .max_jobs_per_user = 100000,
+    .max_workers_per_user = 1000,
+    .max_bytes_per_user = UNSET,
+    .max_memory_per_user = 64 * MIB,
+    .max_firing_time_per_user = 100,
     .history_age = 30 * DAY_MS,
     .history_jobs = 1000000,
     .history_bytes = 10 * GIB,
@@ -248,7 +258,7 @@ static bool finish_pools(reading *self) {
     return true;
 }
 
-static config *parse(const char *file_name, const char *text, size_t size, const config *cron_defaults, problem *why) {
+static config *parse(const char *file_name, const char *text, size_t size, const config *defaults, problem *why) {
     static json_int_t generation;
     config *result = memory_zeroed(sizeof *result);
     fields_init(DAEMON_FIELDS, &result->daemon);
@@ -263,7 +273,7 @@ static config *parse(const char *file_name, const char *text, size_t size, const
         self.line = bad_line;
         self.failed = !FAIL_BAD(why, "expected KEY = VALUE");
     }
-    bool valid = !self.failed && leave_schedule(&self) && finish_cron(&self, cron_defaults) && finish_pools(&self);
+    bool valid = !self.failed && leave_schedule(&self) && finish_cron(&self, defaults) && finish_pools(&self);
     config_schedule_free(&self.schedule);
     fields_free(CRON_SETTINGS, &self.cron);
     if (!valid) {
@@ -271,7 +281,7 @@ static config *parse(const char *file_name, const char *text, size_t size, const
         config_free(result);
         return NULL;
     }
-    fields_copy_missing(DAEMON_FIELDS, &result->daemon, &DAEMON_DEFAULTS);
+    fields_copy_missing(DAEMON_FIELDS, &result->daemon, defaults ? &defaults->daemon : &DAEMON_DEFAULTS);
     return result;
 }
 
@@ -301,11 +311,11 @@ bool config_check_schedules(const config *self, const char *path, problem *why) 
     return true;
 }
 
-static config *read_file(const char *path, bool required, const config *cron_defaults, problem *why) {
+static config *read_file(const char *path, bool required, const config *defaults, problem *why) {
     buffer text = {0};
     config *result = NULL;
     if (!path || buffer_read_file(&text, path, LARGEST_CONFIG) || (!required && (errno == ENOENT || errno == ENOTDIR)))
-        result = parse(path, text.data ? text.data : "", text.size, cron_defaults, why);
+        result = parse(path, text.data ? text.data : "", text.size, defaults, why);
     else if (errno == EFBIG)
         problem_set(why, PROBLEM_TOO_LARGE, "%s: a config file may hold at most 4 MiB", path);
     else
@@ -314,8 +324,24 @@ static config *read_file(const char *path, bool required, const config *cron_def
     return result;
 }
 
-config *config_load(const char *path, bool required, const char *cron_defaults, problem *why) {
-    config *defaults = read_file(cron_defaults, false, NULL, why);
+static config *read_defaults(const char *folder, problem *why) {
+    glob_t files = {0};
+    char *pattern = memory_format("%s/*.conf", folder ? folder : "");
+    if (folder)
+        glob(pattern, 0, NULL, &files);
+    config *all = read_file(NULL, false, NULL, why);
+    for (size_t i = 0; all && i < files.gl_pathc; i++) {
+        config *earlier = all;
+        all = read_file(files.gl_pathv[i], false, earlier, why);
+        config_free(earlier);
+    }
+    free(pattern);
+    globfree(&files);
+    return all;
+}
+
+config *config_load(const char *path, bool required, const char *defaults_folder, problem *why) {
+    config *defaults = read_defaults(defaults_folder, why);
     config *result = defaults ? read_file(path, required, defaults, why) : NULL;
     config_free(defaults);
     if (result && !find_socket_group(result, path, why)) {

@@ -11,9 +11,14 @@ enum { LARGEST_CONFIG = 4 * 1024 * 1024, MOST_POOLS = 1000, LONGEST_ADDRESS = 80
 typedef struct {
     buffer http;
     buffer socket_group;
+    buffer pam_service;
     int64_t max_connections;
     int64_t max_connections_per_user;
     int64_t max_jobs_per_user;
+    int64_t max_workers_per_user;
+    int64_t max_bytes_per_user; /* UNSET for a part of the disk */
+    int64_t max_memory_per_user;
+    int64_t max_firing_time_per_user;
     int64_t history_age;
     int64_t history_jobs;
     int64_t history_bytes;
@@ -42,9 +47,9 @@ typedef struct {
 /* NULL on an error, whose message starts with FILE:LINE. */
 config *config_parse(const char *file_name, const char *text, size_t size, problem *why);
 
-/* A file that is not `required` may be missing, and its path NULL. `cron_defaults` is such a file, whose [cron]
- * settings apply where this one has none. */
-config *config_load(const char *path, bool required, const char *cron_defaults, problem *why);
+/* A file that is not `required` may be missing, and its path NULL. `defaults_folder` may be NULL; the [daemon] and
+ * [cron] settings of its *.conf files apply where this one has none. */
+config *config_load(const char *path, bool required, const char *defaults_folder, problem *why);
 
 /* Whether this machine has the schedules' users and zones. A daemon starts without them, since they may have gone
  * after the file was written. */

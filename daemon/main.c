@@ -1,6 +1,7 @@
 /* jobd: the daemon. */
 #include "conf/calendar/time_zone.h"
 #include "daemon/attempts/stop_jobs.h"
+#include "daemon/jobs/bulk.h"
 #include "daemon/jobs/delays.h"
 #include "daemon/jobs/drain.h"
 #include "daemon/jobs/recovery.h"
@@ -103,9 +104,9 @@ static void load_config(const options *chosen) {
     site.config_required = chosen->config != NULL;
     site.config_path = chosen->config ? paths_absolute(chosen->config) : paths_default_config();
     bool is_for_system = !geteuid() && (!chosen->state || strcmp(chosen->state, SYSTEM_STATE) == 0);
-    site.cron_defaults_path = is_for_system ? SYSTEM_CRON_DEFAULTS : NULL;
+    site.defaults_folder = is_for_system ? SYSTEM_DEFAULTS : NULL;
     const char *path = chosen->config ? chosen->config : site.config_path;
-    config *loaded = config_load(path, site.config_required, site.cron_defaults_path, &why);
+    config *loaded = config_load(path, site.config_required, site.defaults_folder, &why);
     if (!loaded || (chosen->task && !config_check_schedules(loaded, path, &why)))
         log_fatal("%s", why.message);
     if (site.http_address && !tcp_address_parse(site.http_address, &(tcp_address){0}, &why))
@@ -130,7 +131,11 @@ static void drop_when_answered(call *reload) {
 static void on_signal(evutil_socket_t number, short what, void *unused) {
     (void)what, (void)unused;
     static const char request[] = "{\"op\":\"reload\"}";
-    static client myself = {.is_owner = true, .is_allowed = true};
+    static client myself = {.name = "the sender of a HUP",
+                            .is_owner = true,
+                            .is_allowed = true,
+                            .held_calls = TAILQ_HEAD_INITIALIZER(myself.held_calls)};
+    myself.uid = account_of_owner()->id;
     if (number == SIGHUP)
         dispatch_line(&myself, request, sizeof request - 1, true, drop_when_answered);
     else
@@ -192,6 +197,7 @@ int main(int argc, char **argv) {
     blocking_init();
     wiring_connect_layers();
     pool_control_load();
+    bulk_init();
     delays_init();
     retention_init();
     recovery_run();

@@ -69,6 +69,13 @@ units_text needs_format_amount(const char *name, int64_t amount) {
     return strcmp(name, MEMORY) == 0 ? units_format_size(amount / WHOLE) : needs_format_number(amount);
 }
 
+const char *needs_noun(const char *name, int64_t amount) {
+    return strcmp(name, MEMORY) == 0                     ? "of " MEMORY
+           : amount != WHOLE || !needs_is_built_in(name) ? name
+           : strcmp(name, CPUS) == 0                     ? "cpu"
+                                                         : "gpu";
+}
+
 void needs_add(buffer *out, const char *name, int64_t amount) {
     buffer_add_text(out, out->size ? "," : "");
     buffer_add_text(out, name);

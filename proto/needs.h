@@ -70,3 +70,5 @@ json_t *needs_devices_to_json(const need *of);
 /* The first is exact; the second is for people, with memory as a rounded size. */
 units_text needs_format_number(int64_t amount);
 units_text needs_format_amount(const char *name, int64_t amount);
+/* What follows an amount in a sentence: "gpu" after 1, and "of memory". It may return `name`. */
+const char *needs_noun(const char *name, int64_t amount);

@@ -12,6 +12,7 @@ enum { MOST_PROCESSES = 1 << 22 }; /* that Linux can have */
 static const char *const TYPES[] = {"fixed", "scheduled", "forkJoin", "single", "singleScheduled", "cached", NULL};
 static const char *const POLICIES[] = {"abort", "callerRuns", "discard", "discardOldest", "block", NULL};
 static const char *const GROWTHS[] = {"queueFirst", "eager", NULL};
+static const char *const ORDERS[] = {"turns", "oldest", NULL};
 static const char *const IO_CLASSES[] = {"realtime", "bestEffort", "idle", NULL};
 
 #define AT(member) offsetof(pool_settings, member)
@@ -27,6 +28,9 @@ const field POOL_FIELDS[] = {
      .may_be_unbounded = true},
     {"rejectionPolicy", FIELD_CHOICE, AT(policy), .help = "what happens when it is full", .choices = POLICIES},
     {"growth", FIELD_CHOICE, AT(growth), .help = "queue or grow first, above the core size", .choices = GROWTHS},
+    {"order", FIELD_CHOICE, AT(order), .help = "who is next within a priority", .choices = ORDERS},
+    {"maxRunningPerUser", FIELD_INTEGER, AT(most_running_per_user), 1, INT32_MAX,
+     .help = "the most workers for one user", .may_be_unbounded = true},
     {"locked", FIELD_BOOLEAN, AT(locked), .help = "refuse live changes"},
     {"needs", FIELD_NEEDS, AT(needs), .help = "what each job needs unless it says otherwise, as in cpus=1,memory=1G"},
     {"interpreter", FIELD_TEXT, AT(interpreter), 1, PATH_MAX - 1, .help = "the shell for jobs that name none"},
@@ -70,6 +74,8 @@ static void apply_preset(pool_settings *self, int64_t cpus) {
     if (self->maximum_size == UNSET)
         self->maximum_size = MAX(cached ? UNBOUNDED : size, self->core_size);
     self->queue_capacity = value_or(self->queue_capacity, cached ? 0 : UNBOUNDED);
+    self->order = value_or(self->order, single ? POOL_BY_AGE : POOL_BY_TURNS);
+    self->most_running_per_user = value_or(self->most_running_per_user, UNBOUNDED);
     self->locked = value_or(self->locked, single);
     self->keep_alive = value_or(self->keep_alive, 60 * SECOND_MS);
     self->core_times_out = value_or(self->core_times_out, false);

@@ -6,6 +6,7 @@
 
 enum { POOL_FIXED, POOL_SCHEDULED, POOL_FORK_JOIN, POOL_SINGLE, POOL_SINGLE_SCHEDULED, POOL_CACHED };
 enum { POOL_ABORT, POOL_CALLER_RUNS, POOL_DISCARD, POOL_DISCARD_OLDEST, POOL_BLOCK };
+enum { POOL_BY_TURNS, POOL_BY_AGE };
 enum { POOL_QUEUE_FIRST, POOL_EAGER };
 enum { POOL_IO_REALTIME, POOL_IO_BEST_EFFORT, POOL_IO_IDLE };
 
@@ -30,6 +31,8 @@ typedef struct {
     int64_t queue_capacity;
     int64_t policy;
     int64_t growth;
+    int64_t order;
+    int64_t most_running_per_user;
     int64_t locked;
     buffer interpreter;
     buffer before_execute;

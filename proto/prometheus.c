@@ -60,6 +60,13 @@ static void by_state(buffer *out, const metric *self, const char *labels, const 
                    json_number_value(json_object_get(value, JOB_STATE_NAMES[state])));
 }
 
+static void by_resource(buffer *out, const metric *self, const char *labels, const json_t *value) {
+    const char *name;
+    const json_t *amount;
+    json_object_foreach ((json_t *)value, name, amount)
+        add_sample(out, self, "", labels, "resource", name, json_number_value(amount));
+}
+
 static void which_state(buffer *out, const metric *self, const char *labels, const json_t *value) {
     add_sample(out, self, "", labels, "state", json_string_value(value), 1);
 }
@@ -117,6 +124,15 @@ static const metric OF_RESOURCE[] = {
     {0},
 };
 
+static const metric OF_USER[] = {
+    {"jobd_user_running_jobs", "gauge", "running", number, .help = "The user's running jobs."},
+    {"jobd_user_queued_jobs", "gauge", "queued", number, .help = "The user's queued jobs."},
+    {"jobd_user_resource_in_use", "gauge", "held", by_resource,
+     .help = "What the user's running jobs have been granted."},
+    {"jobd_user_stored_bytes", "gauge", "storedBytes", number, .help = "What counts against maxBytesPerUser."},
+    {0},
+};
+
 static const metric OF_SCHEDULE[] = {
     {"jobd_schedule_paused", "gauge", "paused", number, .help = "1 while the schedule is paused."},
     {"jobd_schedule_next_due_timestamp_seconds", "gauge", "dueAt", number, .help = "When its next run is or was due."},
@@ -167,12 +183,12 @@ static void add_subject(json_t *subjects, const char *label, const char *name, c
     buffer_free(&labels);
 }
 
-static json_t *named_subjects(const json_t *array, const char *label) {
+static json_t *named_subjects(const json_t *array, const char *label, const char *key) {
     json_t *subjects = json_array();
     size_t index;
     const json_t *each;
     json_array_foreach (array, index, each)
-        add_subject(subjects, label, json_string_value(json_object_get(each, "name")), each);
+        add_subject(subjects, label, json_string_value(json_object_get(each, key)), each);
     return subjects;
 }
 
@@ -189,6 +205,7 @@ void prometheus_format(buffer *out, const json_t *figures) {
     add_metrics(out, OF_DAEMON, json_pack("[[sO]]", "", figures));
     add_metrics(out, OF_POOL, keyed_subjects(json_object_get(figures, "pools"), "pool"));
     add_metrics(out, OF_RESOURCE, keyed_subjects(json_object_get(figures, "resources"), "resource"));
-    add_metrics(out, OF_SCHEDULE, named_subjects(json_object_get(figures, "schedules"), "schedule"));
-    add_metrics(out, OF_NODE, named_subjects(json_object_get(figures, "nodes"), "node"));
+    add_metrics(out, OF_SCHEDULE, named_subjects(json_object_get(figures, "schedules"), "schedule", "name"));
+    add_metrics(out, OF_USER, named_subjects(json_object_get(figures, "users"), "user", "user"));
+    add_metrics(out, OF_NODE, named_subjects(json_object_get(figures, "nodes"), "node", "name"));
 }

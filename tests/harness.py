@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 T = TypeVar("T")
 Json = dict[str, Any]
 PATIENCE = float(os.environ.get("TEST_PATIENCE", 60))
+USERS_GROUP = 100
 UNFINISHED = ("waiting", "queued", "running")
 
 
@@ -123,6 +124,11 @@ class Connection:
         self.send({"op": op, **fields})
         return self.receive()
 
+    def call(self, op: str, **fields: Any) -> Json:
+        reply = self.ask(op, **fields)
+        assert reply["ok"], reply
+        return reply
+
 
 class Daemon:
     def __init__(self, programs: Path, folder: Path) -> None:
@@ -206,6 +212,16 @@ class Daemon:
 
     def connect(self) -> Connection:
         return Connection(self.socket)
+
+    def connect_as(self, uid: int, gid: int = USERS_GROUP) -> Connection:
+        """For root, while no other thread needs its rights."""
+        os.setegid(gid)
+        os.seteuid(uid)
+        try:
+            return self.connect()
+        finally:
+            os.seteuid(0)
+            os.setegid(0)
 
     def ask(self, op: str, **fields: Any) -> Json:
         with self.connect() as connection:

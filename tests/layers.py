@@ -13,7 +13,7 @@ DAEMON = ["executor", "store", "runner/protocol", "pools", "attempts", "jobs", "
 # A folder may include its own headers, and those of the folders before it in a line.
 ORDERS = [
     [*SHARED_BY_DAEMONS, *[f"daemon/{name}" for name in DAEMON], "daemon"],
-    [*SHARED_BY_DAEMONS, "daemon/runner/protocol", "daemon/runner"],
+    [*SHARED_BY_DAEMONS, "daemon/runner/protocol", "daemon/runner", "daemon/runner/session"],
     [*SHARED_BY_DAEMONS, "daemon/runner/protocol", "daemon/cluster"],
     *[[*COMMON, "client/screen", program] for program in ("client", "client/top", "client/web")],
 ]

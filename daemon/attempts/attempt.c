@@ -83,6 +83,7 @@ static void release(attempt *self) {
     pool_release(self->order.pool);
     fields_free(JOB_FIELDS, &self->order.spec);
     buffer_free(&self->order.granted);
+    buffer_free(&self->order.pam_service);
     buffer_free(&self->demand);
     hook_free(self->order.before_hook);
     hook_free(self->ending.after_hook);
@@ -418,6 +419,7 @@ void attempts_adopt(pool *home, const job_row *job, const journal_record *record
     self->order.number = record->attempt;
     self->order.spec.output_limit = job->output_limit;
     self->order.adopted_from = runner;
+    self->order.uid = job->uid;
     self->started_at = value_or(job->last.started_at, record->started_at_ms);
     self->claim = CLAIM_HELD;
     self->control.is_cancelled = job->cancel_requested;

@@ -25,6 +25,9 @@ typedef struct {
     worker_settings settings;
     hook *before_hook;
     runner_link *adopted_from; /* for an attempt that an earlier daemon started */
+    int64_t allowance_slot;
+    buffer pam_service;
+    bool needs_session; /* if PAM is on */
     bool runs_after_hook;
     bool merges_streams;
     bool cwd_is_home;      /* so it runs in / if it cannot enter that */

@@ -6,6 +6,7 @@
 #include "daemon/os/active_config.h"
 #include "daemon/os/log.h"
 #include "daemon/os/site.h"
+#include "daemon/os/usage.h"
 #include "daemon/runner/protocol/output_layout.h"
 #include "proto/base/clock.h"
 #include "proto/base/environment.h"
@@ -20,10 +21,20 @@ enum { HOOK_KILL_GRACE_MS = 2000, KEPT_OUTPUT = 4096, START_TRIES = 20, START_PA
 struct hook {
     const char *name;
     job_spec spec;
+    int64_t cause;
 };
 
 job_spec *hook_spec(hook *self) {
     return &self->spec;
+}
+
+void hook_set_cause(hook *self, int64_t user) {
+    if (self)
+        self->cause = user;
+}
+
+int64_t hook_cause(const hook *self) {
+    return self->cause;
 }
 
 const char *hook_name(const hook *self) {
@@ -46,6 +57,7 @@ static void add_number(hook *self, const char *name, int64_t value) {
 }
 
 void hook_describe_job(hook *self, const job_row *job) {
+    hook_set_cause(self, job->uid);
     add_number(self, "JOBD_JOB_ID", job->id);
     add_number(self, "JOBD_ATTEMPT", job->attempt);
     add_number(self, "JOBD_EXIT_CODE", job->last.exit_code);
@@ -56,6 +68,7 @@ void hook_describe_job(hook *self, const job_row *job) {
 hook *hook_create_empty(const char *name, const char *pool) {
     hook *self = memory_zeroed(sizeof *self);
     self->name = name;
+    self->cause = account_of_owner()->id;
     fields_init(JOB_FIELDS, &self->spec);
     buffer_add_text(&self->spec.pool, pool);
     self->spec.timeout = active_config_settings().hook_timeout;
@@ -179,5 +192,5 @@ void hook_run_and_log(const hook *self, const account *user) {
         status = run_as(self, &(hook_call){.user = user}, &why);
     }
     if (status != HOOK_SUCCEEDED)
-        log_message(LOG_WARNING, "pool %s: %s", self->spec.pool.data, why.message);
+        usage_log(self->cause, LOG_WARNING, "pool %s: %s", self->spec.pool.data, why.message);
 }

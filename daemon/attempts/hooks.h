@@ -30,3 +30,6 @@ hook_status hook_run(const hook *self, void (*route)(void *context, int fd), voi
 bool hook_run_for_output(const hook *self, buffer *output, int64_t *exit_code, problem *why);
 /* Runs it as this user, and blocks. It tries again while the hook cannot be started, and accepts NULL. */
 void hook_run_and_log(const hook *self, const account *user);
+/* The user whose job it is about; the daemon's owner unless it is set. The first accepts NULL. */
+void hook_set_cause(hook *self, int64_t user);
+int64_t hook_cause(const hook *self);

@@ -33,7 +33,7 @@ attempt_result result_from_record(const journal_record *record) {
     bool in_exec = record->failed_step == STEP_EXEC;
     if (!in_exec)
         result.exit_code = UNSET;
-    const char *cause = strerrordesc_np(record->failed_errno);
+    const char *cause = record->failed_errno ? strerrordesc_np(record->failed_errno) : "its output has the cause";
     snprintf(result.error, sizeof result.error, "cannot %s%s: %s", launch_step_text(record->failed_step),
              in_exec ? " the program" : "", cause ? cause : "unknown error");
     return result;

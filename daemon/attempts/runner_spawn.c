@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 pid_t runner_spawn(const char *socket_path, int control_fd, int journal_fd) {
-    /* Both are above 4, since the daemon keeps the lowest descriptors open for good. */
+    /* Both are above their places, since the daemon keeps the lowest descriptors open for good. */
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, control_fd, RUNNER_CONTROL_FD);

@@ -48,12 +48,16 @@ static start_request describe(const start_order *order) {
 }
 
 static void add_extras(const start_order *order, buffer *out) {
-    start_extras extras = {.job_slot = order->job_slot};
+    start_extras extras = {.job_slot = order->job_slot,
+                           .allowance_slot = order->allowance_slot,
+                           .has_open_files_limit = order->settings && order->settings->open_files_limit != UNSET};
     bool has_limits =
         order->settings && grant_delivery_set_limits(&extras, order->granted, order->settings->process_limit);
     char *cgroup = has_limits ? containment_folder_of(order->job, order->attempt) : NULL;
     buffer_add_word(out, cgroup ? cgroup : "");
     buffer_add_word(out, order->granted ? order->granted : "");
+    buffer_add_word(out, order->pam_service ? order->pam_service : "");
+    buffer_add_word(out, order->user->name);
     buffer_add(out, &extras, sizeof extras);
     free(cgroup);
 }

@@ -19,6 +19,8 @@ typedef struct {
     bool cwd_is_optional;
     const char *granted; /* a text of needs.h, or NULL */
     int64_t job_slot;
+    int64_t allowance_slot;
+    const char *pam_service; /* or NULL */
 } start_order;
 
 void start_message_build(const start_order *order, buffer *out);

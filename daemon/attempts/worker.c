@@ -8,6 +8,7 @@
 #include "daemon/attempts/start_message.h"
 #include "daemon/os/crash_point.h"
 #include "daemon/os/log.h"
+#include "daemon/os/usage.h"
 #include "daemon/store/disk.h"
 #include "proto/base/clock.h"
 #include "proto/base/environment.h"
@@ -104,9 +105,10 @@ static run_status take_record(attempt *work, const journal_record *record) {
         return record->failed_step == STEP_EXEC ? RUN_USER_AT_LIMIT : RUN_NO_RESOURCES;
     attempt_ending_of(work)->result = result_from_record(record);
     if (order->cwd_is_home && (record->flags & RECORD_RAN_ELSEWHERE))
-        log_message(LOG_WARNING, "job %lld could not enter its HOME, and ran in /", (long long)order->job);
+        usage_log(order->uid, LOG_WARNING, "job %lld could not enter its HOME, and ran in /", (long long)order->job);
     if ((record->flags & RECORD_OUTPUT_LOST) && order->spec.output_limit)
-        log_message(LOG_WARNING, "some of the output of job %lld could not be kept", (long long)order->job);
+        usage_log(order->uid, LOG_WARNING, "some of the output of job %lld could not be kept%s", (long long)order->job,
+                  order->allowance_slot ? "; its user may be at maxBytesPerUser" : "");
     return RUN_STARTED;
 }
 
@@ -148,7 +150,7 @@ static signal_set send_request(worker *self, attempt *work, const account *user)
     buffer message = {0};
     start_message_build(&(start_order){order->job, order->number, slot, prefix.text, &order->spec, &order->settings,
                                        user, &variables, order->merges_streams, order->cwd_is_home, order->granted.data,
-                                       order->job_slot},
+                                       order->job_slot, order->allowance_slot, order->pam_service.data},
                         &message);
     signal_set early_signals = attempt_take_signals(work);
     if (early_signals)
@@ -161,14 +163,20 @@ static signal_set send_request(worker *self, attempt *work, const account *user)
     return early_signals;
 }
 
-static account_status find_user(worker *self, uid_t uid, const account **user) {
-    *user = uid == account_of_owner()->uid ? account_of_owner() : &self->user;
-    if (*user != &self->user ||
-        (self->user.name && self->user.uid == uid && clock_steady_ms() - self->user_found_at < ACCOUNT_LIFETIME_MS))
+/* By name, since the uid may have gone to another account. */
+static account_status find_user(worker *self, const attempt_order *order, const account **user) {
+    const char *name = order->spec.user.data;
+    *user = account_is_owner(order->uid) ? account_of_owner() : &self->user;
+    if (*user != &self->user)
         return ACCOUNT_FOUND;
-    account_free(&self->user);
-    self->user_found_at = clock_steady_ms();
-    return account_find(uid, &self->user);
+    account_status status = ACCOUNT_FOUND;
+    if (!self->user.name || strcmp(self->user.name, name) != 0 ||
+        clock_steady_ms() - self->user_found_at >= ACCOUNT_LIFETIME_MS) {
+        account_free(&self->user);
+        self->user_found_at = clock_steady_ms();
+        status = account_find_named(name, &self->user);
+    }
+    return status == ACCOUNT_FOUND && self->user.uid != (uid_t)order->uid ? ACCOUNT_UNKNOWN : status;
 }
 
 static task_outcome end_unstarted(attempt *work, job_state outcome, const char *reason) {
@@ -185,7 +193,7 @@ static task_outcome start_attempt(worker *self, attempt *work) {
     if (disk_is_full()) /* it was not when the job was claimed */
         return hand_back(order->pool, ENOSPC);
     const account *user;
-    account_status found = find_user(self, (uid_t)order->uid, &user);
+    account_status found = find_user(self, order, &user);
     if (found == ACCOUNT_TRY_LATER && is_time_to_complain())
         log_message(LOG_WARNING, "job %lld waits, since its user cannot be looked up just now", (long long)order->job);
     if (found != ACCOUNT_FOUND)

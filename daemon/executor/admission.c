@@ -14,8 +14,10 @@ admission admission_decide(const pool_load *load) {
     return may_grow ? ADMIT_NEW_WORKER : ADMIT_FULL;
 }
 
-admission admission_decide_held_back(const pool_load *load) {
-    return load->queued < load->queue_capacity ? ADMIT_QUEUE : load->queue_capacity ? ADMIT_FULL : ADMIT_IN_LINE;
+admission admission_decide_held_back(const pool_load *load, bool can_wait) {
+    return load->queued < load->queue_capacity ? ADMIT_QUEUE
+           : can_wait || !load->queue_capacity ? ADMIT_IN_LINE
+                                               : ADMIT_FULL;
 }
 
 bool admission_wants_worker(const pool_load *load) {

@@ -1,6 +1,7 @@
 #include "daemon/executor/executor.h"
 
 #include "daemon/executor/admission.h"
+#include "daemon/model/outlook.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/needs.h"
@@ -66,7 +67,7 @@ static pool_load load_of(const executor *self) {
                        .paused = self->pause_reasons != 0,
                        .workers = self->stats.pool_size,
                        .idle_workers = self->stats.pool_size - self->stats.active_count,
-                       .queued = (int64_t)(self->place.queue.size - self->in_line.size),
+                       .queued = (int64_t)(self->place.size - self->in_line.size),
                        .in_line = (int64_t)self->in_line.size};
 }
 
@@ -172,7 +173,7 @@ static void settle(executor *self) {
         return;
     while (!LIST_EMPTY(&self->idle))
         retire(self, LIST_FIRST(&self->idle));
-    if (!self->stats.pool_size && !self->place.queue.size)
+    if (!self->stats.pool_size && !self->place.size)
         self->stats.state = self->callbacks->tidy(self->owner) ? EXECUTOR_TERMINATED : EXECUTOR_TIDYING;
 }
 
@@ -200,14 +201,14 @@ static void finish_task(executor *self, worker *me, task_outcome outcome) {
         retire(self, me);
         hold_growth(self);
     }
-    scheduler_release(&shared, me->current);
+    queues_release(&shared, me->current);
     queued_task next;
     bool busy = me->state == WORKER_IDLE && self->stats.pool_size <= plus_lent(self, self->settings.maximum_size) &&
                 scheduler_choose(&shared, &self->place, &next) && next.pool == &self->place;
     bool is_wanted = !self->callbacks->finished || self->callbacks->finished(self->owner, me->work, outcome, busy);
     if (outcome == TASK_RETURNED && is_wanted)
-        scheduler_add(&shared, &self->place, me->current->task, &me->current->demand);
-    scheduler_finish(&shared, me->current);
+        queues_add(&shared, &self->place, me->current->task, &me->current->demand);
+    queues_finish(&shared, me->current);
 }
 
 static void *work_until_retired(void *argument) {
@@ -248,6 +249,8 @@ static void take_settings(executor *self, const executor_settings *settings) {
     self->settings = *settings;
     self->settings.needs = NULL;
     self->place.is_strict = settings->is_strict;
+    self->place.takes_turns = settings->takes_turns;
+    self->place.most_for_each_user = settings->most_for_each_user;
     scheduler_set_defaults(&shared, &self->place, defaults.data);
     buffer_free(&defaults);
 }
@@ -262,7 +265,7 @@ executor *executor_create(const char *name, const executor_settings *settings, c
     self->place.has_free_worker = has_free_worker;
     pthread_cond_init(&self->threads_gone, NULL);
     pthread_mutex_lock(&lock);
-    scheduler_add_pool(&shared, &self->place);
+    queues_add_pool(&shared, &self->place);
     take_settings(self, settings);
     pthread_mutex_unlock(&lock);
     return self;
@@ -297,17 +300,18 @@ static void hand_out(queued_task removed, removed_task *out) {
     remove_queued(removed);
 }
 
-static submit_result admit(executor *self, task admitted, const buffer *demand) {
+static submit_result admit(executor *self, task admitted, const buffer *demand, bool can_wait) {
     if (self->stats.state != EXECUTOR_RUNNING)
         return SUBMIT_SHUTDOWN;
     pool_load load = load_of(self);
     admission decision = admission_decide(&load);
     /* When all workers are busy, so are their implied cpus. That must not spare a plain task the policy. */
-    if (decision == ADMIT_FULL && !demand->size && self->settings.implies_cpu)
+    if (decision == ADMIT_FULL && self->settings.implies_cpu && !self->settings.most_for_each_user &&
+        demand_is_plain(demand))
         return SUBMIT_NO_ROOM;
-    queued_task added = scheduler_add(&shared, &self->place, admitted, demand);
+    queued_task added = queues_add(&shared, &self->place, admitted, demand);
     if (decision != ADMIT_QUEUE && !scheduler_may_start(&shared, added))
-        decision = admission_decide_held_back(&load);
+        decision = admission_decide_held_back(&load, can_wait);
     if (decision == ADMIT_IDLE_WORKER || (decision == ADMIT_NEW_WORKER && start_worker(self, false)))
         start(added);
     else if (decision == ADMIT_IN_LINE)
@@ -315,6 +319,16 @@ static submit_result admit(executor *self, task admitted, const buffer *demand) 
     else if (decision == ADMIT_FULL)
         remove_queued(added);
     return decision == ADMIT_FULL ? SUBMIT_NO_ROOM : decision == ADMIT_IN_LINE ? SUBMIT_IN_LINE : SUBMIT_ACCEPTED;
+}
+
+static submit_result displace_own(executor *self, task submitted, const buffer *demand, removed_task *displaced) {
+    const user_queue *own = queues_of_user(&self->place, demand_user(demand));
+    if (!own || !own->lanes.size)
+        return SUBMIT_DISCARDED;
+    lane *victim = lanes_find_victim(&own->lanes);
+    hand_out((queued_task){&self->place, victim, victim->node.own.victim}, displaced);
+    queues_add(&shared, &self->place, submitted, demand);
+    return SUBMIT_DISPLACED;
 }
 
 static submit_result apply_policy(executor *self, task submitted, const buffer *demand, removed_task *displaced) {
@@ -326,12 +340,7 @@ static submit_result apply_policy(executor *self, task submitted, const buffer *
     case POLICY_BLOCK:
         return SUBMIT_NO_ROOM;
     case POLICY_DISCARD_OLDEST:
-        if (!self->place.queue.size)
-            return SUBMIT_DISCARDED;
-        lane *victim = lanes_find_victim(&self->place.queue);
-        hand_out((queued_task){&self->place, victim, victim->node.own.victim}, displaced);
-        scheduler_add(&shared, &self->place, submitted, demand);
-        return SUBMIT_DISPLACED;
+        return displace_own(self, submitted, demand, displaced);
     default:
         return SUBMIT_REJECTED;
     }
@@ -339,7 +348,7 @@ static submit_result apply_policy(executor *self, task submitted, const buffer *
 
 submit_result executor_submit(executor *self, task submitted, const buffer *demand, removed_task *displaced) {
     pthread_mutex_lock(&lock);
-    submit_result result = admit(self, submitted, demand);
+    submit_result result = admit(self, submitted, demand, false);
     if (result == SUBMIT_NO_ROOM)
         result = apply_policy(self, submitted, demand, displaced);
     self->stats.rejected_count += submit_result_is_rejection(result);
@@ -347,16 +356,32 @@ submit_result executor_submit(executor *self, task submitted, const buffer *dema
     return result;
 }
 
-submit_result executor_offer(executor *self, task offered, const buffer *demand) {
+submit_result executor_offer(executor *self, task offered, const buffer *demand, bool can_wait) {
     pthread_mutex_lock(&lock);
-    submit_result result = admit(self, offered, demand);
+    submit_result result = admit(self, offered, demand, can_wait);
     settle_and_unlock(self);
     return result;
 }
 
+task executor_promote(executor *self) {
+    pthread_mutex_lock(&lock);
+    task promoted = self->in_line.size && load_of(self).queued < self->settings.queue_capacity
+                        ? task_queue_take(&self->in_line)
+                        : NO_TASK;
+    pthread_mutex_unlock(&lock);
+    return promoted;
+}
+
+void executor_demote(executor *self, task demoted, const buffer *demand) {
+    pthread_mutex_lock(&lock);
+    if (queues_find(&self->place, demoted, demand, &(queued_task){0}) && !task_queue_contains(&self->in_line, demoted))
+        task_queue_add(&self->in_line, demoted);
+    pthread_mutex_unlock(&lock);
+}
+
 void executor_restore(executor *self, task restored, const buffer *demand, bool is_in_line) {
     pthread_mutex_lock(&lock);
-    scheduler_add(&shared, &self->place, restored, demand);
+    queues_add(&shared, &self->place, restored, demand);
     if (is_in_line)
         task_queue_add(&self->in_line, restored);
     settle_and_unlock(self);
@@ -377,7 +402,7 @@ bool executor_adopt(executor *self, const assignment *adopted) {
 bool executor_remove(executor *self, task removed, const buffer *demand) {
     pthread_mutex_lock(&lock);
     queued_task place;
-    bool found = scheduler_find(&self->place, removed, demand, &place);
+    bool found = queues_find(&self->place, removed, demand, &place);
     if (found)
         remove_queued(place);
     settle_and_unlock(self);
@@ -386,7 +411,7 @@ bool executor_remove(executor *self, task removed, const buffer *demand) {
 
 bool executor_remove_first(executor *self, removed_task *out) {
     pthread_mutex_lock(&lock);
-    lane *first = lanes_first(&self->place.queue, NULL);
+    lane *first = queues_first(&self->place, NULL);
     if (first)
         hand_out((queued_task){&self->place, first, first->node.head}, out);
     settle_and_unlock(self);
@@ -396,10 +421,13 @@ bool executor_remove_first(executor *self, removed_task *out) {
 size_t executor_peek(executor *self, task *out, size_t limit) {
     task_queue next = {0};
     pthread_mutex_lock(&lock);
-    if (!self->pause_reasons && !self->in_line.size)
-        scheduler_guess_next(&shared, &self->place, limit, &next);
+    if (!self->pause_reasons)
+        outlook_guess_next(&shared, &self->place, limit, &next);
+    size_t count = 0;
+    for (size_t i = 0, guessed = task_queue_peek(&next, out, limit); i < guessed; i++)
+        if (!task_queue_contains(&self->in_line, out[i]))
+            out[count++] = out[i];
     pthread_mutex_unlock(&lock);
-    size_t count = task_queue_peek(&next, out, limit);
     task_queue_clear(&next);
     return count;
 }
@@ -463,14 +491,14 @@ void executor_pause(executor *self, unsigned reasons, bool paused) {
 }
 
 void executor_release_grant(void) {
-    scheduler_release(executors_lock(), this_worker->current);
+    queues_release(executors_lock(), this_worker->current);
     executors_unlock();
 }
 
 void executor_lend(executor *self, int64_t id, bool lends) {
     pthread_mutex_lock(&lock);
     self->lent += lends ? 1 : -1;
-    scheduler_lend_cpus(&shared, &self->place, id, lends);
+    queues_lend(&shared, &self->place, id, lends);
     if (!LIST_EMPTY(&self->idle))
         pthread_cond_signal(&LIST_FIRST(&self->idle)->changed); /* it may be above the core size now */
     settle_and_unlock(self);
@@ -560,6 +588,14 @@ scheduler_pool *executor_place(executor *self) {
 
 bool executor_implies_cpu(const executor *self) {
     return self->settings.implies_cpu;
+}
+
+bool executor_has_line(const executor *self) {
+    return self->in_line.size > 0;
+}
+
+bool executor_has_in_line(const executor *self, task wanted) {
+    return task_queue_contains(&self->in_line, wanted);
 }
 
 void executors_suspend(void) {

@@ -20,9 +20,11 @@ typedef struct {
     bool core_times_out;
     bool eager;
     rejection_policy policy;
-    bool is_strict;    /* no task passes another */
-    const char *needs; /* of a task that names none of its own; only borrowed, and it may be NULL */
-    bool implies_cpu;  /* a task that needs no cpus by either is counted as one, and is not told so */
+    bool is_strict; /* no task passes another */
+    bool takes_turns;
+    int64_t most_for_each_user; /* running tasks; 0 for no cap */
+    const char *needs;          /* of a task that names none of its own; only borrowed, and it may be NULL */
+    bool implies_cpu;           /* a task that needs no cpus by either is counted as one, and is not told so */
 } executor_settings;
 
 typedef enum {
@@ -72,7 +74,7 @@ typedef struct {
 
 typedef enum {
     SUBMIT_ACCEPTED,
-    SUBMIT_IN_LINE,   /* it is held back, and there is no queue: it keeps its turn, but is not counted */
+    SUBMIT_IN_LINE,   /* it is held back, and the queue has no room: it keeps its turn, but is not counted */
     SUBMIT_DISPLACED, /* accepted, in place of a queued task */
     SUBMIT_DISCARDED,
     SUBMIT_CALLER_RUNS,
@@ -102,8 +104,12 @@ void executor_destroy(executor *self);
 
 /* Admits a task, or applies the rejection policy. */
 submit_result executor_submit(executor *self, task submitted, const buffer *demand, removed_task *displaced);
-/* Admits a task without the policy: SUBMIT_ACCEPTED, SUBMIT_IN_LINE, SUBMIT_NO_ROOM or SUBMIT_SHUTDOWN. */
-submit_result executor_offer(executor *self, task offered, const buffer *demand);
+/* Admits a task without the policy: SUBMIT_ACCEPTED, SUBMIT_IN_LINE, SUBMIT_NO_ROOM or SUBMIT_SHUTDOWN. One that is
+ * held back gets in line if it `can_wait`, and in any case if the capacity is 0. */
+submit_result executor_offer(executor *self, task offered, const buffer *demand, bool can_wait);
+/* If the queue has room, the first task in line counts as queued from now on; else NO_TASK. The second undoes it. */
+task executor_promote(executor *self);
+void executor_demote(executor *self, task demoted, const buffer *demand);
 /* Queues a task that was accepted before, whatever the capacity. `is_in_line` is as for SUBMIT_IN_LINE. */
 void executor_restore(executor *self, task restored, const buffer *demand, bool is_in_line);
 /* Gives a worker to a task that is under way already, whatever the sizes. False if no thread can be started. */
@@ -153,6 +159,8 @@ scheduler *executors_lock(void);
 void executors_unlock(void);
 scheduler_pool *executor_place(executor *self);
 bool executor_implies_cpu(const executor *self);
+bool executor_has_line(const executor *self);
+bool executor_has_in_line(const executor *self, task wanted);
 
 /* For changes to several pools: nothing starts in between, so the first to change gets no head start. */
 void executors_suspend(void);

@@ -1,15 +1,20 @@
 #include "daemon/jobs/attempt_records.h"
 
+#include "daemon/attempts/allowances.h"
 #include "daemon/attempts/claim_ahead.h"
 #include "daemon/attempts/hook_queue.h"
 #include "daemon/jobs/change.h"
 #include "daemon/jobs/lifecycle.h"
+#include "daemon/jobs/quota.h"
 #include "daemon/jobs/report.h"
+#include "daemon/jobs/steps.h"
 #include "daemon/jobs/watches.h"
+#include "daemon/os/active_config.h"
 #include "daemon/os/crash_point.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/claims.h"
 #include "daemon/store/grants.h"
+#include <sys/param.h>
 
 static order_adjuster *const *order_adjusters;
 static bool has_stopped_claiming;
@@ -27,6 +32,8 @@ static void fill_in_order(attempt_order *order, const job_row *job) {
     /* A job is `running` here only if an attempt that never started has left it so. */
     order->number = job->attempt + (job->state != JOB_RUNNING);
     order->uid = job->uid;
+    order->needs_session = !account_is_owner(job->uid);
+    order->allowance_slot = account_is_owner(job->uid) ? 0 : allowances_set(job->uid, quota_output_left(job->uid));
     order->settings = settings->worker;
     order->runs_after_hook = settings->after_execute.size > 0;
     fields_free(JOB_FIELDS, &order->spec);
@@ -40,6 +47,10 @@ static void fill_in_order(attempt_order *order, const job_row *job) {
     order->before_hook = job_hook("beforeExecute", &settings->before_execute, &about_to_run);
     for (order_adjuster *const *adjust = order_adjusters; *adjust; adjust++)
         (*adjust)(job, order);
+    const buffer *service = &active_config()->daemon.pam_service;
+    buffer_free(&order->pam_service);
+    if (order->needs_session && service->size && account_of_owner()->uid == 0)
+        buffer_add_text(&order->pam_service, service->data);
 }
 
 static void cancel_attempt(void *unused, int64_t job) {
@@ -81,6 +92,10 @@ static store_status record_start(attempt *work, const attempt_view *view) {
     if (view->claim < CLAIM_HELD) {
         if (has_stopped_claiming)
             return STORE_PARKED;
+        if (steps_dooms(job.id)) {
+            change_cancel(&job);
+            return STORE_PARKED;
+        }
         if (!store_has_disk_space())
             return await_disk_space(order->pool, &job);
         if (job.waits_for == WAITS_FOR_TURN)
@@ -118,6 +133,14 @@ void attempt_records_add_result(job_row *job, int64_t number, const attempt_resu
     hook_queue_add(add_result(job, number, result));
 }
 
+/* Its output has counted as that of a running job, and now counts as stored. */
+static void settle_allowance(void *work, int64_t output_left) {
+    const attempt_order *order = attempt_order_of(work);
+    const int64_t *lengths = attempt_ending_of(work)->result.length;
+    int64_t limit = order->spec.output_limit;
+    allowances_note_stored(allowances_set(order->uid, output_left), MIN(lengths[0], limit) + MIN(lengths[1], limit));
+}
+
 static void record_end(attempt *work, const attempt_view *view) {
     const attempt_order *order = attempt_order_of(work);
     attempt_ending *ending = attempt_ending_of(work);
@@ -126,6 +149,8 @@ static void record_end(attempt *work, const attempt_view *view) {
         return;
     store_grant_save(job.id, order->number, &view->granted);
     hook *after_hook = add_result(&job, order->number, &ending->result);
+    if (order->allowance_slot)
+        store_after_commit(settle_allowance, work, quota_output_left(order->uid));
     hook_free(ending->after_hook);
     ending->after_hook = order->runs_after_hook ? after_hook : NULL;
     if (!order->runs_after_hook)

@@ -1,46 +1,62 @@
 #include "daemon/jobs/backlog.h"
 
+#include "daemon/jobs/queueing.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/job_search.h"
 #include "proto/base/memory.h"
 
-enum { LOOK_AHEAD = 32 };
+enum { JOBS_A_STEP = 250 };
 
-typedef struct {
+typedef struct backlog {
     pool *pool;
     store_op refill_op;
     int64_t has_jobs; /* it may be true with none left, but is never false with some */
     TAILQ_HEAD(, blocked_submit) blocked;
+    LIST_ENTRY(backlog) link;
 } backlog;
 
-/* While jobs that are held back fill the queue, one further back may be able to use a free worker. */
-static void look_past(const pool *home, job_row job) {
-    for (int count = 0; count < LOOK_AHEAD && executor_is_held_back(pool_executor(home)) &&
-                        store_job_load(store_jobs_next_awaiting_room(pool_name(home), &job), &job);
-         count++)
-        lifecycle_apply(&job, JOB_EVENT_ADVANCE);
+/* The pools that have blocked submits. */
+static LIST_HEAD(, backlog) blocking_pools = LIST_HEAD_INITIALIZER(blocking_pools);
+
+/* While jobs that are held back fill the queue, any of them may be able to use a free worker. */
+static void wake_blocked(const backlog *self) {
+    executor *workers = pool_executor(self->pool);
+    bool wakes_all = !TAILQ_EMPTY(&self->blocked) && executor_is_held_back(workers);
+    const blocked_submit *request = TAILQ_FIRST(&self->blocked);
+    if (request && (pool_settings_of(self->pool)->policy != POOL_BLOCK || executor_has_room(workers)))
+        for (; request; request = wakes_all ? TAILQ_NEXT(request, link) : NULL)
+            store_wake(request->op);
 }
 
-/* Admits waiting jobs, and then lets the first blocked submit try again. */
+/* Admits waiting jobs, and then lets blocked submits try again. A job that is held back leaves for the executor's line,
+ * so the first that stays lacks a worker, and none behind it could start. */
 static store_status refill(store_op *op) {
     backlog *self = CONTAINER_OF(op, backlog, refill_op);
     job_row job;
-    for (int count = 0; store_job_load(store_jobs_next_awaiting_room(pool_name(self->pool), NULL), &job); count++) {
-        if (count == STORE_LARGEST_STEP) {
-            store_wake(op);
+    for (int count = 0; count < JOBS_A_STEP; count++) {
+        if (queueing_promote(self->pool, &job)) {
+            if (job.waits_for == WAITS_FOR_TURN)
+                lifecycle_apply(&job, JOB_EVENT_TURN);
+            continue;
+        }
+        if (!store_job_load(store_jobs_first_awaiting_room(pool_name(self->pool)), &job)) {
+            store_assign(&self->has_jobs, false);
+            wake_blocked(self);
             return STORE_PARKED;
         }
         lifecycle_apply(&job, JOB_EVENT_ADVANCE);
-        if (job.waits_for == WAITS_FOR_ROOM) {
-            look_past(self->pool, job);
+        if (job.waits_for == WAITS_FOR_ROOM)
             return STORE_PARKED;
-        }
     }
-    store_assign(&self->has_jobs, false);
-    if (!TAILQ_EMPTY(&self->blocked) &&
-        (pool_settings_of(self->pool)->policy != POOL_BLOCK || executor_has_room(pool_executor(self->pool))))
-        store_wake(TAILQ_FIRST(&self->blocked)->op);
+    store_wake(op);
     return STORE_PARKED;
+}
+
+static bool has_line(const pool *home) {
+    executors_lock();
+    bool has = executor_has_line(pool_executor(home));
+    executors_unlock();
+    return has;
 }
 
 static void on_pool_event(pool *subject, void *part, pool_event event) {
@@ -50,7 +66,7 @@ static void on_pool_event(pool *subject, void *part, pool_event event) {
         *self = (backlog){.pool = subject, .refill_op.run = refill, .has_jobs = true};
         TAILQ_INIT(&self->blocked);
     } else if (event == POOL_TASK_RETURNED ||
-               (event == POOL_MAY_HAVE_ROOM && (self->has_jobs || !TAILQ_EMPTY(&self->blocked)))) {
+               (event == POOL_MAY_HAVE_ROOM && (self->has_jobs || !TAILQ_EMPTY(&self->blocked) || has_line(subject)))) {
         store_wake(&self->refill_op);
     } else if (event == POOL_CLOSED) {
         TAILQ_FOREACH (request, &self->blocked, link)
@@ -73,6 +89,11 @@ void backlog_init(void) {
 void backlog_observe(const job_change *change) {
     if (change->after->waits_for == WAITS_FOR_ROOM)
         backlog_of(pools_find(change->after->pool))->has_jobs = true;
+    /* What a job of any pool has held or barred may be what a blocked submit lacks. */
+    for (backlog *each = job_change_is_new(change) ? NULL : LIST_FIRST(&blocking_pools); each;
+         each = LIST_NEXT(each, link))
+        if (executor_is_held_back(pool_executor(each->pool)))
+            store_wake(&each->refill_op);
 }
 
 bool backlog_is_ahead_of(const pool *home, const blocked_submit *request) {
@@ -86,6 +107,8 @@ void backlog_block(pool *home, blocked_submit *request) {
         return;
     backlog_unblock(request); /* from a deleted pool of the same name */
     request->pool = pool_retain(home);
+    if (TAILQ_EMPTY(&backlog_of(home)->blocked))
+        LIST_INSERT_HEAD(&blocking_pools, backlog_of(home), link);
     TAILQ_INSERT_TAIL(&backlog_of(home)->blocked, request, link);
     pool_notify(home, POOL_MAY_HAVE_ROOM);
 }
@@ -95,6 +118,8 @@ void backlog_unblock(blocked_submit *request) {
     if (!home)
         return;
     TAILQ_REMOVE(&backlog_of(home)->blocked, request, link);
+    if (TAILQ_EMPTY(&backlog_of(home)->blocked))
+        LIST_REMOVE(backlog_of(home), link);
     request->pool = NULL;
     pool_notify(home, POOL_MAY_HAVE_ROOM);
     pool_release(home);

@@ -32,27 +32,9 @@ void change_cancel_unstarted(job_row *job) {
         lifecycle_apply(job, JOB_EVENT_CANCEL);
 }
 
-void change_cancel_set(const id_set *ids, id_set *ended) {
-    /* Newest first: a child is then cancelled and not skipped, and queued jobs go before any worker comes free. */
-    buffer cancelled = {0};
-    job_row job;
-    for (size_t range = ids->count; range--;) {
-        for (int64_t id = ids->ranges[range].last; id >= ids->ranges[range].first; id--) {
-            if (!store_job_load(id, &job) || job_state_has_ended(job.state))
-                continue;
-            change_cancel(&job);
-            if (ended && job.state == JOB_CANCELLED)
-                buffer_add(&cancelled, &id, sizeof id);
-        }
-    }
-    for (size_t i = cancelled.size / sizeof(int64_t); i--;)
-        id_set_add(ended, ((const int64_t *)(const void *)cancelled.data)[i]);
-    buffer_free(&cancelled);
-}
-
 void change_discard(job_row *job) {
     undo_start(job);
-    if (job->waits_for == WAITS_FOR_TURN) /* from before its pool had a queue */
+    if (job->waits_for == WAITS_FOR_TURN)
         lifecycle_apply(job, JOB_EVENT_TURN);
     lifecycle_apply(job, JOB_EVENT_DISCARD);
 }
@@ -75,11 +57,12 @@ bool change_may_reopen(const job_row *job, problem *why) {
                                   "job %" PRId64 " now holds the key or unique value of job %" PRId64, other, job->id);
 }
 
-bool change_retry(job_row *job, problem *why) {
+bool change_retry(job_row *job, bool is_for_owner, problem *why) {
     if (!job_state_has_ended(job->state))
         return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " is still %s; only a job that has ended can be retried",
                     job->id, JOB_STATE_NAMES[job->state]);
-    if (!change_may_reopen(job, why) || !quota_check(job->uid, 1, why))
+    if (!pools_check_open_to(job->pool, is_for_owner, why) || !change_may_reopen(job, why) ||
+        !quota_check(job->uid, 1, why))
         return false;
     lifecycle_apply(job, JOB_EVENT_RETRY);
     return true;

@@ -15,12 +15,9 @@ void change_cancel(job_row *job);
 /* Does nothing if an attempt is under way. */
 void change_cancel_unstarted(job_row *job);
 
-/* Cancels those that are unfinished. Adds those that end at once to `ended`, which may be NULL. */
-void change_cancel_set(const id_set *ids, id_set *ended);
-
 /* For a job that the executor has dropped from its queue. */
 void change_discard(job_row *job);
 
 /* Whether an ended job could have a new round of attempts. */
 bool change_may_reopen(const job_row *job, problem *why);
-bool change_retry(job_row *job, problem *why);
+bool change_retry(job_row *job, bool is_for_owner, problem *why);

@@ -16,7 +16,7 @@ static void set_alarm(int64_t at) {
 static store_status release_due_jobs(store_op *op) {
     int64_t now = clock_wall_ms();
     job_row job;
-    for (int count = 0; count < STORE_LARGEST_STEP; count++) {
+    for (int count = 0; !count || !store_time_is_up(); count++) {
         bool found = store_job_load(store_jobs_first_awaiting_time(), &job);
         if (!found || job.ready_at > now) {
             set_alarm(found ? job.ready_at : INT64_MAX);

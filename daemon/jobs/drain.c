@@ -2,9 +2,10 @@
 
 #include "daemon/attempts/hook_queue.h"
 #include "daemon/jobs/attempt_records.h"
-#include "daemon/jobs/change.h"
+#include "daemon/jobs/bulk.h"
 #include "daemon/jobs/nesting.h"
 #include "daemon/jobs/queueing.h"
+#include "daemon/jobs/steps.h"
 #include "daemon/os/loop.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/claims.h"
@@ -19,10 +20,15 @@ void drain_pool(pool *self, bool stop_running_jobs, id_set *cancelled) {
     unsigned states = stop_running_jobs ? UNFINISHED_STATES : STATE_BIT(JOB_WAITING);
     store_jobs_select(&(job_filter){.states = states, .uid = UNSET, .pool = pool_name(self)}, &doomed);
     pool_pause(self, PAUSED_TO_STOP, stop_running_jobs); /* so that no worker takes what is about to be cancelled */
-    change_cancel_set(&doomed, cancelled);
+    id_set stopped = {0};
+    bulk_cancel(&doomed, &stopped);
+    ID_SET_EACH (id, &doomed)
+        if (!id_set_contains(&stopped, id))
+            id_set_add(cancelled, id);
+    id_set_free(&stopped);
     pool_shut_down(self, stop_running_jobs);
     /* Only a task that a worker has just handed back can be left. Its job is marked, and ends with its claim. */
-    if (stop_running_jobs)
+    if (stop_running_jobs && !steps_left_by_operation().last)
         queueing_clear(self);
     pool_pause(self, PAUSED_TO_STOP, false);
     id_set_free(&doomed);
@@ -78,7 +84,7 @@ static void cancel_running_jobs(void) {
     ID_SET_EACH (id, &assigned)
         if (store_claim_exists(id))
             id_set_add(&claimed, id);
-    change_cancel_set(&claimed, NULL);
+    bulk_cancel(&claimed, NULL);
     id_set_free(&assigned);
     id_set_free(&claimed);
 }

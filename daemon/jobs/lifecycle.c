@@ -2,6 +2,7 @@
 
 #include "daemon/attempts/attempt.h"
 #include "daemon/jobs/queueing.h"
+#include "daemon/jobs/steps.h"
 #include "daemon/os/log.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/edges.h"
@@ -77,6 +78,7 @@ void lifecycle_apply_with(job_row *job, job_event event, job_facts facts) {
     facts.now = clock_wall_ms();
     facts.parents = parents_of(job);
     facts.is_pool_closed = home && pool_is_closed(home);
+    facts.is_doomed = steps_dooms(job->id);
     apply(job, event, facts, NULL);
 }
 

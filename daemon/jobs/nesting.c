@@ -1,5 +1,6 @@
 #include "daemon/jobs/nesting.h"
 
+#include "daemon/model/outlook.h"
 #include "daemon/os/loop.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/edges.h"
@@ -24,9 +25,17 @@ static store_status break_deadlock(store_op *op);
 static void *by_id;
 static LIST_HEAD(, waiting_job) newest_first = LIST_HEAD_INITIALIZER(newest_first);
 static uint64_t searches;
-static pool_observer observer = {.part_size = sizeof(int64_t)};
+static void on_pool_event(pool *subject, void *part, pool_event event);
+static pool_observer observer = {.notify = on_pool_event, .part_size = sizeof(int64_t)};
 static store_op search_op = {.run = break_deadlock};
 static struct event *search_timer;
+
+/* New settings, or a new config, may take away what a job could have had. */
+static void on_pool_event(pool *subject, void *part, pool_event event) {
+    (void)subject, (void)part;
+    if (event == POOL_CHANGING && !LIST_EMPTY(&newest_first))
+        store_wake_soon(&search_op);
+}
 
 void nesting_init(void) {
     pool_add_observer(&observer);
@@ -142,9 +151,9 @@ static bool lacks_what_waiters_hold(search *self, const pool *home, const job_ro
     scheduler *shared = executors_lock();
     const scheduler_pool *place = executor_place(pool_executor(home));
     const lane *front = place->is_strict ? scheduler_front(shared, place) : NULL;
-    bool lacks = scheduler_is_held_up_by(shared, place, &demand, is_stuck_waiter, self) ||
+    bool lacks = outlook_is_held_up_by(shared, place, &demand, is_stuck_waiter, self) ||
                  (front && front->node.head < task_of_job(job) &&
-                  scheduler_is_held_up_by(shared, place, &front->demand, is_stuck_waiter, self));
+                  outlook_is_held_up_by(shared, place, &front->demand, is_stuck_waiter, self));
     executors_unlock();
     buffer_free(&demand);
     return lacks;
@@ -232,7 +241,7 @@ static bool mark_awaited(const job_row *job, void *subject) {
     const pool *home = pools_find(job->pool);
     scheduler *shared = executors_lock();
     queued_task queued;
-    if (home && scheduler_find(executor_place(pool_executor(home)), task_of_job(job), &demand, &queued)) {
+    if (home && queues_find(executor_place(pool_executor(home)), task_of_job(job), &demand, &queued)) {
         scheduler_add_awaited(shared, queued);
         --*places_left;
     }

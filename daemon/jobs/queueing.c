@@ -7,7 +7,7 @@
 #include "daemon/store/job_rows.h"
 #include "proto/base/memory.h"
 
-typedef enum { TAKE_OUT, PUT_BACK, PUT_BACK_IN_LINE } undo_action;
+typedef enum { TAKE_OUT, PUT_BACK, PUT_BACK_IN_LINE, DEMOTE } undo_action;
 
 /* Only for a job that has a demand, so that undoing a plain one takes no memory. */
 typedef struct {
@@ -19,6 +19,8 @@ typedef struct {
 static void undo(pool *home, undo_action action, task queued, const buffer *demand) {
     if (action == TAKE_OUT)
         attempts_withdraw(home, queued, demand);
+    else if (action == DEMOTE)
+        executor_demote(pool_executor(home), queued, demand);
     else
         executor_restore(pool_executor(home), queued, demand, action == PUT_BACK_IN_LINE);
 }
@@ -44,7 +46,7 @@ static void follow_order(void *subject, int64_t queued) {
 }
 
 static void on_rollback(pool *home, undo_action action, task queued, const buffer *demand) {
-    if (!demand->size && action != PUT_BACK_IN_LINE) {
+    if (!demand->size && action <= PUT_BACK) {
         store_on_rollback(action == TAKE_OUT ? take_out : put_back, home, (int64_t)queued);
         return;
     }
@@ -60,8 +62,8 @@ static void uncount_rejection(void *home, int64_t unused) {
     executor_uncount_rejection(pool_executor(home));
 }
 
-submit_result queueing_offer(pool *home, const job_row *job, const buffer *demand) {
-    submit_result result = executor_offer(pool_executor(home), task_of_job(job), demand);
+submit_result queueing_offer(pool *home, const job_row *job, const buffer *demand, bool can_wait) {
+    submit_result result = executor_offer(pool_executor(home), task_of_job(job), demand, can_wait);
     if (result != SUBMIT_ACCEPTED && result != SUBMIT_IN_LINE)
         return SUBMIT_NO_ROOM;
     on_rollback(home, TAKE_OUT, task_of_job(job), demand);
@@ -72,9 +74,20 @@ submit_result queueing_offer_stored(const job_row *job) {
     buffer demand = {0};
     store_job_load_demand(job, &demand);
     resources_expect(demand_needs(&demand));
-    submit_result result = queueing_offer(pools_find(job->pool), job, &demand);
+    submit_result result = queueing_offer(pools_find(job->pool), job, &demand, true);
     buffer_free(&demand);
     return result;
+}
+
+bool queueing_promote(pool *home, job_row *job) {
+    task promoted = executor_promote(pool_executor(home));
+    if (promoted == NO_TASK || !store_job_load(task_id(promoted), job))
+        return false;
+    buffer demand = {0};
+    store_job_load_demand(job, &demand);
+    on_rollback(home, DEMOTE, promoted, &demand);
+    buffer_free(&demand);
+    return true;
 }
 
 submit_result queueing_submit(pool *home, const job_row *job, const buffer *demand, int64_t *displaced) {

@@ -5,8 +5,10 @@
 #include "daemon/pools/pool.h"
 
 /* SUBMIT_ACCEPTED, SUBMIT_IN_LINE or SUBMIT_NO_ROOM: the pool's policy does not apply. */
-submit_result queueing_offer(pool *home, const job_row *job, const buffer *demand);
+submit_result queueing_offer(pool *home, const job_row *job, const buffer *demand, bool can_wait);
 submit_result queueing_offer_stored(const job_row *job);
+/* If the queue has room, loads the first job in line, which counts as queued from now on. */
+bool queueing_promote(pool *home, job_row *job);
 /* With the pool's policy. After SUBMIT_DISPLACED, the caller discards the job `displaced`. */
 submit_result queueing_submit(pool *home, const job_row *job, const buffer *demand, int64_t *displaced);
 

@@ -2,11 +2,14 @@
 
 #include "daemon/os/accounts.h"
 #include "daemon/os/active_config.h"
+#include "daemon/os/free_space.h"
 #include "daemon/store/job_search.h"
 #include "daemon/store/store.h"
+#include "daemon/store/users.h"
 #include "proto/base/id_tree.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 typedef struct {
     int64_t uid;
@@ -34,7 +37,7 @@ bool quota_check(int64_t uid, int64_t more_jobs, problem *why) {
     int64_t limit = active_config()->daemon.max_jobs_per_user;
     return user->unfinished + more_jobs <= limit ||
            FAIL(why, PROBLEM_REJECTED,
-                "you have %" PRId64 " unfinished jobs, and maxJobsPerUser is %" PRId64
+                "the job's user has %" PRId64 " unfinished jobs, and maxJobsPerUser is %" PRId64
                 "; wait for some, or cancel them",
                 user->unfinished, limit);
 }
@@ -45,4 +48,45 @@ void quota_observe(const job_change *change) {
         job_state_in(change->after->state, UNFINISHED_STATES) - job_state_in(change->before->state, UNFINISHED_STATES);
     if (user && added)
         store_assign(&user->unfinished, user->unfinished + added);
+}
+
+int64_t quota_byte_limit(void) {
+    int64_t limit = active_config()->daemon.max_bytes_per_user;
+    if (limit != UNSET)
+        return limit;
+    int64_t disk = free_space_measure().total_bytes;
+    return MIN(disk / 4, 20 * GIB);
+}
+
+int64_t quota_bytes_left(int64_t uid, problem *why) {
+    if (account_is_owner(uid))
+        return UNBOUNDED;
+    int64_t limit = quota_byte_limit();
+    int64_t stored = store_user_load(uid).bytes;
+    int64_t on_disk = free_space_for_users();
+    if (on_disk < limit - stored)
+        problem_set(why, PROBLEM_STORAGE,
+                    "the daemon's disk is nearly full, and the rest is kept for its owner; `jobctl clean` removes your "
+                    "ended jobs");
+    else
+        problem_set(why, PROBLEM_REJECTED,
+                    "you have stored %s, and maxBytesPerUser is %s, so this does not fit; `jobctl clean` removes your "
+                    "ended jobs",
+                    units_format_size(stored).text, units_format_size(limit).text);
+    return MIN(on_disk, limit - stored);
+}
+
+int64_t quota_output_left(int64_t uid) {
+    return quota_byte_limit() / 8 * 7 - store_user_load(uid).bytes;
+}
+
+bool quota_check_token(int64_t uid, problem *why) {
+    if (account_is_owner(uid))
+        return true;
+    int64_t limit = quota_byte_limit();
+    int64_t stored = store_user_load(uid).bytes;
+    return stored - limit <= limit / 8 || FAIL(why, PROBLEM_REJECTED,
+                                               "you have stored %s, and maxBytesPerUser is %s; `jobctl clean` removes "
+                                               "your ended jobs, and tokens go after a week",
+                                               units_format_size(stored).text, units_format_size(limit).text);
 }

@@ -18,7 +18,7 @@ static void explain_skip(buffer *out, const job_row *job) {
     int64_t id = store_edge_find(job->id, EDGE_BROKEN);
     job_row parent;
     if (id == UNSET)
-        buffer_add_text(out, "a job that it needs did not succeed at the time");
+        buffer_add_text(out, "a job that it needs had not succeeded; `jobctl retry` runs it now");
     else if (store_job_load(id, &parent))
         buffer_format(out, "it needs job %" PRId64 ", which ended as %s", id, JOB_STATE_NAMES[parent.state]);
     else
@@ -45,6 +45,7 @@ typedef struct {
     buffer shortage; /* of resources or locks, in words */
     bool lacks_gpus;
     bool has_free_worker;
+    user_cap cap;
     task ahead;      /* the task that it must let go first, or NO_TASK */
     buffer reserved; /* the resources that are kept for that one; empty if only the order is strict */
 } hindrance;
@@ -55,10 +56,8 @@ static void add_shortage(buffer *out, const ledger *book, const need *wanted, bo
     if (wanted->amount <= there)
         return;
     bool is_memory = strcmp(wanted->name, MEMORY) == 0;
-    bool is_one = wanted->amount == WHOLE && (strcmp(wanted->name, CPUS) == 0 || strcmp(wanted->name, GPUS) == 0);
-    buffer_format(out, "%sneeds %s %s%.*s; ", out->size ? ", and " : "",
-                  needs_format_amount(wanted->name, wanted->amount).text, is_memory ? "of " : "",
-                  (int)strlen(wanted->name) - is_one, wanted->name);
+    buffer_format(out, "%sneeds %s %s; ", out->size ? ", and " : "",
+                  needs_format_amount(wanted->name, wanted->amount).text, needs_noun(wanted->name, wanted->amount));
     units_text amount = needs_format_amount(wanted->name, there);
     if (is_for_good)
         buffer_format(out, "the machine has %s", amount.text);
@@ -69,7 +68,7 @@ static void add_shortage(buffer *out, const ledger *book, const need *wanted, bo
 static void find_shortage(hindrance *found, const scheduler *shared, executor *home, const buffer *demand) {
     const ledger *book = &shared->supplies.ledger;
     buffer needs = {0};
-    lanes_needs_of(&executor_place(home)->queue, demand, &needs);
+    queues_needs_of(executor_place(home), demand, &needs);
     found->lacks_gpus = needs_amount(needs.data, GPUS) > book->totals[ledger_index(book, GPUS)];
     NEEDS_EACH (each, needs.data)
         add_shortage(&found->shortage, book, &each, true);
@@ -106,9 +105,10 @@ static bool ask_scheduler(hindrance *found, const job_row *job, executor *home) 
     store_job_load_demand(job, &demand);
     scheduler *shared = executors_lock();
     queued_task queued;
-    bool is_queued = scheduler_find(executor_place(home), task_of_job(job), &demand, &queued);
+    bool is_queued = queues_find(executor_place(home), task_of_job(job), &demand, &queued);
     if (is_queued) {
         found->has_free_worker = queued.pool->has_free_worker(queued.pool);
+        found->cap = queues_cap_on(shared, queued.pool, turns_queue_of(queued.lane));
         find_shortage(found, shared, home, &demand);
         find_task_ahead(found, shared, queued);
     }
@@ -135,6 +135,11 @@ static void explain_queued(buffer *out, const job_row *job, executor *home) {
             resources_explain_gpus(&cause);
         buffer_format(out, cause.size ? "%s: %s" : "%s", found.shortage.data, cause.data);
         buffer_free(&cause);
+    } else if (found.cap == CAP_OF_POOL) {
+        buffer_format(out, "its user has as many running jobs as maxRunningPerUser of pool %s allows", job->pool);
+    } else if (found.cap) {
+        buffer_format(out, "%s as many running jobs as maxWorkersPerUser and the daemon's limit on open files allow",
+                      found.cap == CAP_FOR_EACH_USER ? "its user has" : "the users together have");
     } else if (!found.has_free_worker || found.ahead == NO_TASK) {
         buffer_format(out, "no free worker in pool %s", job->pool);
     } else {

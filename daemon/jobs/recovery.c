@@ -212,8 +212,9 @@ static void settle_claims(void) {
 }
 
 static void load_queued(void *home, task queued, const buffer *demand) {
-    resources_expect(demand_needs(demand));
-    submit_result result = executor_offer(pool_executor(home), queued, demand);
+    if (demand->size)
+        resources_expect(demand_needs(demand));
+    submit_result result = executor_offer(pool_executor(home), queued, demand, false);
     if (result == SUBMIT_ACCEPTED || result == SUBMIT_IN_LINE)
         return;
     plan.overflow = memory_grow(plan.overflow, plan.overflow_count, sizeof *plan.overflow);

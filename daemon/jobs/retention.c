@@ -6,13 +6,17 @@
 #include "daemon/os/loop.h"
 #include "daemon/store/edges.h"
 #include "daemon/store/history.h"
+#include "daemon/store/intent_rows.h"
+#include "daemon/store/users.h"
 #include "proto/base/clock.h"
+#include "proto/base/id_tree.h"
 #include "proto/base/memory.h"
 
 #include <sys/param.h>
 
 enum {
     LEAST_PAUSE_MS = 500,
+    OTHERS_A_LOOK = 10,
     PAUSE_AFTER_START_MS = 3000, /* in which the last daemon's clients come back for their jobs */
 };
 
@@ -30,16 +34,32 @@ static struct {
     int64_t due_at; /* on the steady clock; INT64_MAX if no pass is planned */
     int64_t not_before;
     int64_t started_at; /* 0 between passes */
-    history_cursor cursor;
-    bool passed_over; /* the last pass left a job that was due, but needed */
+    uint64_t number;
+    history_cursor cursor; /* among those that are too old */
+    bool passed_over;      /* the last pass left a job that was due, but needed */
 } pass = {.due_at = INT64_MAX};
 
-bool retention_try_remove(const job_row *job) {
+/* Where the search for a user's oldest ended job goes on, so that no pass looks at all the others' again. */
+typedef struct {
+    int64_t uid;
+    history_cursor cursor;
+    history_cursor first_kept; /* where the next pass starts; all zero unless this one has kept a job */
+    uint64_t pass;             /* the last that came here */
+    bool is_exhausted;         /* in that pass */
+} user_search;
+
+static void *searches;
+
+static bool is_needed_by_client(const job_row *job) {
     const job_pin *pin;
     LIST_FOREACH (pin, &pins, link)
         if (id_set_contains(pin->ids, job->id))
-            return false;
-    if (watches_exist(job->id) || store_edges_reach_unfinished(job->id))
+            return true;
+    return watches_exist(job->id);
+}
+
+bool retention_try_remove(const job_row *job) {
+    if (is_needed_by_client(job) || store_spread_exists(job->id) || store_edges_reach_unfinished(job->id))
         return false;
     store_history_remove(job);
     trash_empty(NULL);
@@ -73,26 +93,109 @@ static store_status end_pass(int64_t until_next_expiry) {
 static void start_over(void *unused, int64_t unused_too) {
     (void)unused, (void)unused_too;
     pass.started_at = 0;
+    tdestroy(searches, free);
+    searches = NULL;
+}
+
+static history_cursor start_of_next_pass(const user_search *self) {
+    return self->first_kept.id ? (history_cursor){self->first_kept.finished_at, self->first_kept.id - 1, UNSET}
+                               : self->cursor;
+}
+
+static user_search *search_of(int64_t uid) {
+    user_search *self = id_tree_find(&searches, uid);
+    if (!self) {
+        self = memory_zeroed(sizeof *self);
+        self->uid = uid;
+        id_tree_add(&searches, self);
+    }
+    if (self->pass != pass.number) /* from the very start after an exhausted one, since the clock may have gone back */
+        *self = (user_search){uid, self->is_exhausted ? (history_cursor){0} : start_of_next_pass(self),
+                              .pass = pass.number};
+    return self;
+}
+
+/* Of the users from whom this pass can still take something. What the others must keep is not held against them. */
+typedef struct {
+    history_size total;
+    user_row most_jobs;
+    user_row most_bytes;
+} survey;
+
+static void add_to_survey(void *subject, const user_row *user) {
+    survey *self = subject;
+    if (search_of(user->id)->is_exhausted)
+        return;
+    self->total.jobs += user->history.jobs;
+    self->total.bytes += user->history.bytes;
+    if (user->history.jobs > self->most_jobs.history.jobs)
+        self->most_jobs = *user;
+    if (user->history.bytes > self->most_bytes.history.bytes)
+        self->most_bytes = *user;
+}
+
+/* Looks at one more job of that user, or passes over some of the others'. */
+static void take_from(user_search *user, bool lacks_bytes) {
+    for (int passed = 0; passed == 0 || user->cursor.uid != user->uid; passed++) {
+        user->is_exhausted = passed < OTHERS_A_LOOK && !store_history_next(&user->cursor);
+        if (passed == OTHERS_A_LOOK || user->is_exhausted)
+            return;
+    }
+    job_row job;
+    if (!store_job_load(user->cursor.id, &job) || retention_try_remove(&job))
+        return;
+    pass.passed_over = true;
+    if (!user->first_kept.id)
+        user->first_kept = user->cursor;
+    if (lacks_bytes && job.bytes && !is_needed_by_client(&job)) {
+        store_history_drop_output(&job);
+        trash_empty(NULL);
+    }
+}
+
+/* From whoever holds most. False if the history is small enough. */
+static bool shrink(void) {
+    const daemon_settings *limits = &active_config()->daemon;
+    survey found = {0};
+    if (is_too_large())
+        store_users_each(add_to_survey, &found);
+    bool lacks_bytes = found.total.bytes > limits->history_bytes;
+    if (!lacks_bytes && found.total.jobs <= limits->history_jobs)
+        return false;
+    take_from(search_of(lacks_bytes ? found.most_bytes.id : found.most_jobs.id), lacks_bytes);
+    return true;
+}
+
+/* False if no further job is too old, and then `until_next` says when one will be. */
+static bool expire(int64_t *until_next) {
+    int64_t age_limit = active_config()->daemon.history_age;
+    history_cursor next = pass.cursor;
+    job_row job;
+    *until_next = UNBOUNDED;
+    if (age_limit == UNBOUNDED || !store_history_next(&next))
+        return false;
+    *until_next = age_limit - MAX(0, clock_wall_ms() - next.finished_at);
+    if (*until_next > 0)
+        return false;
+    pass.cursor = next;
+    if (store_job_load(next.id, &job) && !retention_try_remove(&job))
+        pass.passed_over = true;
+    return true;
 }
 
 static store_status prune(store_op *op) {
     if (!pass.started_at) {
         pass.started_at = clock_steady_ms();
         pass.due_at = INT64_MAX;
+        pass.number++;
         pass.cursor = (history_cursor){0};
         pass.passed_over = false;
     }
     store_on_rollback(start_over, NULL, 0);
-    int64_t age_limit = active_config()->daemon.history_age;
     for (size_t left = (store_step_size() + 1) / 2; left; left--) {
-        job_row job;
-        if (!store_history_next(&pass.cursor) || !store_job_load(pass.cursor.id, &job))
-            return end_pass(UNBOUNDED);
-        int64_t age = MAX(0, clock_wall_ms() - pass.cursor.finished_at);
-        if (age < age_limit && !is_too_large())
-            return end_pass(age_limit == UNBOUNDED ? UNBOUNDED : age_limit - age);
-        if (!retention_try_remove(&job))
-            pass.passed_over = true;
+        int64_t until_next_expiry;
+        if (!expire(&until_next_expiry) && !shrink())
+            return end_pass(until_next_expiry);
     }
     store_wake_soon(op);
     return STORE_PARKED;

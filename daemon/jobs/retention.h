@@ -1,4 +1,5 @@
-/* Removes ended jobs and their output by age, count and size, in small steps. Store thread, unless said otherwise. */
+/* Removes ended jobs and their output by age, count and size, in small steps. Past a limit on count or size it takes
+ * from whoever holds most. Store thread, unless said otherwise. */
 #pragma once
 
 #include "daemon/jobs/lifecycle.h"

@@ -1,19 +1,20 @@
 #include "daemon/jobs/submit.h"
 
-#include "daemon/attempts/hook_queue.h"
+#include "daemon/jobs/bulk.h"
 #include "daemon/jobs/change.h"
 #include "daemon/jobs/dependencies.h"
 #include "daemon/jobs/queueing.h"
 #include "daemon/jobs/quota.h"
-#include "daemon/jobs/report.h"
+#include "daemon/jobs/rejections.h"
 #include "daemon/jobs/visibility.h"
 #include "daemon/os/accounts.h"
 #include "daemon/os/crash_point.h"
 #include "daemon/pools/pools.h"
 #include "daemon/pools/resources.h"
 #include "daemon/store/blobs.h"
+#include "daemon/store/charges.h"
+#include "daemon/store/job_search.h"
 #include "proto/base/clock.h"
-#include "proto/base/environment.h"
 #include "proto/base/memory.h"
 #include "proto/needs.h"
 
@@ -24,6 +25,13 @@ typedef struct {
     submission *request;
     int64_t now;
     int64_t parent;
+    int64_t first_id;
+    int64_t payer;      /* whose limits apply */
+    int64_t bytes_left; /* of theirs */
+    problem lack_of_bytes;
+    int64_t uncharged_user;
+    int64_t uncharged_bytes;
+    rejections rejected;
     job_blobs shared;
     int64_t stored;
     int64_t stored_with_shared_input;
@@ -56,6 +64,41 @@ static bool check_needs(const pool *home, const buffer *own, problem *why) {
     return is_possible;
 }
 
+static void select_parents(const job_spec *spec, int64_t highest, id_set *out) {
+    size_t count;
+    const int64_t *after = job_spec_after(spec, &count);
+    id_range *ranges = memory_resize(NULL, count, sizeof *ranges);
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (used && after[i] <= highest && after[i] - 1 == ranges[used - 1].last)
+            ranges[used - 1].last++;
+        else if (after[i] <= highest)
+            ranges[used++] = (id_range){after[i], after[i]};
+    }
+    id_set_add_unsorted(out, ranges, used);
+    free(ranges);
+}
+
+/* `highest` is the last id that the request may have given by then. */
+static bool check_parents(const job_spec *spec, int64_t highest, int64_t viewer, problem *why) {
+    size_t count;
+    const int64_t *after = job_spec_after(spec, &count);
+    int64_t missing = UNSET;
+    for (size_t i = count; i--;)
+        missing = after[i] < 1 || after[i] > highest ? after[i] : missing;
+    if (count && missing == UNSET) {
+        id_set stored = {0};
+        select_parents(spec, last_id, &stored);
+        job_tally tally = store_jobs_tally(&stored, viewer);
+        missing = tally.first_missing;
+        job_tally_free(&tally);
+        id_set_free(&stored);
+    }
+    if (missing != UNSET)
+        visibility_report_missing(missing, why);
+    return missing == UNSET || FAIL_AT(why, "after: ");
+}
+
 static bool check_job(const submission *request, size_t index, problem *why) {
     const job_spec *own = &request->jobs[index].spec;
     const job_spec *defaults = &request->defaults;
@@ -63,18 +106,9 @@ static bool check_job(const submission *request, size_t index, problem *why) {
     const pool *home = pools_require(name, why);
     if (!home || !check_needs(home, own->needs.data ? &own->needs : &defaults->needs, why))
         return false;
-    if (viewer_of(request) != UNSET && pools_reserved_for(name))
-        return FAIL(why, PROBLEM_DENIED, "pool %s is only for %s and the daemon's owner", name,
-                    pools_reserved_for(name));
-    size_t count;
-    const int64_t *after = job_spec_after(own->after.data ? own : defaults, &count);
-    job_row parent;
-    for (size_t i = 0; i < count; i++) {
-        bool is_earlier_in_request = after[i] > last_id && after[i] <= last_id + (int64_t)index;
-        if (!is_earlier_in_request && !visibility_load_job(after[i], viewer_of(request), &parent, why))
-            return FAIL_AT(why, "after: ");
-    }
-    return true;
+    if (!pools_check_open_to(name, viewer_of(request) == UNSET, why))
+        return false;
+    return check_parents(own->after.data ? own : defaults, last_id + (int64_t)index, viewer_of(request), why);
 }
 
 bool submit_check(submission *request, problem *why) {
@@ -91,11 +125,21 @@ static int64_t find_duplicate(const job_spec *spec, int64_t uid) {
     return id == UNSET && spec->unique.data ? store_job_with_unique(uid, &spec->unique) : id;
 }
 
-/* Finds the worst state among the job's parents. With a `child`, it also stores the edges. */
+/* Finds the worst state among the job's parents. With a `child`, it also stores the edges. A job with many waits until
+ * later steps have done that. */
 static bool visit_parents(const job_spec *spec, int64_t child, parents_state *worst, problem *why) {
     size_t count;
     const int64_t *after = job_spec_after(spec, &count);
-    *worst = PARENTS_SUCCEEDED;
+    *worst = count > MOST_PARENTS_AT_ONCE ? PARENTS_UNFINISHED : PARENTS_SUCCEEDED;
+    if (count > MOST_PARENTS_AT_ONCE) {
+        id_set parents = {0};
+        select_parents(spec, LARGEST_ID, &parents);
+        int64_t newest = id_set_before(&parents, INT64_MAX);
+        if (child != UNSET)
+            bulk_link(child, &parents);
+        id_set_free(&parents);
+        return visibility_load_job(newest, UNSET, &(job_row){0}, why) || FAIL_AT(why, "after: ");
+    }
     for (size_t i = 0; i < count; i++) {
         job_row parent;
         if (!visibility_load_job(after[i], UNSET, &parent, why))
@@ -125,19 +169,6 @@ static void fill_in_row(job_row *job, const intake *self, const job_spec *spec, 
     memcpy(job->pool, pool_name(home), sizeof job->pool);
 }
 
-static void report_rejection(const pool *home, const job_spec *spec, const buffer *shared_env, const char *reason) {
-    const buffer *command = &pool_settings_of(home)->on_rejected;
-    if (!command->size)
-        return;
-    job_spec whole = *spec;
-    whole.env = (buffer){0};
-    environment_merge(&whole.env, shared_env, &spec->env);
-    hook *call = hook_create("onRejected", command, pool_name(home), report_request(&whole));
-    hook_add_variable(call, "JOBD_REASON", reason);
-    hook_queue_add(call);
-    buffer_free(&whole.env);
-}
-
 static void discard_displaced(const pool *home, int64_t id) {
     job_row job;
     store_jobs_flush(); /* it may be of this request */
@@ -148,7 +179,7 @@ static void discard_displaced(const pool *home, int64_t id) {
         return;
     job_spec spec;
     store_job_load_spec(&job, true, &spec, NULL);
-    report_rejection(home, &spec, &(buffer){0}, "discarded");
+    rejections_report(&(rejections){.user = job.uid}, home, &spec, "discarded");
     fields_free(JOB_FIELDS, &spec);
 }
 
@@ -160,7 +191,9 @@ static submit_result ask_executor(intake *self, pool *home, const job_row *job, 
     int64_t policy = pool_settings_of(home)->policy;
     bool discards = policy == POOL_DISCARD || policy == POOL_DISCARD_OLDEST;
     if (!facts->is_pool_closed && (policy == POOL_BLOCK || (request->feeds && !discards)))
-        return backlog_is_ahead_of(home, &request->blocked) ? SUBMIT_NO_ROOM : queueing_offer(home, job, demand);
+        return backlog_is_ahead_of(home, &request->blocked)
+                   ? SUBMIT_NO_ROOM
+                   : queueing_offer(home, job, demand, request->feeds || job->id > self->first_id);
     int64_t displaced;
     submit_result result = queueing_submit(home, job, demand, &displaced);
     if (result == SUBMIT_DISPLACED) {
@@ -180,17 +213,48 @@ static void describe_refusal(const pool *home, problem *why) {
                     stats.active_count, stats.queue_size);
 }
 
+/* Jobs in a row of one user make one charge, since that is a statement. NULL makes the last. */
+static void charge_text(intake *self, const submitted_job *entry) {
+    if (entry && account_is_owner(entry->uid))
+        return;
+    if (!entry || entry->uid != self->uncharged_user) {
+        store_jobs_flush();
+        store_user_charge(self->uncharged_user, (history_size){0}, self->uncharged_bytes);
+        self->uncharged_bytes = 0;
+        self->uncharged_user = entry ? entry->uid : UNSET;
+        if (entry)
+            store_user_set_name(entry->uid, entry->whole.user.data);
+    }
+    self->uncharged_bytes += entry ? store_job_text_size(&entry->whole) : 0;
+}
+
+static bool check_limits(intake *self, const submitted_job *entry, problem *why) {
+    if (account_is_owner(self->payer))
+        return true;
+    int64_t size = store_job_text_size(&entry->whole) + (int64_t)(entry->spec.env.size + entry->spec.input.size);
+    if (!quota_check(self->payer, 1, why))
+        return false;
+    if (size <= self->bytes_left) {
+        self->bytes_left -= size;
+        return true;
+    }
+    *why = self->lack_of_bytes;
+    return false;
+}
+
 static void store_new_job(intake *self, submitted_job *entry, job_row *job, const job_facts *facts) {
     const job_spec *own = &entry->spec;
     job_details details = {&entry->whole,
                            &self->request->batch,
-                           {self->shared.shared_env, store_blob_intern(&own->env), store_blob_intern(&own->input)}};
+                           {self->shared.shared_env, store_blob_intern(&own->env, self->payer),
+                            store_blob_intern(&own->input, self->payer)}};
     store_blob_count_uses(details.blobs.own_env, 1);
     store_blob_count_uses(details.blobs.input, 1);
     if (!own->input.data) {
         details.blobs.input = self->shared.input;
         self->stored_with_shared_input++;
     }
+    charge_text(self, entry);
     self->stored++;
     entry->id = last_id = job->id;
     problem unreachable;
@@ -225,7 +289,7 @@ static bool admit(intake *self, submitted_job *entry) {
     entry->outcome = entry->id == UNSET ? OUTCOME_ACCEPTED : OUTCOME_DUPLICATE;
     if (entry->outcome == OUTCOME_DUPLICATE)
         return true;
-    if (!quota_check(request->submitter, 1, &why) || !visit_parents(spec, UNSET, &facts.parents, &why)) {
+    if (!check_limits(self, entry, &why) || !visit_parents(spec, UNSET, &facts.parents, &why)) {
         refuse_job(entry, &why);
         return true;
     }
@@ -233,7 +297,7 @@ static bool admit(intake *self, submitted_job *entry) {
     job_row job;
     fill_in_row(&job, self, spec, entry->uid, home);
     buffer demand = {0};
-    demand_build(&demand, entry->uid, &spec->needs, &spec->locks);
+    demand_build(&demand, store_demand_user(entry->uid), &spec->needs, &spec->locks);
     submit_result result = ask_executor(self, home, &job, &demand, &facts);
     buffer_free(&demand);
     if (result == SUBMIT_CALLER_RUNS && caller_may_run(request, entry, home)) {
@@ -243,7 +307,7 @@ static bool admit(intake *self, submitted_job *entry) {
     if (result == SUBMIT_CALLER_RUNS || result == SUBMIT_REJECTED || result == SUBMIT_SHUTDOWN) {
         describe_refusal(home, &why);
         refuse_job(entry, &why);
-        report_rejection(home, spec, &request->defaults.env, problem_code_name(why.code));
+        rejections_report(&self->rejected, home, spec, problem_code_name(why.code));
         return true;
     }
     if (result == SUBMIT_NO_ROOM && entry == request->jobs && !request->feeds) {
@@ -252,7 +316,7 @@ static bool admit(intake *self, submitted_job *entry) {
     }
     if (result == SUBMIT_DISCARDED) {
         entry->outcome = OUTCOME_DISCARDED;
-        report_rejection(home, spec, &request->defaults.env, "discarded");
+        rejections_report(&self->rejected, home, spec, "discarded");
     }
     facts.queue_wait = queueing_wait_after(result);
     store_new_job(self, entry, &job, &facts);
@@ -277,17 +341,23 @@ submission_status submit_jobs(submission *request, store_op *op, problem *why) {
     if (!submit_check(request, why))
         return SUBMISSION_FAILED;
 
-    self.shared.shared_env = store_blob_intern(&request->defaults.env);
-    self.shared.input = store_blob_intern(&request->defaults.input);
+    self.first_id = last_id + 1;
+    self.payer = request->origin ? request->jobs->uid : request->submitter;
+    self.bytes_left = quota_bytes_left(self.payer, &self.lack_of_bytes) -
+                      (int64_t)(request->defaults.env.size + request->defaults.input.size);
+    self.rejected = (rejections){self.payer, &request->defaults, request->memory, .shared = NULL};
+    self.shared.shared_env = store_blob_intern(&request->defaults.env, self.payer);
+    self.shared.input = store_blob_intern(&request->defaults.input, self.payer);
     bool admitted = true;
     for (size_t i = 0; admitted && i < request->count; i++) {
         free(request->jobs[i].refusal);
         request->jobs[i].refusal = NULL;
         admitted = admit(&self, &request->jobs[i]);
     }
-    store_jobs_flush();
+    charge_text(&self, NULL);
+    rejections_end(&self.rejected);
     if (self.stored && request->batch.data)
-        store_batch_add(&request->batch, last_id - self.stored + 1, last_id);
+        store_batch_add(&request->batch, request->submitter, last_id - self.stored + 1, last_id);
     store_blob_count_uses(self.shared.shared_env, self.stored);
     store_blob_count_uses(self.shared.input, self.stored_with_shared_input);
     CRASH_POINT("submit-written");

@@ -34,6 +34,7 @@ typedef struct {
     bool feeds; /* jobs that find the pool full wait for room, unless the policy is to discard */
     int64_t origin;
     int64_t submitter;
+    int64_t memory; /* what the submitter is charged for the request itself */
     int64_t caller; /* the job that submits them, or UNSET */
     /* Filled in. */
     id_set displaced; /* the queued jobs that discardOldest dropped for these */

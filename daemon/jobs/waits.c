@@ -1,9 +1,11 @@
 #include "daemon/jobs/waits.h"
 
-#include "daemon/jobs/change.h"
+#include "daemon/jobs/bulk.h"
 #include "daemon/jobs/drain.h"
+#include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/nesting.h"
 #include "daemon/jobs/visibility.h"
+#include "daemon/store/history.h"
 
 #include <inttypes.h>
 
@@ -14,7 +16,7 @@ static void cancel_the_rest(job_wait *self) {
     if (!self->cancels_on_failure || self->has_cancelled)
         return;
     store_assign(&self->has_cancelled, true);
-    change_cancel_set(self->ids, NULL);
+    bulk_cancel(self->ids, NULL);
 }
 
 static wait_status keep_waiting(job_wait *self, store_op *op, int64_t unfinished, problem *why) {
@@ -36,11 +38,57 @@ static wait_status keep_waiting(job_wait *self, store_op *op, int64_t unfinished
     return WAIT_FAILED;
 }
 
+/* The last set that was found to have ended, since many clients may wait for the same. */
+static struct {
+    id_set ids;
+    int64_t uid;
+    uint64_t revision;
+    job_tally tally;
+} last_ended;
+
+static job_tally copy_tally(const job_tally *of) {
+    job_tally copy = *of;
+    copy.ended = copy.failed = copy.with_leftovers_killed = (id_set){0};
+    id_set_add_all(&copy.failed, &of->failed);
+    id_set_add_all(&copy.with_leftovers_killed, &of->with_leftovers_killed);
+    return copy;
+}
+
+static void forget_last_ended(void *unused, int64_t unused_too) {
+    (void)unused, (void)unused_too;
+    id_set_free(&last_ended.ids);
+    job_tally_free(&last_ended.tally);
+}
+
+static bool is_last_ended(const job_wait *self) {
+    const id_set *ids = self->ids;
+    return ids->count && ids->count == last_ended.ids.count && last_ended.uid == self->uid &&
+           last_ended.revision == store_history_revision() &&
+           memcmp(ids->ranges, last_ended.ids.ranges, ids->count * sizeof(id_range)) == 0;
+}
+
+static job_tally tally_of(const job_wait *self) {
+    const id_set *ids = self->ids;
+    if (is_last_ended(self))
+        return copy_tally(&last_ended.tally);
+    job_tally tally = store_jobs_tally(ids, self->uid);
+    if (tally.first_missing == UNSET && tally.last_unfinished == UNSET && id_set_size(ids) > 1) {
+        forget_last_ended(NULL, 0);
+        id_set_add_all(&last_ended.ids, ids);
+        last_ended.uid = self->uid;
+        last_ended.revision = store_history_revision();
+        last_ended.tally = copy_tally(&tally);
+        store_on_rollback(forget_last_ended, NULL, 0);
+    }
+    return tally;
+}
+
 wait_status waits_step(job_wait *self, store_op *op, bool impatient, job_tally *tally, problem *why) {
-    int64_t unfinished = self->watch.job && !impatient ? store_jobs_last_unfinished(self->ids, self->watch.job) : UNSET;
+    bool has_looked = self->watch.job && !impatient && !is_last_ended(self);
+    int64_t unfinished = has_looked ? store_jobs_last_unfinished(self->ids, self->watch.job) : UNSET;
     if (unfinished != UNSET)
         return keep_waiting(self, op, unfinished, why);
-    *tally = store_jobs_tally(self->ids, self->uid);
+    *tally = tally_of(self);
     if (tally->first_missing == UNSET && (impatient || tally->last_unfinished == UNSET))
         return WAIT_OVER;
     bool has_failure = tally->failed.count > 0;
@@ -73,7 +121,7 @@ static void cancel_awaited_children(int64_t job) {
                 id_set_add(&children, id);
         }
     }
-    change_cancel_set(&children, NULL);
+    bulk_cancel(&children, NULL);
     id_set_free(&children);
 }
 

@@ -13,7 +13,7 @@ enum {
     WAITS_FOR_JOBS,
     WAITS_FOR_TIME,
     WAITS_FOR_ROOM,
-    WAITS_FOR_TURN, /* its pool has no queue, yet the executor has it in line; users see `room` */
+    WAITS_FOR_TURN, /* it is held back and its queue is full, yet the executor has it in line; users see `room` */
     WAIT_REASON_COUNT,
 };
 extern const char *const WAIT_REASON_NAMES[WAIT_REASON_COUNT];

@@ -43,7 +43,7 @@ static void place(job_transition *next, const job_row *before, const job_facts *
 }
 
 static bool may_run(const job_row *job, const job_facts *facts) {
-    return !job->cancel_requested && !facts->is_pool_closed;
+    return !job->cancel_requested && !facts->is_pool_closed && !facts->is_doomed;
 }
 
 static void discard(job_transition *next, const job_row *before, const job_facts *facts) {

@@ -8,7 +8,7 @@ typedef enum {
     JOB_EVENT_SUBMIT,
     JOB_EVENT_DISCARD,
     JOB_EVENT_ADVANCE, /* what it waits for may have changed; a queued job must be out of its queue */
-    JOB_EVENT_TURN,    /* a worker has taken it from the line of a pool that has no queue */
+    JOB_EVENT_TURN,    /* it was in line, and the queue has room or a worker has taken it */
     JOB_EVENT_START,
     JOB_EVENT_UNSTART,  /* the attempt that it was shown as running did not start after all */
     JOB_EVENT_POSTPONE, /* it cannot start just now, for a reason that other jobs do not share */
@@ -29,6 +29,7 @@ typedef struct {
     parents_state parents; /* the worst among the jobs in its `after` */
     int64_t queue_wait;    /* WAITS_FOR_ROOM or WAITS_FOR_TURN, if the queue has not taken it */
     bool is_pool_closed;
+    bool is_doomed; /* a cancel of many jobs has yet to reach it */
     /* For JOB_EVENT_START. */
     int64_t attempt;
     int64_t started_at;

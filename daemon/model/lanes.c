@@ -104,14 +104,10 @@ static void free_group_if_empty(lane_group *self) {
     free(self);
 }
 
-void lanes_needs_of(const lanes *self, const buffer *demand, buffer *out) {
-    needs_merge(out, self->defaults.data, demand_needs(demand));
-}
-
 /* For a lane that has tasks, and is in no group. */
 static void measure_and_join(lanes *self, lane *joining) {
     buffer needs = {0};
-    lanes_needs_of(self, &joining->demand, &needs);
+    needs_merge(&needs, self->defaults.data, demand_needs(&joining->demand));
     int64_t *amounts = memory_resize(joining->node.own.least, 2 * self->width, sizeof *amounts);
     resource_set wanted = ledger_amounts(&self->supplies->ledger, needs.data, amounts, self->width);
     joining->node.own = (lane_summary){.least = amounts, .wanted = wanted, .lane_of_victim = joining};
@@ -178,6 +174,7 @@ lane *lanes_add(lanes *self, task added, const buffer *demand) {
         return home;
     }
     home = memory_zeroed(sizeof *home);
+    home->queue = self;
     if (demand->size)
         buffer_add(&home->demand, demand->data, demand->size);
     memory_check(tsearch(home, &self->by_demand, compare_demands));
@@ -246,10 +243,33 @@ static void collect_group(const lane_group *group, lane_query *query, size_t mos
         query->before = task_queue_keep_first(best, most, &CONTAINER_OF(each, lane, node)->tasks);
 }
 
+static void collect(lane_node *groups, lane_query *query, size_t most, task_queue *best) {
+    LANE_TREE_EACH (each, groups, query)
+        collect_group(CONTAINER_OF(each, lane_group, node), query, most, best);
+}
+
+void lanes_collect_all(const lanes *self, size_t most, task_queue *best) {
+    lane_query query = {.before = NO_TASK};
+    collect(self->open, &query, most, best);
+    collect(self->parked, &query, most, best);
+}
+
+static size_t count_before(lane_node *groups, const lane_query *query) {
+    size_t count = 0;
+    LANE_TREE_EACH (group, groups, query)
+        LANE_TREE_EACH (each, CONTAINER_OF(group, lane_group, node)->lanes, query)
+            count += task_queue_count_before(&CONTAINER_OF(each, lane, node)->tasks, query->before);
+    return count;
+}
+
+size_t lanes_count_before(const lanes *self, task bound) {
+    lane_query query = {.before = bound};
+    return count_before(self->open, &query) + count_before(self->parked, &query);
+}
+
 void lanes_collect_next(const lanes *self, const int64_t *limits, const buffer *holder, size_t most, task_queue *best) {
     lane_query query = {.limits = limits, .before = NO_TASK, .width = self->width};
-    LANE_TREE_EACH (each, self->open, &query)
-        collect_group(CONTAINER_OF(each, lane_group, node), &query, most, best);
+    collect(self->open, &query, most, best);
     DEMAND_EACH_LOCK (key, holder) {
         const lock *held = find_lock(self->supplies, key);
         for (const lane_group *group = held && held->holders ? LIST_FIRST(&held->groups) : NULL; group;

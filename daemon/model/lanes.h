@@ -1,4 +1,5 @@
-/* A pool's queue. A lane holds the tasks that have one demand, so only its head can be the next to start.
+/* One user's part of a pool's queue. A lane holds the tasks that have one demand, so only its head can be the next to
+ * start.
  *
  * There may be as many lanes as tasks, and no search looks at them all. Lanes that want the same resources form a
  * group, which a search passes over when one of those is used up. A lane that is found behind a held lock is parked in
@@ -19,13 +20,14 @@ typedef struct lane {
     buffer demand; /* first, since the queue finds a lane by it */
     lane_node node;
     task_queue tasks;
+    struct lanes *queue;
     struct lane_group *group;
 } lane;
 
 typedef LIST_HEAD(, lane_group) lane_group_list;
 
 /* It starts as zero, with `supplies` set and lanes_configure called, and ends with lanes_free. */
-typedef struct {
+typedef struct lanes {
     lane_supplies *supplies;
     size_t size;     /* in tasks */
     buffer defaults; /* the needs of a task that names none of its own */
@@ -39,9 +41,6 @@ typedef struct {
 /* Also for when the ledger has been configured. `defaults` may be the queue's own. */
 void lanes_configure(lanes *self, const char *defaults);
 void lanes_free(lanes *self);
-
-/* Appends what a task with this demand needs in this queue. */
-void lanes_needs_of(const lanes *self, const buffer *demand, buffer *out);
 
 lane *lanes_add(lanes *self, task added, const buffer *demand);
 
@@ -63,6 +62,10 @@ lane *lanes_first(const lanes *self, const int64_t *limits);
 /* The lane of the oldest task of the lowest priority, which is its node's `own.victim`. */
 lane *lanes_find_victim(const lanes *self);
 
+/* It takes time for each lane that has such tasks. */
+size_t lanes_count_before(const lanes *self, task bound);
+/* Adds the first `most` tasks to `best`. */
+void lanes_collect_all(const lanes *self, size_t most, task_queue *best);
 /* Adds to `best` the first `most` tasks within the limits that are parked under no lock, or under one of `holder`. */
 void lanes_collect_next(const lanes *self, const int64_t *limits, const buffer *holder, size_t most, task_queue *best);
 

@@ -13,6 +13,7 @@ typedef enum { REAL, SUPPOSED, VIEW_COUNT } view;
 typedef struct {
     char name[LONGEST_DEVICE_NAME + 1];
     bool is_present;
+    size_t rank; /* its place in the machine's list */
     int64_t used[VIEW_COUNT];
 } device;
 
@@ -99,9 +100,11 @@ void ledger_configure(ledger *self, const char *machine) {
         resource *each = self->resources[index];
         each->is_present = true;
         each->has_devices = given.devices != NULL;
+        size_t rank = 0;
         NEEDS_EACH_DEVICE (listed, given) {
             size_t place = find_or_add_device(each, listed.name);
             each->devices[place].is_present = true;
+            each->devices[place].rank = rank++;
         }
         self->totals[index] = given.amount;
         self->available[index] = available_of(self, index, REAL);
@@ -140,11 +143,13 @@ resource_set ledger_amounts(const ledger *self, const char *needs, int64_t *amou
     return wanted;
 }
 
-static void count_holding(ledger *self, const holding *held, view which, int sign) {
+static void count_holding(ledger *self, const ledger_entry *entry, const holding *held, view which, int sign) {
     resource *of = self->resources[held->resource];
     of->used[which] += sign * held->amount;
     if (held->device != NO_DEVICE)
         of->devices[held->device].used[which] += sign * held->amount;
+    if (which == REAL && entry->tally)
+        entry->tally[held->resource] += sign * held->amount;
     if (which == REAL)
         self->available[held->resource] = available_of(self, held->resource, REAL);
 }
@@ -153,7 +158,7 @@ static void count_entry(ledger *self, const ledger_entry *entry, view which, int
     size_t lent = entry->lends_cpus ? find(self, CPUS) : UNKNOWN_RESOURCE;
     for (size_t i = 0; i < entry->holding_count; i++)
         if (entry->holdings[i].resource != lent)
-            count_holding(self, &entry->holdings[i], which, sign);
+            count_holding(self, entry, &entry->holdings[i], which, sign);
 }
 
 static void hold(ledger *self, ledger_entry *entry, holding added) {
@@ -163,16 +168,20 @@ static void hold(ledger *self, ledger_entry *entry, holding added) {
         LIST_INSERT_HEAD(&self->entries, entry, link);
     entry->holdings = memory_grow(entry->holdings, entry->holding_count, sizeof added);
     entry->holdings[entry->holding_count++] = added;
-    count_holding(self, &added, REAL, 1);
+    count_holding(self, entry, &added, REAL, 1);
 }
 
-/* The fullest that has room, so that parts leave the other devices whole. */
+/* The fullest, so that parts leave the other devices whole. */
+static bool is_better(const device *self, const device *other) {
+    return self->used[REAL] != other->used[REAL] ? self->used[REAL] > other->used[REAL] : self->rank < other->rank;
+}
+
 static size_t pick_device(const resource *self, int64_t part) {
     size_t best = NO_DEVICE;
     for (size_t index = 0; index < self->device_count; index++) {
         const device *each = &self->devices[index];
         if (each->is_present && each->used[REAL] + part <= WHOLE &&
-            (best == NO_DEVICE || each->used[REAL] > self->devices[best].used[REAL]))
+            (best == NO_DEVICE || is_better(each, &self->devices[best])))
             best = index;
     }
     return best;

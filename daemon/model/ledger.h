@@ -16,6 +16,7 @@ typedef struct ledger_entry {
     buffer text; /* with its devices; it outlasts ledger_release, for the caller to free */
     struct holding *holdings;
     size_t holding_count;
+    int64_t *tally; /* optional: its owner's sums by resource, which follow what it holds */
     bool lends_cpus;
     LIST_ENTRY(ledger_entry) link;
 } ledger_entry;

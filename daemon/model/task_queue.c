@@ -42,8 +42,15 @@ bool task_is_dropped_before(task self, task other) {
     return task_priority(self) != task_priority(other) ? self > other : task_id(self) < task_id(other);
 }
 
+static task last_of(const task_queue *self) {
+    const task_page *page = self->pages[self->page_count - 1];
+    return page->tasks[page->count - 1];
+}
+
 /* Where the first task at or after `wanted` is; past the last task, the end of the last page. */
 static position find(const task_queue *self, task wanted) {
+    if (wanted > last_of(self)) /* as for nearly every new task */
+        return (position){self->page_count - 1, self->pages[self->page_count - 1]->count};
     position at = {0, 0};
     for (size_t high = self->page_count - 1; at.page < high;) {
         size_t middle = (at.page + high) / 2;
@@ -132,9 +139,11 @@ bool task_queue_remove(task_queue *self, task removed) {
     return is_there;
 }
 
-static task last_of(const task_queue *self) {
-    const task_page *page = self->pages[self->page_count - 1];
-    return page->tasks[page->count - 1];
+size_t task_queue_count_before(const task_queue *self, task bound) {
+    position at = self->size ? find(self, bound) : (position){0, 0};
+    while (at.page)
+        at.slot += self->pages[--at.page]->count;
+    return at.slot;
 }
 
 task task_queue_keep_first(task_queue *self, size_t most, const task_queue *from) {

@@ -30,6 +30,7 @@ typedef struct {
 void task_queue_add(task_queue *self, task added);
 bool task_queue_remove(task_queue *self, task removed);
 bool task_queue_contains(const task_queue *self, task wanted);
+size_t task_queue_count_before(const task_queue *self, task bound);
 /* Adds tasks of `from`, and keeps only the first `most`. Returns the task before which more are of use, or NO_TASK. */
 task task_queue_keep_first(task_queue *self, size_t most, const task_queue *from);
 

@@ -1,12 +1,38 @@
 #include "daemon/os/accounts.h"
 
+#include "proto/base/id_tree.h"
 #include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/base/units.h"
 
 #include <errno.h>
 #include <grp.h>
 #include <pwd.h>
 #include <unistd.h>
+
+typedef struct {
+    int64_t uid;
+    char *name;
+} plain_id;
+
+static void *plain_ids;
+
+void account_keep_plain_id(uid_t uid, const char *name) {
+    plain_id *kept = memory_zeroed(sizeof *kept);
+    *kept = (plain_id){uid, memory_string(name)};
+    id_tree_add(&plain_ids, kept);
+}
+
+static int64_t id_of(uid_t uid, const char *name) {
+    const plain_id *kept = id_tree_find(&plain_ids, uid);
+    if (uid == geteuid() || (kept && strcmp(kept->name, name) == 0))
+        return uid;
+    return (int64_t)(text_hash(name, strlen(name)) % INT32_MAX + 1) << 32 | uid;
+}
+
+int64_t account_id_without_name(uid_t uid) {
+    return id_of(uid, "");
+}
 
 static account_status look_up(const char *name, uid_t uid, account *out) {
     char strings[16384];
@@ -18,7 +44,8 @@ static account_status look_up(const char *name, uid_t uid, account *out) {
     /* glibc gives 0 for a user that does not exist, and ENOENT for a directory that is down. */
     if (!found)
         return failure && failure != ERANGE ? ACCOUNT_TRY_LATER : ACCOUNT_UNKNOWN;
-    *out = (account){.uid = entry.pw_uid,
+    *out = (account){.id = id_of(entry.pw_uid, entry.pw_name),
+                     .uid = entry.pw_uid,
                      .gid = entry.pw_gid,
                      .name = memory_string(entry.pw_name),
                      .home = memory_string(entry.pw_dir),
@@ -48,7 +75,7 @@ account_status account_find_named(const char *name, account *out) {
     return status;
 }
 
-bool account_resolve(uid_t caller, buffer *user, int64_t *uid, problem *why) {
+bool account_resolve(uid_t caller, buffer *user, int64_t *id, problem *why) {
     const account *owner = account_of_owner();
     bool is_owner = user->data ? strcmp(user->data, owner->name) == 0 : caller == owner->uid;
     account found = {0};
@@ -60,7 +87,7 @@ bool account_resolve(uid_t caller, buffer *user, int64_t *uid, problem *why) {
     if (status == ACCOUNT_TRY_LATER)
         return FAIL(why, PROBLEM_REJECTED, "the user database cannot be read just now; try again");
     if (status == ACCOUNT_FOUND && is_allowed) {
-        *uid = chosen->uid;
+        *id = chosen->id;
         buffer_truncate(user, 0);
         buffer_add_text(user, chosen->name);
     } else if (is_allowed) {
@@ -86,11 +113,16 @@ const account *account_of_owner(void) {
     static account owner;
     if (!owner.name && account_find(geteuid(), &owner) != ACCOUNT_FOUND) {
         const char *home = getenv("HOME");
-        owner = (account){.uid = geteuid(),
+        owner = (account){.id = geteuid(),
+                          .uid = geteuid(),
                           .gid = getegid(),
                           .name = memory_format("%u", geteuid()),
                           .home = memory_string(home ? home : "/"),
                           .shell = memory_string("/bin/sh")};
     }
     return &owner;
+}
+
+bool account_is_owner(int64_t id) {
+    return id == account_of_owner()->id;
 }

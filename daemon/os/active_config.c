@@ -21,7 +21,7 @@ daemon_settings active_config_settings(void) {
     pthread_mutex_lock(&lock);
     daemon_settings settings = current->daemon;
     pthread_mutex_unlock(&lock);
-    settings.socket_group = settings.http = (buffer){0};
+    settings.socket_group = settings.pam_service = settings.http = (buffer){0};
     return settings;
 }
 

@@ -14,7 +14,7 @@ typedef struct {
     int most_threads;
     int threads;
     int unfinished; /* tasks that wait or run */
-    TAILQ_HEAD(, blocking_task) waiting;
+    fair_queue waiting;
     pthread_cond_t task_added;
     struct event *retry_timer;
 } blocking_pool;
@@ -32,13 +32,14 @@ static blocking_pool pools[] = {
 /* NULL if the thread is to end. The last one stays, and sleeps without a timer, so an idle daemon never wakes. */
 static blocking_task *await_task(blocking_pool *self) {
     struct timespec deadline = clock_timespec(clock_steady_us() + KEEP_ALIVE_US);
-    while (TAILQ_EMPTY(&self->waiting)) {
+    while (!fair_queue_first(&self->waiting)) {
         if (self->threads == 1)
             pthread_cond_wait(&self->task_added, &lock);
         else if (pthread_cond_clockwait(&self->task_added, &lock, CLOCK_MONOTONIC, &deadline) && self->threads > 1)
             break;
     }
-    return TAILQ_FIRST(&self->waiting);
+    fair_item *first = fair_queue_first(&self->waiting);
+    return first ? CONTAINER_OF(first, blocking_task, link) : NULL;
 }
 
 static void *run_tasks(void *subject) {
@@ -46,7 +47,7 @@ static void *run_tasks(void *subject) {
     prctl(PR_SET_NAME, self->name);
     pthread_mutex_lock(&lock);
     for (blocking_task *next; (next = await_task(self)); self->unfinished--) {
-        TAILQ_REMOVE(&self->waiting, next, link);
+        fair_queue_remove(&self->waiting, &next->link);
         pthread_mutex_unlock(&lock);
         next->run(next);
         pthread_mutex_lock(&lock);
@@ -79,7 +80,6 @@ static void retry_thread(evutil_socket_t fd, short what, void *self) {
 
 void blocking_init(void) {
     for (blocking_pool *self = pools; self < pools + COUNT_OF(pools); self++) {
-        TAILQ_INIT(&self->waiting);
         pthread_cond_init(&self->task_added, NULL);
         self->retry_timer = evtimer_new(loop_base(), retry_thread, self);
     }
@@ -88,7 +88,7 @@ void blocking_init(void) {
 void blocking_add(blocking_kind kind, blocking_task *added) {
     blocking_pool *self = &pools[kind];
     pthread_mutex_lock(&lock);
-    TAILQ_INSERT_TAIL(&self->waiting, added, link);
+    fair_queue_add(&self->waiting, &added->link, added->user);
     self->unfinished++;
     add_thread_if_needed(self);
     pthread_cond_signal(&self->task_added);

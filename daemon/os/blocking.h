@@ -2,8 +2,8 @@
  * that a slow user database cannot hold up the reading of output. Any thread may add a task. */
 #pragma once
 
+#include "daemon/os/fair_queue.h"
 #include <stddef.h>
-#include <sys/queue.h>
 
 typedef enum {
     BLOCKING_FILES,
@@ -14,10 +14,12 @@ typedef enum {
     BLOCKING_GPUS,
 } blocking_kind;
 
-/* Part of the caller's own struct, which must live until `run` is called. Tasks of a kind start in order. */
+/* Part of the caller's own struct, which must live until `run` is called. Users take turns, and each one's tasks of a
+ * kind start in order. */
 typedef struct blocking_task {
     void (*run)(struct blocking_task *self);
-    TAILQ_ENTRY(blocking_task) link;
+    int64_t user; /* whom it is for; 0 will do for the daemon itself */
+    fair_item link;
 } blocking_task;
 
 /* Main thread, after loop_init. */

@@ -7,6 +7,11 @@
 typedef struct {
     int64_t bytes;
     int64_t inodes;
+    int64_t total_bytes;
+    int64_t total_inodes;
 } free_space;
 
 free_space free_space_measure(void);
+
+/* The last of the disk is kept for the daemon's owner. How many bytes are left before that; 0 if no inodes are. */
+int64_t free_space_for_users(void);

@@ -10,14 +10,17 @@
 #define RUNNERS_FOLDER "runners"
 #define HOOKS_FOLDER "hooks"
 
+/* Root's daemon holds these two open from its start, and its runners inherit them. */
+enum { RUNNER_SESSION_FD = 5, RUNNER_ALLOWANCE_FD = 6, RUNNER_LAST_FD = 6 };
+
 typedef struct {
     const char *socket_path;
     const char *state_folder;
     const char *config_path;
     int config_required;
-    const char *cron_defaults_path; /* NULL but for the system's daemon */
-    const char *http_address;       /* from the command line, or NULL */
-    int passed_socket;              /* from the service manager, or -1 */
+    const char *defaults_folder; /* NULL but for the system's daemon */
+    const char *http_address;    /* from the command line, or NULL */
+    int passed_socket;           /* from the service manager, or -1 */
     char boot_id[40];
     int64_t started_at_ms;
     int runner_program; /* held open, so that replacing the file does not change which runner is started */

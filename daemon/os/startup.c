@@ -11,6 +11,7 @@
 #include <libgen.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
@@ -19,6 +20,17 @@
 #define LOCK_FILE "lock"
 
 enum { LOCK_PATIENCE_MS = 500 };
+
+/* They get their numbers by being next. Like the runner's program, jobd-session is held so that an upgrade does not
+ * change it; if it is missing, only the jobs that need it fail. */
+static void open_for_runners(void) {
+    char *path = paths_helper("jobd-session");
+    int program = open(path, O_PATH);
+    free(path);
+    if ((program < 0 ? open("/dev/null", O_PATH) : program) != RUNNER_SESSION_FD ||
+        memfd_create("allowances", 0) != RUNNER_ALLOWANCE_FD)
+        log_fatal("cannot open the files that runners share: %m");
+}
 
 void startup_prepare_process(void) {
     int passed = sd_listen_fds(true);
@@ -29,6 +41,8 @@ void startup_prepare_process(void) {
     /* Descriptors 0 to 4 stay taken, so that none of those that a runner is given can collide with its place there. */
     for (int fd = 0; fd >= 0 && fd < 4;)
         fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (!geteuid())
+        open_for_runners();
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);

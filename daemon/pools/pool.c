@@ -86,6 +86,7 @@ static executor_settings executor_settings_of(const pool *self, const pool_setti
                                                 [POOL_DISCARD] = POLICY_DISCARD,
                                                 [POOL_DISCARD_OLDEST] = POLICY_DISCARD_OLDEST,
                                                 [POOL_BLOCK] = POLICY_BLOCK};
+    bool is_single = settings->type == POOL_SINGLE || settings->type == POOL_SINGLE_SCHEDULED;
     return (executor_settings){.core_size = settings->core_size,
                                .maximum_size = settings->maximum_size,
                                .queue_capacity = settings->queue_capacity,
@@ -93,7 +94,10 @@ static executor_settings executor_settings_of(const pool *self, const pool_setti
                                .core_times_out = settings->core_times_out,
                                .eager = settings->growth == POOL_EAGER,
                                .policy = policies[settings->policy],
-                               .is_strict = settings->type == POOL_SINGLE || settings->type == POOL_SINGLE_SCHEDULED,
+                               .is_strict = is_single && settings->order == POOL_BY_AGE,
+                               .takes_turns = settings->order == POOL_BY_TURNS,
+                               .most_for_each_user =
+                                   settings->most_running_per_user == UNBOUNDED ? 0 : settings->most_running_per_user,
                                .needs = settings->needs.data,
                                .implies_cpu = settings->has_preset_size && strcmp(self->name, DEFAULT_POOL) == 0 &&
                                               needs_amount(settings->needs.data, CPUS) == UNSET};

@@ -1,10 +1,12 @@
 #include "daemon/pools/pool_control.h"
 
 #include "daemon/os/active_config.h"
+#include "daemon/os/site.h"
 #include "daemon/pools/resources.h"
 #include "daemon/store/job_search.h"
 #include "daemon/store/pool_rows.h"
 #include "daemon/store/store.h"
+#include <sys/param.h>
 
 static bool is_declared(const char *name) {
     return config_find_pool(active_config(), name) || strcmp(name, DEFAULT_POOL) == 0;
@@ -81,8 +83,23 @@ bool pool_control_check_config(const config *replacement, json_t *masked, proble
     return true;
 }
 
+/* Half of the descriptors are for workers, each of which is taken to need two. The users
+ * together may have three quarters of those, and each of them half of that. */
+static void cap_users(void *unused, int64_t most_workers) {
+    (void)unused;
+    int64_t for_all = (int64_t)MIN(site.open_files.rlim_max, INT32_MAX) / 2 * 3 / 4 / 2;
+    scheduler *shared = executors_lock();
+    shared->most_for_all_users = MAX(for_all, 2);
+    shared->most_for_each_user = MIN(most_workers, MAX(for_all / 2, 1));
+    executors_unlock();
+}
+
 void pool_control_apply_config(void) {
+    static int64_t most_workers;
     executors_suspend();
+    store_on_rollback(cap_users, NULL, most_workers);
+    store_assign(&most_workers, active_config()->daemon.max_workers_per_user);
+    cap_users(NULL, most_workers);
     for (size_t index = pools_count(); index--;) {
         pool *each = pools_at(index);
         if (is_declared(pool_name(each)) || pool_overrides(each))

@@ -115,3 +115,8 @@ void pools_reserve(const char *name, const char *purpose) {
 const char *pools_reserved_for(const char *name) {
     return json_string_value(json_object_get(purposes, name));
 }
+
+bool pools_check_open_to(const char *name, bool is_owner, problem *why) {
+    return is_owner || !pools_reserved_for(name) ||
+           FAIL(why, PROBLEM_DENIED, "pool %s is only for %s and the daemon's owner", name, pools_reserved_for(name));
+}

@@ -34,3 +34,5 @@ void pools_reserve(const char *name, const char *purpose);
 
 /* NULL unless the name is reserved. */
 const char *pools_reserved_for(const char *name);
+/* Whether a client may put a job into the pool. */
+bool pools_check_open_to(const char *name, bool is_owner, problem *why);

@@ -1,6 +1,7 @@
 #include "daemon/pools/resources.h"
 
 #include "daemon/executor/executor.h"
+#include "daemon/model/outlook.h"
 #include "daemon/os/active_config.h"
 #include "daemon/os/blocking.h"
 #include "daemon/os/log.h"
@@ -94,7 +95,7 @@ static void ask(void) {
 static void ask_again_if_wanted(evutil_socket_t fd, short what, void *unused) {
     (void)fd, (void)what, (void)unused;
     const scheduler *shared = executors_lock();
-    bool is_wanted = scheduler_wanted(shared) & RESOURCE_BIT(ledger_index(&shared->supplies.ledger, GPUS));
+    bool is_wanted = outlook_wanted(shared) & RESOURCE_BIT(ledger_index(&shared->supplies.ledger, GPUS));
     executors_unlock();
     if (is_wanted)
         resources_expect(GPUS "=1");
@@ -202,9 +203,9 @@ static bool check_need(const need *wanted, problem *why) {
     units_text there = needs_format_amount(wanted->name, total);
     bool look_alike = strcmp(asked.text, there.text) == 0;
     problem_set(why, PROBLEM_BAD_REQUEST, "needs %s %s, but the machine has %s%s%s",
-                look_alike ? needs_format_number(wanted->amount).text : asked.text, wanted->name,
-                look_alike ? needs_format_number(total).text : there.text, cause.size ? ": " : "",
-                cause.size ? cause.data : "");
+                look_alike ? needs_format_number(wanted->amount).text : asked.text,
+                needs_noun(wanted->name, wanted->amount), look_alike ? needs_format_number(total).text : there.text,
+                cause.size ? ": " : "", cause.size ? cause.data : "");
     buffer_free(&cause);
     return is_pending;
 }

@@ -1,5 +1,7 @@
 #include "daemon/runner/capture.h"
 
+#include "daemon/os/free_space.h"
+#include "daemon/os/site.h"
 #include "daemon/runner/protocol/output_layout.h"
 
 #include <errno.h>
@@ -21,11 +23,14 @@ static void close_once(int *fd) {
     *fd = -1;
 }
 
-bool capture_open(capture *self, int stream, const char *path_prefix, int64_t limit) {
+bool capture_open(capture *self, int stream, const char *path_prefix, int64_t limit, int64_t allowance_slot) {
+    static allowance *table;
+    table = table || !allowance_slot ? table : allowance_map(RUNNER_ALLOWANCE_FD);
     int ends[2] = {-1, -1};
     bool opened = pipe2(ends, O_CLOEXEC) == 0;
     *self = (capture){ends[0], ends[1], .file = -1, .stream = stream, .path_prefix = path_prefix, .limit = limit};
-    return opened;
+    self->allowance = table && allowance_slot ? &table[allowance_slot % ALLOWANCE_SLOTS] : NULL;
+    return opened && (table || !allowance_slot);
 }
 
 static bool create_file(capture *self) {
@@ -44,11 +49,25 @@ static bool create_file(capture *self) {
     return self->file >= 0;
 }
 
+/* Only what makes the file longer counts against its user. */
+static ssize_t write_within_allowance(capture *self, const char *data, int64_t size, int64_t position) {
+    bool is_counted = self->allowance && self->length < self->limit;
+    if (is_counted) {
+        int64_t on_disk = free_space_for_users();
+        size = allowance_take(self->allowance, MIN(size, on_disk));
+    }
+    ssize_t written = pwrite(self->file, data, (size_t)size, position);
+    if (is_counted)
+        self->allowance->taken -= size - MAX(written, 0);
+    return written;
+}
+
 static void keep(capture *self, const char *data, int64_t size) {
-    self->lost = self->lost || !self->limit || (self->file < 0 && !create_file(self));
+    self->lost = self->lost || !self->limit ||
+                 (self->file < 0 && ((self->allowance && !free_space_for_users()) || !create_file(self)));
     while (size && !self->lost) {
         int64_t position = output_position(self->limit, self->length);
-        ssize_t written = pwrite(self->file, data, (size_t)MIN(size, self->limit - position), position);
+        ssize_t written = write_within_allowance(self, data, MIN(size, self->limit - position), position);
         self->lost = written <= 0;
         if (written > 0) {
             self->length += written;

@@ -1,6 +1,7 @@
 /* Copies one of a job's streams from its pipe to its file. For the runner, which has one thread. */
 #pragma once
 
+#include "daemon/runner/protocol/allowance.h"
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -11,13 +12,14 @@ typedef struct {
     int stream;
     const char *path_prefix;
     int64_t limit;
+    allowance *allowance; /* or NULL */
     int64_t length;
-    bool lost;    /* some could not be written; the rest is dropped */
+    bool lost;    /* some could not be written, or its user may keep no more; the rest is dropped */
     bool discard; /* the result has been reported */
     bool widened;
 } capture;
 
-bool capture_open(capture *self, int stream, const char *path_prefix, int64_t limit);
+bool capture_open(capture *self, int stream, const char *path_prefix, int64_t limit, int64_t allowance_slot);
 
 /* Copies one pipeful; for when poll says that it will not block. */
 void capture_pump(capture *self);

@@ -1,7 +1,7 @@
 /* The cgroup of one attempt. Each function does nothing for a plan that names none. The runner has one thread. */
 #pragma once
 
-#include "daemon/runner/launch.h"
+#include "daemon/runner/launch_plan.h"
 
 /* Makes it, with its limits. Returns the file to which the job's first process writes "0", or minus the errno. */
 int job_cgroup_create(const launch_plan *plan);

@@ -127,8 +127,8 @@ static void read_daemon(watch *self) {
         runner_state_hang_up(self->runner);
     else if (header.type == MESSAGE_CANCEL)
         stop_unless_ended(self, ENDING_CANCELLED);
-    else if (header.type == MESSAGE_SIGNAL && !self->main_ended && kill(-self->record->pid, number) < 0)
-        kill(self->record->pid, number); /* it has no group of its own yet */
+    else if (header.type == MESSAGE_SIGNAL && !self->main_ended && number > 0 && number < NSIG)
+        launch_signal(self->plan, self->record->pid, number);
 }
 
 static void meet_deadlines(watch *self) {
@@ -229,7 +229,9 @@ static bool start(watch *self, launch_plan *plan) {
     const start_request *request = plan->request;
     bool ready = true;
     for (int stream = 0; stream < STREAM_COUNT; stream++)
-        ready = capture_open(&self->streams[stream], stream, plan->output_prefix, request->output_limit) && ready;
+        ready = capture_open(&self->streams[stream], stream, plan->output_prefix, request->output_limit,
+                             plan->extras.allowance_slot) &&
+                ready;
     int stdio[] = {open_input(plan), self->streams[0].write_end, self->streams[!request->merges_streams].write_end};
     *self->record = (journal_record){.job = request->job,
                                      .attempt = request->attempt,

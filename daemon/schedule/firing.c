@@ -2,6 +2,7 @@
 
 #include "daemon/jobs/submit.h"
 #include "daemon/os/accounts.h"
+#include "daemon/os/usage.h"
 #include "daemon/pools/pools.h"
 #include "daemon/schedule/plan.h"
 #include "proto/base/clock.h"
@@ -101,10 +102,12 @@ static void note_change(const job_row *job) {
     schedule_row row;
     if (!has_ended || !store_firing_load(job->id, &firing))
         return;
+    int64_t began_us = clock_steady_us();
     if (!store_schedule_load(firing.schedule, &row))
         return;
     note_end(&row, job);
     store_schedule_free(&row);
+    usage_spend(row.uid, USAGE_FIRING_MICROSECONDS, clock_steady_us() - began_us);
 }
 
 void firing_note_new(int64_t job) {

@@ -120,7 +120,7 @@ static void add_sections(scanning *self, json_t *sections) {
         schedule_row *row = scan_add_row(self, ORIGIN_CONFIG, account_of_owner()->uid, site.config_path, section);
         snprintf(row->name, sizeof row->name, "%s", name);
         row->definition =
-            schedules_define(row->uid, name, json_incref(json_object_get(section, "rule")), job, user->uid);
+            schedules_define(row->uid, name, json_incref(json_object_get(section, "rule")), job, user->id);
     }
 }
 

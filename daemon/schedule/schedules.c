@@ -1,7 +1,9 @@
 #include "daemon/schedule/schedules.h"
 
 #include "daemon/schedule/plan.h"
+#include "daemon/store/charges.h"
 #include "proto/base/clock.h"
+#include "proto/base/members.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
 
@@ -12,7 +14,7 @@ json_t *schedules_define(int64_t owner, const char *name, json_t *rule, json_t *
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     buffer identity = {0};
-    buffer_format(&identity, "%s %lld %s", name, (long long)owner, host);
+    buffer_format(&identity, "%s %lld %s", name, (long long)(uid_t)owner, host);
     json_int_t seed = (json_int_t)(text_hash(identity.data, identity.size) >> 11);
     buffer_free(&identity);
     return json_pack("{sososIsI}", "rule", rule, "job", job, "uid", (json_int_t)job_uid, "seed", seed);
@@ -42,6 +44,8 @@ int64_t schedules_put(const schedule_row *wanted) {
     }
     if (!json_equal(old.definition, row.definition) || !is_same_file(&old, &row))
         store_schedule_save(&row);
+    if (!is_known)
+        store_user_set_name(row.uid, text_at(json_object_get(row.definition, "job"), "user"));
     store_schedule_free(&old);
     return row.id;
 }
@@ -70,7 +74,7 @@ json_t *schedules_report(const schedule_row *row) {
     json_t *object =
         json_pack("{sssbssso}", "name", row->name, "paused", (int)row->paused, "source", origins[row->origin], "file",
                   row->file.data ? text_to_json(row->file.data, row->file.size) : json_null());
-    json_object_set_new(object, "owner", json_sprintf("%lld", (long long)row->uid));
+    json_object_set_new(object, "owner", json_sprintf("%u", (uid_t)row->uid));
     json_object_set_new(object, "error", *row->fault ? text_to_json(row->fault, strlen(row->fault)) : json_null());
     put_number(object, "line", FIELD_INTEGER, row->line);
     put_number(object, "nextAt", FIELD_TIME, row->fire_at);

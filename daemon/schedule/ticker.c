@@ -1,7 +1,8 @@
 #include "daemon/schedule/ticker.h"
 
 #include "conf/calendar/cron_clock.h"
-#include "daemon/jobs/change.h"
+#include "daemon/jobs/bulk.h"
+#include "daemon/os/usage.h"
 #include "daemon/os/wall_alarm.h"
 #include "daemon/schedule/firing.h"
 #include "daemon/schedule/plan.h"
@@ -9,8 +10,6 @@
 #include "proto/base/clock.h"
 
 #include <sys/param.h>
-
-enum { SCHEDULES_A_STEP = 200 };
 
 static wall_alarm *alarm_clock;
 static bool (*claims_boot)(void);
@@ -24,7 +23,7 @@ static store_op tick_op = {.run = tick};
 /* Returns true if the due time must wait for the runs to end. */
 static bool deal_with_overlap(const timetable *times, const id_set *unfinished) {
     if (times->rule.overlap == OVERLAP_REPLACE)
-        change_cancel_set(unfinished, NULL);
+        bulk_cancel(unfinished, NULL);
     return timetable_overlap(times) != OVERLAP_SKIP;
 }
 
@@ -57,8 +56,8 @@ static void fire(schedule_row *row, const timetable *times, int64_t now) {
     }
     id_set_free(&unfinished);
     if (job == UNSET)
-        store_log(LOG_WARNING, "schedule %s did not run at %s: %s", row->name, units_format_time(due).text,
-                  why.message);
+        store_log_for(row->uid, LOG_WARNING, "schedule %s did not run at %s: %s", row->name,
+                      units_format_time(due).text, why.message);
     row->missed += job == UNSET;
     row->last_due = due;
     row->due_at = timetable_advance(times, due, now, was_down, is_in_time, job != UNSET);
@@ -109,6 +108,39 @@ void ticker_follow_clock(int64_t step) {
     store_wake(&tick_op);
 }
 
+static void look_at(int64_t id, int64_t now) {
+    int64_t began_us = clock_steady_us();
+    schedule_row row;
+    store_schedule_load(id, &row);
+    timetable times = timetable_of(row.definition);
+    if (plan_check_faults(&row, &times, NULL))
+        fire(&row, &times, now);
+    else
+        sources_look_again_later();
+    timetable_free(&times);
+    store_schedule_free(&row);
+    usage_spend(row.uid, USAGE_FIRING_MICROSECONDS, clock_steady_us() - began_us);
+}
+
+/* Returns when to go on. The schedules of a user who has had too much of the store's time are late. */
+static int64_t look_at_those_due(int64_t now) {
+    buffer debtors = {0};
+    int64_t next_at = UNBOUNDED;
+    due_schedule first = store_schedule_first(NULL);
+    for (bool has_time = true; has_time && first.fire_at <= now; first = store_schedule_first(debtors.data)) {
+        int64_t debt_ms = usage_spend(first.uid, USAGE_FIRING_MICROSECONDS, 0);
+        if (debt_ms) {
+            buffer_format(&debtors, " %lld ", (long long)first.uid);
+            next_at = MIN(next_at, now + debt_ms);
+        } else {
+            look_at(first.id, now);
+            has_time = !store_time_is_up();
+        }
+    }
+    buffer_free(&debtors);
+    return MIN(next_at, first.fire_at);
+}
+
 static store_status tick(store_op *op) {
     int64_t now = clock_wall_ms();
     if (!sources_are_applied())
@@ -118,25 +150,10 @@ static store_status tick(store_op *op) {
         store_assign(&has_started, true);
     }
     up_since = MIN(up_since, now - (clock_since_boot_ms() - started_since_boot));
-    int64_t fire_at = UNBOUNDED;
-    for (int count = 0; count < SCHEDULES_A_STEP; count++) {
-        int64_t id = store_schedule_first(&fire_at);
-        if (fire_at > now)
-            break;
-        if (!store_has_disk_space())
-            return STORE_LATER;
-        schedule_row row;
-        store_schedule_load(id, &row);
-        timetable times = timetable_of(row.definition);
-        if (plan_check_faults(&row, &times, NULL))
-            fire(&row, &times, now);
-        else
-            sources_look_again_later();
-        timetable_free(&times);
-        store_schedule_free(&row);
-    }
+    if (store_schedule_first(NULL).fire_at <= now && !store_has_disk_space())
+        return STORE_LATER;
     (void)op;
-    wall_alarm_set(alarm_clock, fire_at);
+    wall_alarm_set(alarm_clock, look_at_those_due(now));
     return STORE_PARKED;
 }
 

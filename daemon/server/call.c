@@ -1,10 +1,20 @@
 #include "daemon/server/call.h"
 
+#include "daemon/jobs/quota.h"
+#include "daemon/os/usage.h"
 #include "daemon/store/tokens.h"
 #include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
+#include "proto/pool_settings.h"
+#include <stdarg.h>
 
-enum { USUAL_WEIGHT = 4096 };
+enum {
+    USUAL_WEIGHT = 4096,
+    /* In halves of maxMemoryPerUser. A request that has waited is given more, since many may end at once. */
+    MEMORY_FOR_NEW_CALLS = 2,
+    MEMORY_FOR_RESUMED_CALLS = 8,
+};
 
 call_status call_reply(call *self, json_t *fields) {
     json_decref(self->reply);
@@ -12,6 +22,13 @@ call_status call_reply(call *self, json_t *fields) {
     if (fields)
         json_object_update_new(self->reply, fields);
     return CALL_REPLIED;
+}
+
+void call_end_line(call *self, json_t *fields) {
+    size_t brace = self->line.size;
+    frame_add_line(&self->line, fields);
+    self->line.data[brace] = ',';
+    json_decref(fields);
 }
 
 call_status call_fail(call *self) {
@@ -37,6 +54,43 @@ void call_conclude_with(call *self, void (*step)(call *self)) {
     self->conclude = step;
 }
 
+void call_charge(call *self, size_t bytes) {
+    if (!self->client || self->client->is_owner)
+        return;
+    self->memory += (int64_t)bytes;
+    usage_add(self->client->uid, USAGE_MEMORY, (int64_t)bytes);
+}
+
+void call_add_memory(call *self, size_t bytes) {
+    self->weight += bytes;
+    call_charge(self, bytes);
+}
+
+void call_audit(const call *self, const char *format, ...) {
+    char deed[1600];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(deed, sizeof deed, format, arguments);
+    va_end(arguments);
+    store_log(LOG_NOTICE, AUDIT_FORMAT "%s", self->client->name, (uid_t)self->client->uid, deed);
+}
+
+static void audit_request(const call *self) {
+    const request_arguments *arguments = &self->arguments;
+    bool is_for_pool = strncmp(self->op->name, "pool.", strlen("pool.")) == 0;
+    const char *subject =
+        is_for_pool ? (arguments->pool.data ? arguments->pool.data : DEFAULT_POOL) : arguments->name.data;
+    buffer deed = {0};
+    buffer_format(&deed, "%s%s%s", self->op->name, subject ? " " : "", subject ? subject : "");
+    buffer_add_text(&deed, arguments->now == true ? " now" : "");
+    if (arguments->settings) {
+        buffer_add_text(&deed, " ");
+        text_add_json(&deed, arguments->settings);
+    }
+    call_audit(self, "%s", deed.data);
+    buffer_free(&deed);
+}
+
 static void write_reply(call *self) {
     if (self->has_failed) {
         json_decref(self->reply);
@@ -53,55 +107,150 @@ static bool has_answer(const call *self) {
     return self->has_failed || self->reply || self->line.size;
 }
 
+static void forget_answer(call *self) {
+    json_decref(self->reply);
+    self->reply = NULL;
+    buffer_free(&self->line);
+    self->has_failed = false;
+    self->conclude = NULL;
+}
+
+static buffer token_of(const call *self) {
+    buffer token = {0};
+    buffer_format(&token, "%s %s", self->op->name, self->arguments.token.data);
+    return token;
+}
+
 /* A resend hears what the first request heard, except that its job is no longer new. */
-static bool replay(call *self, const buffer *token) {
+static bool replay(call *self) {
+    buffer token = token_of(self);
     buffer stored = {0};
-    if (store_token_find(self->client->uid, token, &stored))
+    if (store_token_find(self->client->uid, &token, &stored)) {
+        forget_answer(self);
         self->reply = json_loads(stored.data, 0, NULL);
+    }
     buffer_free(&stored);
+    buffer_free(&token);
     const char *outcome = json_string_value(json_object_get(self->reply, "outcome"));
     if (outcome && strcmp(outcome, "accepted") == 0)
         json_object_set_new(self->reply, "outcome", json_string("duplicate"));
     return self->reply != NULL;
 }
 
-static call_status run_once_per_token(call *self) {
-    buffer token = {0};
-    buffer_format(&token, "%s %s", self->op->name, self->arguments.token.data);
-    call_status status = CALL_REPLIED;
-    if (!replay(self, &token)) {
-        status = self->op->run(self);
-        if (status == CALL_REPLIED && !self->has_failed) {
-            write_reply(self);
-            store_token_add(self->client->uid, &token, &self->line);
-        }
-    }
+static void store_reply_under_token(call *self) {
+    if (!self->arguments.token.data || self->has_failed)
+        return;
+    write_reply(self);
+    buffer token = token_of(self);
+    if (self->is_in_steps)
+        store_token_remove(self->client->uid, &token);
+    store_token_add(self->client->uid, &token, &self->line);
     buffer_free(&token);
-    return status;
+}
+
+static call_status run_once_per_token(call *self) {
+    bool has_token = self->arguments.token.data;
+    int halves = self->has_begun ? MEMORY_FOR_RESUMED_CALLS : MEMORY_FOR_NEW_CALLS;
+    self->has_begun = true;
+    self->is_replay = has_token && replay(self);
+    if (self->is_replay)
+        return CALL_REPLIED;
+    if (!usage_has_memory(self->client->uid, self->memory, halves, &self->why) ||
+        (has_token && !quota_check_token(self->client->uid, &self->why)))
+        return call_fail(self);
+    if (self->op->run(self) == CALL_PARKED)
+        return CALL_PARKED;
+    if (self->op->is_audited && !self->has_failed)
+        audit_request(self);
+    store_reply_under_token(self);
+    return CALL_REPLIED;
+}
+
+static void stop_holding(void *subject, int64_t unused) {
+    (void)unused;
+    call *self = subject;
+    steps_stop_waiting(&self->waiter);
+    if (self->is_held)
+        TAILQ_REMOVE(&self->client->held_calls, self, held_link);
+    self->is_held = false;
+}
+
+/* False while an earlier call of the same client is held. */
+static bool take_turn(call *self) {
+    const call *first = TAILQ_FIRST(&self->client->held_calls);
+    if (first && first != self) {
+        if (!self->is_held)
+            TAILQ_INSERT_TAIL(&self->client->held_calls, self, held_link);
+        self->is_held = true;
+        return false;
+    }
+    stop_holding(self, 0);
+    if (!TAILQ_EMPTY(&self->client->held_calls))
+        store_wake(&TAILQ_FIRST(&self->client->held_calls)->store_op);
+    return true;
+}
+
+/* False if the request has left nothing for later steps. */
+static bool hold_for_steps(call *self) {
+    self->awaited = self->is_replay              ? steps_left_by_all()
+                    : self->op->awaits_inherited ? steps_left_with_inherited()
+                                                 : steps_left_by_operation();
+    if (self->has_failed || !steps_await(&self->waiter, self->awaited, &self->store_op))
+        return false;
+    store_assign(&self->is_in_steps, true);
+    TAILQ_INSERT_HEAD(&self->client->held_calls, self, held_link);
+    self->is_held = true;
+    store_on_rollback(stop_holding, self, 0);
+    return true;
+}
+
+/* False while steps are left. */
+static bool finish_steps(call *self) {
+    if (steps_await(&self->waiter, self->awaited, &self->store_op))
+        return false;
+    stop_holding(self, 0);
+    call *later;
+    TAILQ_FOREACH (later, &self->client->held_calls, held_link)
+        store_wake(&later->store_op);
+    if (self->is_replay) {
+        replay(self); /* the first request may have finished its reply meanwhile */
+    } else if (self->op->finish) {
+        forget_answer(self);
+        self->op->finish(self);
+        store_reply_under_token(self);
+    }
+    return true;
+}
+
+static void leave(call *self) {
+    if (self->op->leave && self->state)
+        self->op->leave(self);
 }
 
 static store_status run_in_store(store_op *op) {
     call *self = CONTAINER_OF(op, call, store_op);
-    /* An earlier run may have been rolled back. */
-    json_decref(self->reply);
-    self->reply = NULL;
-    buffer_free(&self->line);
-    self->has_failed = false;
-    self->conclude = NULL;
-    call_status status = self->arguments.token.data ? run_once_per_token(self) : self->op->run(self);
-    if (status == CALL_REPLIED && self->op->leave)
-        self->op->leave(self);
-    return status == CALL_REPLIED ? STORE_FINISHED : STORE_PARKED;
+    if (self->is_in_steps) {
+        if (!finish_steps(self))
+            return STORE_PARKED;
+    } else {
+        forget_answer(self); /* an earlier run may have been rolled back */
+        if ((!self->has_begun && !take_turn(self)) || run_once_per_token(self) == CALL_PARKED || hold_for_steps(self))
+            return STORE_PARKED;
+    }
+    leave(self);
+    return STORE_FINISHED;
 }
 
 static void on_refused(store_op *op) {
     call *self = CONTAINER_OF(op, call, store_op);
+    stop_holding(self, 0);
+    leave(self);
+    if (self->is_in_steps) /* its changes are stored, and only its token's reply is not the last one */
+        return;
     self->why = *store_write_problem();
     problem_prefix(&self->why, "nothing was changed: ");
     call_fail(self);
     self->conclude = NULL;
-    if (self->op->leave)
-        self->op->leave(self);
 }
 
 static void deliver(loop_message *message) {
@@ -111,11 +260,16 @@ static void deliver(loop_message *message) {
     self->on_progress(self);
 }
 
+static void write_and_charge_reply(call *self) {
+    write_reply(self);
+    self->has_failed = false; /* the error is in the line now */
+    call_charge(self, self->line.size);
+}
+
 static void run_conclusion(blocking_task *started) {
     call *self = CONTAINER_OF(started, call, task);
     self->conclude(self);
-    write_reply(self);
-    self->has_failed = false; /* the error is in the line now */
+    write_and_charge_reply(self);
     loop_post(&self->message);
 }
 
@@ -123,10 +277,13 @@ static void on_stored(store_op *op) {
     call *self = CONTAINER_OF(op, call, store_op);
     self->message.deliver = deliver;
     self->task.run = run_conclusion;
-    if (self->conclude)
+    if (self->conclude) {
         blocking_add(BLOCKING_FILES, &self->task);
-    else
-        loop_post(&self->message);
+        return;
+    }
+    if (!self->client->is_owner) /* here, so that their next request finds it charged */
+        write_and_charge_reply(self);
+    loop_post(&self->message);
 }
 
 static void on_timeout(evutil_socket_t fd, short what, void *subject) {
@@ -143,7 +300,8 @@ static void hand_to_store(call *self) {
         return;
     }
     self->stage = CALL_RUNNING;
-    self->store_op = (store_op){.run = run_in_store, .finished = on_stored, .refused = on_refused};
+    self->store_op =
+        (store_op){.run = run_in_store, .finished = on_stored, .refused = on_refused, .user = self->client->uid};
     self->has_timed_out = self->arguments.timeout == 0;
     if (self->arguments.timeout > 0 && self->arguments.timeout != UNBOUNDED) {
         self->timer = evtimer_new(loop_base(), on_timeout, self);
@@ -160,7 +318,12 @@ static void on_prepared(loop_message *message) {
 
 static void run_preparation(blocking_task *started) {
     call *self = CONTAINER_OF(started, call, task);
-    self->prepare(self);
+    if (usage_has_memory(self->client->uid, self->memory, MEMORY_FOR_NEW_CALLS, &self->why))
+        self->prepare(self);
+    else
+        call_fail(self);
+    if (has_answer(self))
+        write_and_charge_reply(self);
     self->message.deliver = on_prepared;
     loop_post(&self->message);
 }
@@ -175,7 +338,7 @@ call *call_create(void) {
 void call_start(call *self) {
     if (self->arguments.hold == true && !self->client->hold)
         self->client->hold = retention_hold_create();
-    self->task.run = run_preparation;
+    self->task = (blocking_task){.run = run_preparation, .user = self->client->uid};
     if (self->prepare && !has_answer(self))
         blocking_add(self->prepare_kind, &self->task);
     else
@@ -201,6 +364,8 @@ void call_free_state(call *self) {
 }
 
 void call_free(call *self) {
+    if (self->memory)
+        usage_add(self->client->uid, USAGE_MEMORY, -self->memory);
     if (self->state)
         self->op->release(self);
     if (self->timer)

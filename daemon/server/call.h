@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/jobs/retention.h"
+#include "daemon/jobs/steps.h"
 #include "daemon/jobs/submit.h"
 #include "daemon/jobs/waits.h"
 #include "daemon/os/blocking.h"
@@ -14,11 +15,18 @@
 
 /* Who is asking. It belongs to the connection, which outlives its calls. */
 typedef struct {
-    int64_t uid;
+    int64_t uid; /* the id of os/accounts.h */
+    const char *name;
     bool is_owner;
     bool is_allowed;
     job_hold *hold; /* made by the first request that asks for one */
+    /* Store thread: a call whose work goes on in steps, and behind it the later ones, which must see all its effects.
+     */
+    TAILQ_HEAD(, call) held_calls;
 } client;
+
+/* What each connection may hold even when its user is out of memory. */
+#define SMALL_MESSAGE ((size_t)64 * KIB)
 
 typedef struct call call;
 
@@ -35,7 +43,10 @@ typedef struct {
     /* The rest is optional. */
     bool needs_no_store; /* so the event loop may run it, and it is answered even while the disk hangs */
     bool goes_alone;     /* it may take long or answer at length, so the connection's next request waits for it */
-    size_t reply_size;   /* what its reply may take while it waits to be sent */
+    bool is_audited;     /* its success is logged, with the user */
+    bool
+        awaits_inherited; /* it has no token, and a resend must not be answered before the first one's steps are done */
+    size_t reply_size;    /* what its reply may take while it waits to be sent */
     /* Event loop. It may answer, or ask for a blocking task with call_prepare_in. `job` has the fields that are not the
      * op's.
      */
@@ -43,6 +54,8 @@ typedef struct {
     /* As if `parse` had given them to call_prepare_in. */
     void (*prepare)(call *self);
     blocking_kind prepare_kind;
+    /* Store thread, if `run` has left work for later steps, once those are done: makes the reply anew. */
+    void (*finish)(call *self);
     /* Store thread, when the call has its answer: leave every list. */
     void (*leave)(call *self);
     /* Event loop, at the end: free `state`. */
@@ -65,10 +78,12 @@ struct call {
     atomic_bool has_timed_out;
     atomic_bool is_abandoned; /* nobody will read the reply, so it must not wait for anything */
 
+    int64_t memory; /* what its user is charged for it */
+
     /* For the connection. */
     void (*on_progress)(call *self);
     void *connection;
-    size_t weight;
+    size_t weight; /* its memory, with what its reply may take */
     enum { CALL_PREPARING, CALL_RUNNING, CALL_ANSWERED } stage;
     TAILQ_ENTRY(call) link;
 
@@ -76,6 +91,13 @@ struct call {
     void (*prepare)(call *self);
     void (*conclude)(call *self);
     blocking_kind prepare_kind;
+    bool has_begun;
+    bool is_replay;
+    bool is_held;
+    int64_t is_in_steps;
+    request_range awaited;
+    steps_waiter waiter;
+    TAILQ_ENTRY(call) held_link;
     store_op store_op;
     blocking_task task;
     loop_message message;
@@ -93,6 +115,16 @@ void call_free(call *self);
 
 /* For ops. */
 
+/* Event loop, before call_start: the request takes so much more memory. */
+void call_add_memory(call *self, size_t bytes);
+
+/* The same on any thread, once the connection has the call. */
+void call_charge(call *self, size_t bytes);
+
+#define AUDIT_FORMAT "%s (uid %u): "
+/* Store thread: logs, after the commit, that the client has done this. */
+void call_audit(const call *self, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* Has `step` run on a blocking thread before the store sees the call. It may answer or fail the call. */
 void call_prepare_in(call *self, blocking_kind kind, void (*step)(call *self));
 
@@ -101,6 +133,9 @@ void call_conclude_with(call *self, void (*step)(call *self));
 
 /* The reply is {"ok":true} with these fields, which it takes over; they may be NULL. */
 call_status call_reply(call *self, json_t *fields);
+
+/* For a reply that was begun as text in `line`: adds these fields, which it takes over, and ends it. */
+void call_end_line(call *self, json_t *fields);
 
 /* The reply is the error in `why`. */
 call_status call_fail(call *self);

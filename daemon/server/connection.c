@@ -1,6 +1,7 @@
 #include "daemon/server/connection.h"
 
 #include "daemon/os/log.h"
+#include "daemon/os/usage.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/peers.h"
 #include "daemon/server/subscribers.h"
@@ -70,6 +71,10 @@ static void add_call(connection *self, call *added) {
         call_abandon(added);
 }
 
+static void note_buffers(connection *self) {
+    peers_note_buffers(self->peer, self->input.input.size + evbuffer_get_length(self->output));
+}
+
 static void collect_replies(connection *self) {
     for (call *first; (first = TAILQ_FIRST(&self->calls)) && first->stage == CALL_ANSWERED;) {
         TAILQ_REMOVE(&self->calls, first, link);
@@ -77,6 +82,7 @@ static void collect_replies(connection *self) {
         evbuffer_add(self->output, first->line.data, first->line.size);
         if (first->takes_connection)
             self->subscriber = subscribers_add(first->client, first->arguments.pool.data, self->output, self->writable);
+        note_buffers(self);
         call_free(first);
     }
 }
@@ -96,6 +102,10 @@ static void send_output(connection *self) {
 
 static bool takes_requests(const connection *self) {
     const call *last = TAILQ_LAST(&self->calls, call_list);
+    bool is_idle = !last && !evbuffer_get_length(self->output);
+    /* Well below their limit, a user's requests go one at a time, and so are not refused. */
+    if (!is_idle && !usage_has_memory(peers_client(self->peer)->uid, 0, 1, &(problem){0}))
+        return false;
     /* A later request must not reach the store before one that is still being prepared. */
     return !self->subscriber && self->weight + evbuffer_get_length(self->output) < MOST_IN_FLIGHT &&
            !(last && (last->stage == CALL_PREPARING || (last->op && last->op->goes_alone)));
@@ -131,6 +141,18 @@ static void choose_events(connection *self, bool reads) {
     self->watches_hang_up = watches_hang_up;
 }
 
+static void check_unfinished_input(connection *self) {
+    problem why;
+    note_buffers(self);
+    if (self->input.input.size <= SMALL_MESSAGE || usage_has_memory(peers_client(self->peer)->uid, 0, 2, &why))
+        return;
+    frame_reader_free(&self->input);
+    self->input.ended = true;
+    why.code = PROBLEM_TOO_LARGE;
+    add_call(self, call_refuse(&why));
+    collect_replies(self);
+}
+
 static void make_progress(connection *self) {
     collect_replies(self);
     send_output(self);
@@ -139,14 +161,10 @@ static void make_progress(connection *self) {
         has_more = start_request(self);
         collect_replies(self);
     }
-    problem why;
-    if (!peers_note_input(self->peer, self->input.input.size, &why)) {
-        frame_reader_free(&self->input);
-        self->input.ended = true;
-        add_call(self, call_refuse(&why));
-        collect_replies(self);
-    }
+    if (!has_more)
+        check_unfinished_input(self);
     send_output(self);
+    note_buffers(self);
 
     bool is_done = self->subscriber ? self->is_closed_by_client : self->input.ended && !has_more;
     if (is_done && TAILQ_EMPTY(&self->calls) && !evbuffer_get_length(self->output)) {
@@ -194,11 +212,9 @@ static void refuse(int fd, const problem *why) {
     close(fd);
 }
 
-void connection_open(int fd) {
-    problem why;
-    peer *admitted = peers_admit(fd, &why);
+static void begin_serving(int fd, peer *admitted, const problem *why) {
     if (!admitted) {
-        refuse(fd, &why);
+        refuse(fd, why);
         return;
     }
     connection *self = memory_zeroed(sizeof *self);
@@ -211,4 +227,8 @@ void connection_open(int fd) {
     self->output = memory_check(evbuffer_new());
     TAILQ_INIT(&self->calls);
     on_socket(fd, EV_READ, self); /* the first request is often there already */
+}
+
+void connection_open(int fd) {
+    peers_admit(fd, begin_serving);
 }

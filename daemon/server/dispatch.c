@@ -1,13 +1,14 @@
 #include "daemon/server/dispatch.h"
 
+#include "daemon/os/usage.h"
 #include "daemon/server/handlers.h"
 #include "proto/base/memory.h"
 #include "proto/frame.h"
 
 static bool find_handler(call *self, const op_form *form) {
-    static const op_handler *const tables[] = {SUBMIT_HANDLERS,   JOB_HANDLERS,     QUEUE_HANDLERS,
-                                               LOG_HANDLERS,      CLEAN_HANDLERS,   POOL_HANDLERS,
-                                               SCHEDULE_HANDLERS, CRONTAB_HANDLERS, DAEMON_HANDLERS};
+    static const op_handler *const tables[] = {SUBMIT_HANDLERS,  JOB_HANDLERS,   CONTROL_HANDLERS, QUEUE_HANDLERS,
+                                               LOG_HANDLERS,     CLEAN_HANDLERS, POOL_HANDLERS,    SCHEDULE_HANDLERS,
+                                               CRONTAB_HANDLERS, DAEMON_HANDLERS};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const op_handler *each = tables[i]; each->name && !self->op; each++)
             self->op = strcmp(each->name, form->name) == 0 ? each : NULL;
@@ -43,10 +44,13 @@ call *dispatch_line(client *asker, const char *line, size_t length, bool is_firs
     call *self = call_create();
     self->client = asker;
     self->on_progress = on_progress;
-    json_t *request = frame_parse(line, length, &self->why);
+    call_add_memory(self, length);
+    /* The line is still counted as the connection's input, too. */
+    bool fits = length <= SMALL_MESSAGE || usage_has_memory(asker->uid, (int64_t)length, 2, &self->why);
+    json_t *request = fits ? frame_parse(line, length, &self->why) : NULL;
     self->has_failed = !request || !dispatch_parse(self, request, is_first_in_line);
     json_decref(request);
-    self->weight += length + (self->op ? self->op->reply_size : 0);
+    self->weight += self->op ? self->op->reply_size : 0;
     call_start(self);
     return self;
 }

@@ -6,6 +6,7 @@
 
 extern const op_handler SUBMIT_HANDLERS[];
 extern const op_handler JOB_HANDLERS[];
+extern const op_handler CONTROL_HANDLERS[];
 extern const op_handler QUEUE_HANDLERS[];
 extern const op_handler LOG_HANDLERS[];
 extern const op_handler CLEAN_HANDLERS[];
@@ -26,4 +27,14 @@ bool op_read_filter(call *self, int64_t uid, job_filter *filter);
 
 /* Answers an op with those filters and `limit`. `find` fills in up to `limit` ids, and returns how many. */
 typedef size_t job_finder(const call *self, const job_filter *filter, int64_t *ids, size_t limit);
-call_status op_reply_with_jobs(call *self, job_finder *find, json_t *(*report)(const job_row *job));
+typedef json_t *job_reporter(const job_row *job, size_t index);
+call_status op_reply_with_jobs(call *self, job_finder *find, job_reporter *report, json_t *more_fields);
+
+/* These answer with the job that `id` names, and with the counts of those that `ids` names. */
+call_status op_reply_with_job(call *self);
+call_status op_tally(call *self);
+/* Fails unless all named jobs are there, and the client's to see. On success the caller frees the tally. */
+bool op_tally_named_jobs(call *self, job_tally *tally);
+
+/* Logs it if the client has acted on a job of another user among these. */
+void op_audit_jobs(const call *self, const id_set *jobs);

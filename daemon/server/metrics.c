@@ -1,5 +1,6 @@
 #include "daemon/server/metrics.h"
 
+#include "daemon/jobs/lineup.h"
 #include "daemon/jobs/pool_metrics.h"
 #include "daemon/jobs/resource_report.h"
 #include "daemon/os/containment.h"
@@ -25,7 +26,7 @@ static void describe_schedule(void *schedules, const schedule_row *row) {
     int64_t due_at = row->paused ? UNSET : value_or(row->fire_at, row->due_at);
     json_array_append_new(schedules,
                           json_pack("{sssosbsIsososs?so}", "name", row->name, "owner",
-                                    json_sprintf("%lld", (long long)row->uid), "paused", (int)row->paused, "missed",
+                                    json_sprintf("%u", (uid_t)row->uid), "paused", (int)row->paused, "missed",
                                     (json_int_t)row->missed, "dueAt", field_number_to_json(FIELD_TIME, due_at),
                                     "lastSuccessAt", field_number_to_json(FIELD_TIME, row->last_success_at),
                                     "lastState", row->last_state == UNSET ? NULL : JOB_STATE_NAMES[row->last_state],
@@ -42,8 +43,9 @@ json_t *metrics_gather(int64_t viewer) {
     json_t *metrics = metrics_without_store();
     POOLS_EACH (each)
         pool_metrics_describe(each, json_object_get(json_object_get(metrics, "pools"), pool_name(each)));
-    json_object_update_new(
-        metrics, json_pack("{sosb}", "resources", resource_report_amounts(), "containsJobs", !containment_why_not()));
+    json_object_update_new(metrics,
+                           json_pack("{sososb}", "users", lineup_describe_users(NULL, viewer, true), "resources",
+                                     resource_report_amounts(), "containsJobs", !containment_why_not()));
     json_t *schedules = json_array();
     store_schedules_each_progress(viewer, describe_schedule, schedules);
     /* Only a write can show that a failure is over, and the store repeats this one until it fits. */

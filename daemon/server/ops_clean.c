@@ -2,8 +2,10 @@
 #include "daemon/jobs/trash.h"
 #include "daemon/server/handlers.h"
 #include "daemon/store/history.h"
+#include "daemon/store/users.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include <inttypes.h>
 
 typedef struct {
     int64_t before; /* the lowest id that it has looked at; 0 once it has seen all */
@@ -19,18 +21,20 @@ typedef struct {
     trash_waiter waiter;
 } cleaning;
 
-static void clean_job(cleaning *progress, const job_row *job) {
+/* False if it is left as it was. */
+static bool clean_job(cleaning *progress, const job_row *job) {
     clean_counts *counts = &progress->pending;
     if (retention_try_remove(job)) {
         counts->removed++;
-        return;
+        return true;
     }
     counts->kept++;
     /* Whatever needs the job may be waiting for the very space that its output takes. */
-    if (progress->found_disk_full && job->bytes) {
-        store_history_drop_output(job);
-        counts->emptied++;
-    }
+    if (!progress->found_disk_full || !job->bytes)
+        return false;
+    store_history_drop_output(job);
+    counts->emptied++;
+    return true;
 }
 
 static void go_on(void *subject, int64_t unused) {
@@ -50,11 +54,19 @@ static void take_step(call *self, const job_filter *filter) {
     size_t step = store_step_size();
     size_t count = store_jobs_find(filter, progress->stored.before, ids, step);
     int64_t latest_end = self->arguments.older_than == UNSET ? INT64_MAX : clock_wall_ms() - self->arguments.older_than;
+    job_row last_of_another = {0};
+    int64_t of_others = 0;
     for (size_t i = 0; i < count; i++) {
         job_row job;
-        if (store_job_load(ids[i], &job) && job.last.finished_at <= latest_end)
-            clean_job(progress, &job);
+        if (store_job_load(ids[i], &job) && job.last.finished_at <= latest_end && clean_job(progress, &job) &&
+            job.uid != self->client->uid) {
+            last_of_another = job;
+            of_others++;
+        }
     }
+    if (of_others)
+        call_audit(self, "clean of job %" PRId64 " of %s, and %" PRId64 " more of other users", last_of_another.id,
+                   store_user_load(last_of_another.uid).name, of_others - 1);
     progress->pending.before = count < step ? 0 : ids[count - 1];
     store_after_commit(go_on, progress, 0);
 }

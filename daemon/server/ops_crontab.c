@@ -1,5 +1,6 @@
 /* The ops behind crontab(1). A blocking task changes the file, and the reply waits until its schedules are stored. */
 #include "daemon/os/active_config.h"
+#include "daemon/os/log.h"
 #include "daemon/schedule/cron/spool.h"
 #include "daemon/schedule/sources.h"
 #include "daemon/server/handlers.h"
@@ -8,9 +9,9 @@
 static bool find_table_user(call *self, account *user) {
     const char *named = self->arguments.user.data;
     account_status status = named ? account_find_named(named, user) : account_find((uid_t)self->client->uid, user);
-    if (self->client->uid != 0 && named && (status != ACCOUNT_FOUND || user->uid != self->client->uid))
+    if (self->client->uid != 0 && named && (status != ACCOUNT_FOUND || user->id != self->client->uid))
         return FAIL(&self->why, PROBLEM_DENIED, "must be privileged to use -u");
-    if (status == ACCOUNT_FOUND)
+    if (status == ACCOUNT_FOUND && (self->client->is_owner || user->id == self->client->uid))
         return true;
     problem_set(&self->why, PROBLEM_NOT_FOUND, "user `%.80s' unknown", named ? named : "you");
     self->why.field = "user"; /* without it, the error means that there is no table */
@@ -31,7 +32,11 @@ static bool read_table(call *self, const json_t *sources, const account *user) {
 /* Without a table, it removes the user's. */
 static bool replace_table(call *self, const json_t *sources, const account *user) {
     const buffer *table = &self->arguments.table;
-    bool done = table->data ? spool_write(sources, user, table, &self->why) : spool_remove(sources, user, &self->why);
+    bool done = table->data ? spool_write(sources, user, table, !self->client->is_owner, &self->why)
+                            : spool_remove(sources, user, &self->why);
+    if (done)
+        log_message(LOG_NOTICE, AUDIT_FORMAT "%s of %s", self->client->name, (uid_t)self->client->uid, self->op->name,
+                    user->name);
     self->state = done ? scan_sources(sources) : NULL;
     return done;
 }

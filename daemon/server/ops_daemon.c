@@ -59,7 +59,7 @@ typedef struct {
 
 static void load_config(call *self) {
     reload *loaded = self->state = memory_zeroed(sizeof *loaded);
-    loaded->file = config_load(site.config_path, site.config_required, site.cron_defaults_path, &self->why);
+    loaded->file = config_load(site.config_path, site.config_required, site.defaults_folder, &self->why);
     if (loaded->file && config_check_schedules(loaded->file, site.config_path, &self->why) &&
         http_prepare(loaded->file, &loaded->http, &self->why))
         loaded->scan = scan_sources(loaded->file->sources);
@@ -146,8 +146,9 @@ const op_handler DAEMON_HANDLERS[] = {
     {"events", op_events, .goes_alone = true},
     {"health", op_health, .goes_alone = true},
     {"daemon.show", .run = op_daemon_show},
-    {"reload", op_reload, .prepare = load_config, .prepare_kind = BLOCKING_CONFIG, .release = op_reload_release},
-    {"shutdown", .run = op_shutdown},
+    {"reload", op_reload, .is_audited = true, .prepare = load_config, .prepare_kind = BLOCKING_CONFIG,
+     .release = op_reload_release},
+    {"shutdown", op_shutdown, .is_audited = true},
     {"backup", op_backup, .prepare = create_backup, .prepare_kind = BLOCKING_FILES, .goes_alone = true},
     {0},
 };

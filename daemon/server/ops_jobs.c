@@ -1,6 +1,5 @@
-/* The ops that look at jobs or control them. */
-#include "daemon/attempts/attempt.h"
-#include "daemon/jobs/change.h"
+/* The ops that look at jobs. */
+#include "daemon/jobs/lineup.h"
 #include "daemon/jobs/reasons.h"
 #include "daemon/jobs/report.h"
 #include "daemon/jobs/visibility.h"
@@ -22,6 +21,11 @@ static call_status reply_with_job(call *self, const job_row *job, unsigned detai
     return call_reply(self, json_pack("{so}", "job", report_job(job, details)));
 }
 
+call_status op_reply_with_job(call *self) {
+    job_row job;
+    return load_named_job(self, &job) ? reply_with_job(self, &job, 0) : call_fail(self);
+}
+
 static void hold_ids(const call *self, const id_set *ids) {
     for (size_t i = 0; i < ids->count; i++)
         call_hold(self, ids->ranges[i].first, ids->ranges[i].last);
@@ -35,7 +39,9 @@ static call_status op_get(call *self) {
     bool wants_env = self->arguments.env == true;
     bool wants_input = self->arguments.input == true;
     reply_with_job(self, &job, REPORT_ATTEMPTS | (wants_env || wants_input ? REPORT_ENV_AND_INPUT : 0));
-    json_object_set_new(json_object_get(self->reply, "job"), "reason", reasons_describe(&job));
+    json_object_update_new(json_object_get(self->reply, "job"),
+                           json_pack("{soso}", "reason", reasons_describe(&job), "position",
+                                     field_number_to_json(FIELD_INTEGER, lineup_position(&job))));
     if (!wants_env)
         json_object_del(json_object_get(self->reply, "job"), "env");
     if (!wants_input)
@@ -54,7 +60,7 @@ bool op_read_filter(call *self, int64_t uid, job_filter *filter) {
     return !arguments->state.data || job_states_parse(arguments->state.data, &filter->states, &self->why);
 }
 
-call_status op_reply_with_jobs(call *self, job_finder *find, json_t *(*report)(const job_row *job)) {
+call_status op_reply_with_jobs(call *self, job_finder *find, job_reporter *report, json_t *more_fields) {
     job_filter filter;
     if (!op_read_filter(self, call_viewer(self), &filter))
         return call_fail(self);
@@ -65,12 +71,15 @@ call_status op_reply_with_jobs(call *self, job_finder *find, json_t *(*report)(c
     buffer_add_text(&self->line, "{\"ok\":true,\"jobs\":[");
     size_t count = 0;
     for (job_row job; count < MIN(found, limit) && self->line.size < LARGEST_LIST_REPLY; count++) {
-        json_t *object = store_job_load(ids[count], &job) ? report(&job) : json_null();
+        json_t *object = store_job_load(ids[count], &job) ? report(&job, count) : json_null();
         buffer_add_text(&self->line, count ? "," : "");
         text_add_json(&self->line, object);
         json_decref(object);
     }
-    buffer_format(&self->line, "],\"more\":%s}\n", count < found ? "true" : "false");
+    json_t *rest = json_pack("{sb}", "more", count < found);
+    json_object_update(rest, more_fields);
+    buffer_add_text(&self->line, "]");
+    call_end_line(self, rest);
     free(ids);
     return CALL_REPLIED;
 }
@@ -79,12 +88,13 @@ static size_t find_newest(const call *self, const job_filter *filter, int64_t *i
     return store_jobs_find(filter, value_or(self->arguments.before, INT64_MAX), ids, limit);
 }
 
-static json_t *report_briefly(const job_row *job) {
+static json_t *report_briefly(const job_row *job, size_t index) {
+    (void)index;
     return report_job(job, 0);
 }
 
 static call_status op_list(call *self) {
-    return op_reply_with_jobs(self, find_newest, report_briefly);
+    return op_reply_with_jobs(self, find_newest, report_briefly, NULL);
 }
 
 static void leave_out_firings(id_set *ids) {
@@ -133,8 +143,7 @@ static call_status reply_with_tally(call *self, job_tally *tally) {
     return CALL_REPLIED;
 }
 
-/* On success the caller frees the tally. */
-static bool tally_named_jobs(call *self, job_tally *tally) {
+bool op_tally_named_jobs(call *self, job_tally *tally) {
     *tally = store_jobs_tally(&self->ids, call_viewer(self));
     if (tally->first_missing == UNSET)
         return true;
@@ -143,9 +152,9 @@ static bool tally_named_jobs(call *self, job_tally *tally) {
     return false;
 }
 
-static call_status op_tally(call *self) {
+call_status op_tally(call *self) {
     job_tally tally;
-    return tally_named_jobs(self, &tally) ? reply_with_tally(self, &tally) : call_fail(self);
+    return op_tally_named_jobs(self, &tally) ? reply_with_tally(self, &tally) : call_fail(self);
 }
 
 static call_status op_wait(call *self) {
@@ -169,86 +178,11 @@ static call_status op_wait(call *self) {
     job_tally_free(&tally);
     if (tally.last_unfinished != UNSET)
         return CALL_FAIL(self, PROBLEM_TIMEOUT, "job %" PRId64 " has not ended yet", tally.last_unfinished);
-    job_row job;
-    return load_named_job(self, &job) ? reply_with_job(self, &job, 0) : call_fail(self);
+    return op_reply_with_job(self);
 }
 
 static void op_wait_leave(call *self) {
     waits_end(self->state);
-}
-
-/* For ops that change every job of a set in one transaction. */
-static bool check_named_jobs(call *self) {
-    if (id_set_size(&self->ids) > MOST_JOBS_IN_A_REQUEST)
-        return FAIL(&self->why, PROBLEM_TOO_LARGE, "one request may name at most %d jobs", MOST_JOBS_IN_A_REQUEST);
-    job_tally tally;
-    if (!tally_named_jobs(self, &tally))
-        return false;
-    job_tally_free(&tally);
-    return true;
-}
-
-static call_status op_cancel(call *self) {
-    if (!check_named_jobs(self))
-        return call_fail(self);
-    job_row job;
-    if (self->arguments.unstarted == true) {
-        ID_SET_EACH (id, &self->ids)
-            if (store_job_load(id, &job) && !job_state_has_ended(job.state))
-                change_cancel_unstarted(&job);
-    } else {
-        change_cancel_set(&self->ids, NULL);
-    }
-    return !self->arguments.ids && load_named_job(self, &job) ? reply_with_job(self, &job, 0) : op_tally(self);
-}
-
-static call_status retry_set(call *self) {
-    id_set before = {0};
-    job_row job;
-    ID_SET_EACH (id, &self->ids)
-        if (store_job_load(id, &job) && job_state_has_ended(job.state))
-            id_set_add(&before, id);
-    id_set retried = {0};
-    json_t *refused = json_array();
-    ID_SET_EACH (id, &before) {
-        /* One that is unfinished by now has come back with a job that it was skipped for. */
-        if (!store_job_load(id, &job) || !job_state_has_ended(job.state) || change_retry(&job, &self->why))
-            id_set_add(&retried, id);
-        else
-            json_array_append_new(refused,
-                                  json_pack("{sIso}", "id", (json_int_t)id, "error", problem_to_json(&self->why)));
-    }
-    call_reply(self, json_pack("{soso}", "retried", id_set_to_json(&retried), "refused", refused));
-    id_set_free(&before);
-    id_set_free(&retried);
-    return CALL_REPLIED;
-}
-
-static call_status op_retry(call *self) {
-    if (!check_named_jobs(self))
-        return call_fail(self);
-    if (!store_check_disk_space(&self->why))
-        return call_fail(self);
-    if (self->arguments.ids)
-        return retry_set(self);
-    job_row job;
-    return load_named_job(self, &job) && change_retry(&job, &self->why) ? reply_with_job(self, &job, 0)
-                                                                        : call_fail(self);
-}
-
-static void send_signal(void *subject, int64_t id) {
-    attempts_signal(id, (int)((call *)subject)->arguments.signal);
-}
-
-static call_status op_signal(call *self) {
-    job_row job;
-    if (!load_named_job(self, &job))
-        return call_fail(self);
-    if (job.state != JOB_RUNNING)
-        return CALL_FAIL(self, PROBLEM_CONFLICT, "job %" PRId64 " is %s; only a running job can get a signal", job.id,
-                         JOB_STATE_NAMES[job.state]);
-    store_after_commit(send_signal, self, job.id);
-    return reply_with_job(self, &job, 0);
 }
 
 const op_handler JOB_HANDLERS[] = {
@@ -259,8 +193,5 @@ const op_handler JOB_HANDLERS[] = {
     {"tally", op_tally, .goes_alone = true},
     {"batch.list", op_batch_list, .goes_alone = true},
     {"wait", op_wait, .goes_alone = true, .leave = op_wait_leave, .release = call_free_state},
-    {"cancel", op_cancel, .reply_size = JOB_REPLY_SIZE},
-    {"retry", op_retry, .reply_size = JOB_REPLY_SIZE},
-    {"signal", op_signal, .reply_size = JOB_REPLY_SIZE},
     {0},
 };

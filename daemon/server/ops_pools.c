@@ -4,6 +4,7 @@
 #include "daemon/pools/pool_stats.h"
 #include "daemon/server/handlers.h"
 #include "daemon/server/metrics.h"
+#include "proto/frame.h"
 
 static const char *named_pool(const call *self) {
     return self->arguments.pool.data ? self->arguments.pool.data : DEFAULT_POOL;
@@ -71,11 +72,14 @@ static call_status op_pool_shutdown(call *self) {
         return call_fail(self);
     id_set cancelled = {0};
     drain_pool(target, self->arguments.now == true, &cancelled);
-    json_t *ids = json_array();
-    ID_SET_EACH (id, &cancelled)
-        json_array_append_new(ids, json_integer(id));
+    buffer_add_text(&self->line, "{\"ok\":true,\"cancelled\":[");
+    ID_SET_EACH (id, &cancelled) {
+        buffer_add_text(&self->line, id > cancelled.ranges->first ? "," : "");
+        frame_add_id(&self->line, id);
+    }
+    buffer_add_text(&self->line, "]}\n");
     id_set_free(&cancelled);
-    return call_reply(self, json_pack("{so}", "cancelled", ids));
+    return CALL_REPLIED;
 }
 
 static call_status op_pool_start(call *self) {
@@ -93,13 +97,13 @@ const op_handler POOL_HANDLERS[] = {
     {"pool.list", op_stats, .needs_no_store = true, .reply_size = JOB_REPLY_SIZE},
     {"pool.show", op_stats, .needs_no_store = true, .reply_size = JOB_REPLY_SIZE},
     {"metrics", op_metrics, .goes_alone = true},
-    {"pool.set", .run = op_pool_set},
-    {"pool.reset", .run = op_pool_reset},
-    {"pool.pause", .run = op_pool_pause},
-    {"pool.resume", .run = op_pool_resume},
+    {"pool.set", op_pool_set, .is_audited = true},
+    {"pool.reset", op_pool_reset, .is_audited = true},
+    {"pool.pause", op_pool_pause, .is_audited = true},
+    {"pool.resume", op_pool_resume, .is_audited = true},
     {"pool.prestart", .run = op_pool_prestart, .goes_alone = true},
-    {"pool.shutdown", .run = op_pool_shutdown},
-    {"pool.start", .run = op_pool_start},
-    {"pool.delete", .run = op_pool_delete},
+    {"pool.shutdown", op_pool_shutdown, .is_audited = true, .awaits_inherited = true},
+    {"pool.start", op_pool_start, .is_audited = true},
+    {"pool.delete", op_pool_delete, .is_audited = true},
     {0},
 };

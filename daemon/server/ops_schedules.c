@@ -1,12 +1,18 @@
 /* The schedule ops. */
+#include "daemon/jobs/quota.h"
 #include "daemon/jobs/report.h"
 #include "daemon/pools/pools.h"
 #include "daemon/schedule/firing.h"
 #include "daemon/schedule/schedules.h"
 #include "daemon/server/handlers.h"
+#include "daemon/store/job_insert.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
+#include <sys/param.h>
+
+enum { LONGEST_SHORTENED_VALUE = 256 };
 
 static bool op_schedule_add_parse(call *self, const json_t *job) {
     json_t *rest = json_copy((json_t *)job);
@@ -46,6 +52,10 @@ static call_status op_schedule_add(call *self) {
     id_set_free(&own);
     if (count >= MOST_SCHEDULES_PER_USER)
         return CALL_FAIL(self, PROBLEM_REJECTED, "a user may have at most %d schedules", MOST_SCHEDULES_PER_USER);
+    const job_spec *spec = &request->jobs->whole;
+    if (store_job_text_size(spec) + (int64_t)(spec->env.size + spec->input.size) >
+        quota_bytes_left(self->client->uid, &self->why))
+        return call_fail(self);
     schedule_row row = {.uid = self->client->uid, .origin = ORIGIN_ADDED, .line = UNSET};
     snprintf(row.name, sizeof row.name, "%s", name);
     row.definition = schedules_define(row.uid, name, json_incref(self->arguments.settings),
@@ -55,18 +65,72 @@ static call_status op_schedule_add(call *self) {
     return reply_with_schedule(self, id);
 }
 
+typedef struct {
+    int64_t last_id;
+    buffer text;
+} schedule_listing;
+
+/* Cuts a long text, and leaves out any other long value. */
+static void shorten(json_t *schedule) {
+    const char *name;
+    json_t *value;
+    void *next;
+    bool is_shortened = false;
+    json_object_foreach_safe(schedule, next, name, value) {
+        if (json_dumpb(value, NULL, 0, JSON_ENCODE_ANY | JSON_COMPACT) <= LONGEST_SHORTENED_VALUE)
+            continue;
+        is_shortened = true;
+        buffer start = {0};
+        buffer_add(&start, json_string_value(value), MIN(json_string_length(value), LONGEST_SHORTENED_VALUE));
+        if (start.size) {
+            text_end_on_whole_character(&start);
+            json_string_setn(value, start.data, start.size);
+        } else {
+            json_object_del(schedule, name);
+        }
+        buffer_free(&start);
+    }
+    if (is_shortened)
+        json_object_set_new(schedule, "shortened", json_true());
+}
+
+static void list_schedule(schedule_listing *listing, int64_t id) {
+    schedule_row row;
+    store_schedule_load(id, &row);
+    json_t *schedule = schedules_report(&row);
+    if (listing->text.size > LARGEST_LIST_REPLY / 2)
+        shorten(schedule);
+    buffer_add_text(&listing->text, listing->last_id ? "," : "");
+    text_add_json(&listing->text, schedule);
+    listing->last_id = id;
+    json_decref(schedule);
+    store_schedule_free(&row);
+}
+
 static call_status op_schedule_list(call *self) {
+    schedule_listing *listing = self->state = self->state ? self->state : memory_zeroed(sizeof *listing);
+    size_t size_before = listing->text.size;
     id_set ids = {0};
     store_schedules_select(call_viewer(self), &ids);
-    json_t *schedules = json_array();
-    ID_SET_EACH (id, &ids) {
-        schedule_row row;
-        store_schedule_load(id, &row);
-        json_array_append_new(schedules, schedules_report(&row));
-        store_schedule_free(&row);
+    int64_t id;
+    while ((id = id_set_after(&ids, listing->last_id)) != UNSET) {
+        list_schedule(listing, id);
+        if (store_time_is_up())
+            break;
     }
     id_set_free(&ids);
-    return call_reply(self, json_pack("{so}", "schedules", schedules));
+    call_charge(self, listing->text.size - size_before);
+    if (id != UNSET) {
+        store_wake(&self->store_op);
+        return CALL_PARKED;
+    }
+    buffer_format(&self->line, "{\"ok\":true,\"schedules\":[%s]}\n", listing->text.size ? listing->text.data : "");
+    return CALL_REPLIED;
+}
+
+static void op_schedule_list_release(call *self) {
+    buffer_free(&((schedule_listing *)self->state)->text);
+    free(self->state);
 }
 
 /* Without `owner`, the client's own; for the daemon's owner, else another user's, if only one has that name. */
@@ -74,9 +138,11 @@ static int64_t find_schedule(const call *self, const char *name) {
     int64_t uid;
     if (!self->arguments.owner.data)
         return value_or(store_schedule_named(self->client->uid, name), store_schedule_named(call_viewer(self), name));
-    bool is_visible =
-        units_parse_integer(self->arguments.owner.data, &uid) && uid >= 0 && value_or(call_viewer(self), uid) == uid;
-    return is_visible ? store_schedule_named(uid, name) : UNSET;
+    if (!units_parse_integer(self->arguments.owner.data, &uid) || uid < 0)
+        return UNSET;
+    if (uid == (uid_t)self->client->uid)
+        return store_schedule_named(self->client->uid, name);
+    return self->client->is_owner ? store_schedule_named_by_uid(uid, name) : UNSET;
 }
 
 static call_status with_schedule(call *self, call_status (*act)(call *self, schedule_row *row)) {
@@ -163,12 +229,13 @@ static call_status op_schedule_remove(call *self) {
 }
 
 const op_handler SCHEDULE_HANDLERS[] = {
-    {"schedule.add", op_schedule_add, .parse = op_schedule_add_parse, .goes_alone = true, .release = op_submit_release},
-    {"schedule.list", op_schedule_list, .goes_alone = true},
+    {"schedule.add", op_schedule_add, .is_audited = true, .parse = op_schedule_add_parse, .goes_alone = true,
+     .release = op_submit_release},
+    {"schedule.list", op_schedule_list, .goes_alone = true, .release = op_schedule_list_release},
     {"schedule.show", op_schedule_show, .goes_alone = true},
-    {"schedule.pause", op_schedule_pause, .goes_alone = true},
-    {"schedule.resume", op_schedule_resume, .goes_alone = true},
-    {"schedule.run", op_schedule_run, .goes_alone = true},
-    {"schedule.remove", op_schedule_remove, .goes_alone = true},
+    {"schedule.pause", op_schedule_pause, .goes_alone = true, .is_audited = true},
+    {"schedule.resume", op_schedule_resume, .goes_alone = true, .is_audited = true},
+    {"schedule.run", op_schedule_run, .goes_alone = true, .is_audited = true},
+    {"schedule.remove", op_schedule_remove, .goes_alone = true, .is_audited = true},
     {0},
 };

@@ -25,7 +25,9 @@ static bool add_job(call *self, const json_t *fields) {
 }
 
 static bool resolve_user(call *self, buffer *user, int64_t *uid) {
-    return account_resolve((uid_t)self->client->uid, user, uid, &self->why);
+    return account_resolve((uid_t)self->client->uid, user, uid, &self->why) &&
+           (self->client->is_owner || *uid == self->client->uid ||
+            FAIL(&self->why, PROBLEM_DENIED, "your uid belongs to another account by now"));
 }
 
 static void resolve_users(call *self) {
@@ -84,7 +86,7 @@ static bool op_batch_parse(call *self, const json_t *job) {
         if (!add_job(self, json_array_get(arguments->jobs, i)))
             return problem_blame_job(&self->why, i);
     json_array_clear(arguments->jobs);
-    self->weight += count * sizeof(submitted_job);
+    call_add_memory(self, count * sizeof(submitted_job));
     return finish_parsing(self);
 }
 
@@ -117,13 +119,9 @@ static call_status reply_for_batch(call *self, const submission *request) {
         if (job->outcome == OUTCOME_DISCARDED)
             json_array_append_new(discarded, json_integer((json_int_t)i));
     }
-    json_t *rest = json_pack("{sososo}", "refused", refused, "discarded", discarded, "displaced",
-                             id_set_to_json(&request->displaced));
     buffer_add_text(&self->line, "]");
-    size_t brace = self->line.size;
-    frame_add_line(&self->line, rest);
-    self->line.data[brace] = ',';
-    json_decref(rest);
+    call_end_line(self, json_pack("{sososo}", "refused", refused, "discarded", discarded, "displaced",
+                                  id_set_to_json(&request->displaced)));
     return CALL_REPLIED;
 }
 
@@ -131,6 +129,7 @@ static call_status op_submit(call *self) {
     submission *request = self->state;
     if (self->arguments.check == true)
         return submit_check(request, &self->why) ? call_reply(self, NULL) : call_fail(self);
+    request->memory = self->memory;
     bool gives_up = self->is_abandoned && request->blocked.pool;
     submission_status status = gives_up ? SUBMISSION_BLOCKED : submit_jobs(request, &self->store_op, &self->why);
     if (status == SUBMISSION_FAILED)

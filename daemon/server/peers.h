@@ -6,12 +6,13 @@
 
 typedef struct peer peer;
 
-/* NULL, with the reason, past a limit on connections. */
-peer *peers_admit(int fd, problem *why);
+/* Calls `then`, at once or when the user has been looked up. The peer is NULL past a limit on connections. */
+typedef void admission(int fd, peer *admitted, const problem *why);
+void peers_admit(int fd, admission *then);
 void peers_leave(peer *self);
 
 /* With the rights that the config gives now. It lives as long as the peer. */
 client *peers_client(peer *self);
 
-/* Notes the size of the connection's unfinished input. False if its user now holds more than their share. */
-bool peers_note_input(peer *self, size_t bytes, problem *why);
+/* Charges the user for what the connection's buffers hold now. */
+void peers_note_buffers(peer *self, size_t bytes);

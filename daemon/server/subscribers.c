@@ -1,6 +1,7 @@
 #include "daemon/server/subscribers.h"
 
 #include "daemon/jobs/event_feed.h"
+#include "daemon/os/usage.h"
 #include "proto/base/memory.h"
 #include "proto/frame.h"
 
@@ -17,6 +18,12 @@ struct subscriber {
 
 static LIST_HEAD(, subscriber) subscribers = LIST_HEAD_INITIALIZER(subscribers);
 
+static bool is_behind(const subscriber *self, size_t most_unsent) {
+    size_t unsent = evbuffer_get_length(self->output);
+    return unsent > most_unsent ||
+           (unsent > SMALL_MESSAGE && !usage_has_memory(self->reader->uid, 0, 1, &(problem){0}));
+}
+
 static void broadcast(const feed_event *event) {
     buffer line = {0};
     subscriber *self;
@@ -24,7 +31,7 @@ static void broadcast(const feed_event *event) {
         if ((!self->reader->is_owner && self->reader->uid != event->uid) ||
             (*self->pool && strcmp(self->pool, event->pool) != 0))
             continue;
-        if (self->missed || evbuffer_get_length(self->output) > MOST_UNSENT) {
+        if (self->missed || is_behind(self, MOST_UNSENT)) {
             self->missed++;
             continue;
         }
@@ -49,7 +56,7 @@ subscriber *subscribers_add(const client *reader, const char *pool, struct evbuf
 }
 
 void subscribers_catch_up(subscriber *self) {
-    if (!self->missed || evbuffer_get_length(self->output) > MOST_UNSENT / 2)
+    if (!self->missed || is_behind(self, MOST_UNSENT / 2))
         return;
     evbuffer_add_printf(self->output, "{\"event\":\"missed\",\"count\":%lld}\n", self->missed);
     self->missed = 0;

@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <stdarg.h>
 
-enum { STATEMENT_SLOTS = 251 };
+enum { STATEMENT_SLOTS = 509 };
 
 static sqlite3 *database;
 static int changes_at_begin;

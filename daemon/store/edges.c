@@ -7,13 +7,23 @@ void store_edge_add(int64_t parent, int64_t child, edge_state state) {
     sql_run(sql("INSERT OR IGNORE INTO edges VALUES(?, ?, ?)", "iin", parent, child, state));
 }
 
-void store_edges_set(int64_t parent, edge_state state, id_set *children) {
+void store_edge_set(int64_t parent, int64_t child, edge_state state) {
+    sql_run(sql("UPDATE edges SET state = ? WHERE parent = ? AND child = ?", "nii", state, parent, child));
+}
+
+void store_edge_remove(int64_t parent, int64_t child) {
+    sql_run(sql("DELETE FROM edges WHERE parent = ? AND child = ?", "ii", parent, child));
+}
+
+int64_t store_edge_next_child(int64_t parent, int64_t after, edge_state *state) {
     sqlite3_stmt *row =
-        sql("SELECT child FROM edges WHERE parent = ? AND state <> ? ORDER BY child", "in", parent, state);
-    while (sql_row(row))
-        id_set_add(children, sql_integer(row, 0));
-    if (children->count)
-        sql_run(sql("UPDATE edges SET state = ? WHERE parent = ?", "ni", state, parent));
+        sql("SELECT child, state FROM edges WHERE parent = ? AND child > ? ORDER BY child", "ii", parent, after);
+    if (!sql_row(row))
+        return UNSET;
+    int64_t child = sql_integer(row, 0);
+    *state = (edge_state)sql_integer(row, 1);
+    sqlite3_reset(row);
+    return child;
 }
 
 int64_t store_edge_find(int64_t child, edge_state state) {
@@ -28,11 +38,12 @@ static void add_ids(sqlite3_stmt *row, buffer *out) {
 }
 
 void store_edges_parents(int64_t child, buffer *out) {
-    add_ids(sql("SELECT parent FROM edges WHERE child = ? ORDER BY +parent", "i", child), out);
+    add_ids(sql("SELECT parent FROM edges WHERE child = ? AND +parent > 0 ORDER BY +parent", "i", child), out);
 }
 
 void store_edges_unfinished_parents(int64_t child, int64_t limit, buffer *out) {
-    add_ids(sql("SELECT parent FROM edges WHERE child = ? AND state = ? LIMIT ?", "ini", child, EDGE_PENDING, limit),
+    add_ids(sql("SELECT parent FROM edges WHERE child = ? AND state = ? AND +parent > 0 LIMIT ?", "ini", child,
+                EDGE_PENDING, limit),
             out);
 }
 

@@ -10,8 +10,13 @@ typedef enum { EDGE_PENDING, EDGE_MET, EDGE_BROKEN } edge_state;
 
 void store_edge_add(int64_t parent, int64_t child, edge_state state);
 
-/* Sets all of the parent's edges. Adds the children for which that is a change to the empty set. */
-void store_edges_set(int64_t parent, edge_state state, id_set *children);
+void store_edge_set(int64_t parent, int64_t child, edge_state state);
+void store_edge_remove(int64_t parent, int64_t child);
+/* The parent's first child above `after`, or UNSET. */
+int64_t store_edge_next_child(int64_t parent, int64_t after, edge_state *state);
+
+/* A pending edge from this parent holds a job back while its own are being stored. The lists below leave it out. */
+enum { PARENTS_TO_COME = 0 };
 
 /* A parent whose edge to the child is in that state, or UNSET. */
 int64_t store_edge_find(int64_t child, edge_state state);

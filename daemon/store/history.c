@@ -1,14 +1,22 @@
 #include "daemon/store/history.h"
 
+#include "daemon/os/accounts.h"
 #include "daemon/store/blobs.h"
+#include "daemon/store/charges.h"
 #include "daemon/store/database.h"
 #include "daemon/store/grants.h"
+#include "daemon/store/schema.h"
 
 #include <sys/param.h>
 
 static history_size stored = {.jobs = UNSET}; /* as last read; UNSET once it may have changed */
 static history_size change;
 static int64_t highest_removed_id;
+static uint64_t revision;
+
+uint64_t store_history_revision(void) {
+    return revision;
+}
 
 history_size store_history_size(void) {
     if (stored.jobs == UNSET)
@@ -20,6 +28,8 @@ history_size store_history_size(void) {
 void store_history_count(const job_row *job, int direction) {
     change.jobs += direction;
     change.bytes += direction * job->bytes;
+    revision += direction < 0;
+    store_user_charge(job->uid, (history_size){direction, direction * job->bytes}, 0);
 }
 
 void store_history_flush(void) {
@@ -34,18 +44,18 @@ void store_history_flush(void) {
 
 bool store_history_next(history_cursor *at) {
     /* In two steps, since SQLite cannot seek on a row value that ends in the row id. */
-    sqlite3_stmt *row = sql("SELECT finished_at, id FROM jobs INDEXED BY jobs_by_end WHERE state >= {succeeded}"
+    sqlite3_stmt *row = sql("SELECT finished_at, id, uid FROM jobs INDEXED BY jobs_by_end WHERE state >= {succeeded}"
                             " AND finished_at = ? AND id > ? ORDER BY id",
                             "ii", at->finished_at, at->id);
     if (!sql_row(row)) {
-        row =
-            sql("SELECT finished_at, id FROM jobs INDEXED BY jobs_by_end WHERE state >= {succeeded} AND finished_at > ?"
-                " ORDER BY finished_at, id",
-                "i", at->finished_at);
+        row = sql("SELECT finished_at, id, uid FROM jobs INDEXED BY jobs_by_end WHERE state >= {succeeded} AND "
+                  "finished_at > ?"
+                  " ORDER BY finished_at, id",
+                  "i", at->finished_at);
         if (!sql_row(row))
             return false;
     }
-    *at = (history_cursor){sql_integer(row, 0), sql_integer(row, 1)};
+    *at = (history_cursor){sql_integer(row, 0), sql_integer(row, 1), sql_integer(row, 2)};
     sqlite3_reset(row);
     return true;
 }
@@ -56,6 +66,7 @@ static void put_output_in_trash(const job_row *job) {
 
 void store_history_drop_output(const job_row *job) {
     change.bytes -= job->bytes;
+    store_user_charge(job->uid, (history_size){0, -job->bytes}, 0);
     sql_run(
         sql("UPDATE jobs SET bytes = 0, output_lost = output_lost OR stdout_length + stderr_length > 0 WHERE id = ?",
             "i", job->id));
@@ -72,6 +83,9 @@ void store_history_remove(const job_row *job) {
             blobs[column] = sql_integer(row, column);
     for (int column = 0; column < 3; column++)
         store_blob_count_uses(blobs[column], -1);
+    if (!account_is_owner(job->uid))
+        store_user_charge(job->uid, (history_size){0},
+                          -sql_value(sql("SELECT " JOB_TEXT_SIZE " FROM jobs WHERE id = ?", "i", job->id)));
     sql_run(sql("DELETE FROM jobs WHERE id = ?", "i", job->id));
     sql_run(sql("DELETE FROM batch_spans WHERE first = (SELECT max(first) FROM batch_spans WHERE first <= ?)"
                 " AND NOT EXISTS (SELECT 1 FROM jobs WHERE id BETWEEN first AND last)",

@@ -1,17 +1,14 @@
 /* Ended jobs: how many there are, and removing them. Store thread only. */
 #pragma once
 
+#include "daemon/store/charges.h"
 #include "daemon/store/job_rows.h"
-
-typedef struct {
-    int64_t jobs;
-    int64_t bytes;
-} history_size;
 
 /* A place in the order in which jobs ended. */
 typedef struct {
     int64_t finished_at;
     int64_t id;
+    int64_t uid; /* of that job */
 } history_cursor;
 
 typedef struct {
@@ -24,6 +21,8 @@ history_size store_history_size(void);
 /* Counts a job in (1) or out (-1). The sum is written once, by the flush before each commit. */
 void store_history_count(const job_row *job, int direction);
 void store_history_flush(void);
+/* It rises whenever an ended job is retried or removed. */
+uint64_t store_history_revision(void);
 
 /* Moves to the job that ended next. False at the end. */
 bool store_history_next(history_cursor *at);

@@ -15,4 +15,7 @@ typedef struct {
 void store_job_insert(const job_row *job, const job_details *details);
 void store_jobs_flush(void);
 
-void store_batch_add(const buffer *name, int64_t first_job, int64_t last_job);
+/* What its user is charged for a job's row. */
+int64_t store_job_text_size(const job_spec *spec);
+
+void store_batch_add(const buffer *name, int64_t submitter, int64_t first_job, int64_t last_job);

@@ -1,6 +1,7 @@
 #include "daemon/store/job_rows.h"
 
 #include "daemon/model/demand.h"
+#include "daemon/os/accounts.h"
 #include "daemon/store/blobs.h"
 #include "daemon/store/database.h"
 #include "proto/base/environment.h"
@@ -105,12 +106,18 @@ void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *
         load_blobs(&blobs, spec);
 }
 
+int64_t store_demand_user(int64_t uid) {
+    return account_is_owner(uid) ? DEMAND_OWNER : uid;
+}
+
 void store_job_read_demand(sqlite3_stmt *row, int column, buffer *demand) {
     buffer needs = {0};
     buffer locks = {0};
-    sql_bytes(row, column + 1, &needs);
-    sql_bytes(row, column + 2, &locks);
-    demand_build(demand, sql_integer(row, column), &needs, &locks);
+    if (sqlite3_column_count(row) > column + 1) {
+        sql_bytes(row, column + 1, &needs);
+        sql_bytes(row, column + 2, &locks);
+    }
+    demand_build(demand, store_demand_user(sqlite3_column_int64(row, column)), &needs, &locks);
     buffer_free(&needs);
     buffer_free(&locks);
 }
@@ -119,6 +126,8 @@ void store_job_load_demand(const job_row *job, buffer *demand) {
     if (job->has_demand)
         for (sqlite3_stmt *row = sql("SELECT " DEMAND_COLUMNS " FROM jobs WHERE id = ?", "i", job->id); sql_row(row);)
             store_job_read_demand(row, 0, demand);
+    else
+        demand_build(demand, store_demand_user(job->uid), &(buffer){0}, &(buffer){0});
 }
 
 /* A job that the pool discarded does not hold its key, or it could never be submitted again. */

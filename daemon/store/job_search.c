@@ -1,5 +1,6 @@
 #include "daemon/store/job_search.h"
 
+#include "daemon/os/accounts.h"
 #include "daemon/store/database.h"
 #include "daemon/store/job_rows.h"
 #include "proto/base/memory.h"
@@ -51,7 +52,15 @@ static int newest_first(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-#define OTHER_CONDITIONS " AND (?4 >> state) & 1 AND coalesce(uid = ?5, 1) AND coalesce(pool = ?6, 1)"
+/* Returns the oldest that it has kept, or 0. */
+static int64_t keep_newest(id_list *found, size_t limit) {
+    if (found->count)
+        qsort(found->ids, found->count, sizeof *found->ids, newest_first);
+    found->count = MIN(found->count, limit);
+    return found->count ? found->ids[found->count - 1] : 0;
+}
+
+#define OTHER_CONDITIONS " AND (?4 >> state) & 1 AND coalesce(jobs.uid = ?5, 1) AND coalesce(pool = ?6, 1)"
 
 static id_list find(const job_filter *filter, int64_t before, size_t limit) {
     static const char by_name[] = "SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ?1 AND id < ?3"
@@ -68,16 +77,16 @@ static id_list find(const job_filter *filter, int64_t before, size_t limit) {
                  &found);
         return found;
     }
+    int64_t floor = 0;
     for (lane at = {.uid = -1}; next_lane(filter, &at);) {
-        int64_t floor = found.count == limit && limit ? found.ids[limit - 1] : 0;
         add_rows(sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = ? AND pool = ? AND uid = ?"
                      " AND id > ? AND id < ? ORDER BY id DESC LIMIT ?",
                      "nsiiii", at.state, at.pool, at.uid, floor, before, (int64_t)limit),
                  &found);
-        if (found.count)
-            qsort(found.ids, found.count, sizeof *found.ids, newest_first);
-        found.count = MIN(found.count, limit);
+        if (found.count / 2 >= limit) /* not after each lane, which would be quadratic */
+            floor = keep_newest(&found, limit);
     }
+    keep_newest(&found, limit);
     return found;
 }
 
@@ -89,11 +98,44 @@ size_t store_jobs_find(const job_filter *filter, int64_t before, int64_t *ids, s
     return found.count;
 }
 
+static void add_to_ranges(sqlite3_stmt *row, id_set *ranges) {
+    for (id_range *last = NULL; sql_row(row);) {
+        int64_t id = sqlite3_column_int64(row, 0);
+        if (!last || id != last->last + 1) {
+            ranges->ranges = memory_grow(ranges->ranges, ranges->count, sizeof *last);
+            last = &ranges->ranges[ranges->count++];
+            last->first = id;
+        }
+        last->last = id;
+    }
+}
+
+void store_jobs_select_oldest(const job_filter *filter, int64_t at_least, id_set *out) {
+    if (filter->name || filter->batch) {
+        id_list found = find(filter, INT64_MAX, INT32_MAX);
+        while (found.count)
+            id_set_add(out, found.ids[--found.count]);
+        free(found.ids);
+        return;
+    }
+    id_set unsorted = {0};
+    for (lane at = {.uid = -1}; next_lane(filter, &at);)
+        add_to_ranges(sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = ? AND pool = ? AND uid = ? ORDER "
+                          "BY id LIMIT ?",
+                          "nsii", at.state, at.pool, at.uid, at_least),
+                      &unsorted);
+    id_set_add_unsorted(out, unsorted.ranges, unsorted.count);
+    id_set_free(&unsorted);
+}
+
 void store_jobs_select(const job_filter *filter, id_set *out) {
-    id_list found = find(filter, INT64_MAX, INT32_MAX);
-    while (found.count)
-        id_set_add(out, found.ids[--found.count]);
-    free(found.ids);
+    store_jobs_select_oldest(filter, INT64_MAX, out);
+}
+
+void store_jobs_select_batch(const char *name, id_set *out) {
+    for (sqlite3_stmt *row = sql("SELECT first, last FROM batch_spans WHERE label = ? ORDER BY first", "s", name);
+         sql_row(row);)
+        id_set_add_range(out, sql_integer(row, 0), sql_integer(row, 1));
 }
 
 job_tally store_jobs_tally(const id_set *ids, int64_t uid) {
@@ -106,6 +148,8 @@ job_tally store_jobs_tally(const id_set *ids, int64_t uid) {
         for (; sql_row(row) && sqlite3_column_int64(row, 0) == id; id++) {
             int state = sqlite3_column_int(row, 1);
             tally.counts[state]++;
+            if (job_state_has_ended(state))
+                id_set_add(&tally.ended, id);
             if (sqlite3_column_int64(row, 2))
                 id_set_add(&tally.with_leftovers_killed, id);
             if (!job_state_has_ended(state))
@@ -121,8 +165,17 @@ job_tally store_jobs_tally(const id_set *ids, int64_t uid) {
 }
 
 void job_tally_free(job_tally *self) {
+    id_set_free(&self->ended);
     id_set_free(&self->failed);
     id_set_free(&self->with_leftovers_killed);
+}
+
+int64_t store_jobs_first_of_another(const id_set *ids, int64_t uid) {
+    int64_t found = UNSET;
+    for (size_t i = 0; i < ids->count && found == UNSET; i++)
+        found = sql_value(sql("SELECT id FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ? AND uid <> ?", "iii",
+                              ids->ranges[i].first, ids->ranges[i].last, uid));
+    return found;
 }
 
 int64_t store_jobs_last_unfinished(const id_set *ids, int64_t highest) {
@@ -173,19 +226,29 @@ static bool count_batch(const buffer *name, int64_t uid, int64_t counts[JOB_STAT
     bool found = false;
     for (sqlite3_stmt *row =
              sql("SELECT state FROM batch_spans CROSS JOIN jobs NOT INDEXED ON id BETWEEN first AND last"
-                 " WHERE label = ? AND coalesce(uid = ?, 1)",
+                 " WHERE label = ? AND coalesce(jobs.uid = ?, 1)",
                  "ti", name, uid);
          sql_row(row); found = true)
         counts[sqlite3_column_int(row, 0)]++;
     return found;
 }
 
+/* Each user's newest come first, so that one user's batches cannot push out all others. The owner's spans, and older
+ * ones that name no submitter, may hold jobs of the viewer too. */
 void store_batches_each(int64_t uid, int64_t limit, batch_visitor *visit, void *context) {
     enum { MOST_REQUESTS_SEEN = 10000 };
-    sqlite3_stmt *row = sql("SELECT label FROM (SELECT * FROM batch_spans ORDER BY first DESC LIMIT ?)"
-                            " WHERE coalesce((SELECT uid FROM jobs WHERE id BETWEEN first AND last) = ?, 1)"
-                            " GROUP BY label ORDER BY max(first) DESC LIMIT ?",
-                            "nii", MOST_REQUESTS_SEEN, uid, limit);
+    sqlite3_stmt *row =
+        sql("WITH submitters(id) AS (SELECT id FROM users WHERE coalesce(id = ?2, 1) UNION SELECT ?4),"
+            " spans AS (SELECT first, last, label, uid FROM submitters CROSS JOIN batch_spans WHERE first IN"
+            "   (SELECT first FROM batch_spans WHERE uid = id ORDER BY first DESC LIMIT ?1)"
+            "  UNION ALL SELECT * FROM (SELECT * FROM (SELECT * FROM batch_spans ORDER BY first DESC LIMIT ?1) WHERE "
+            "uid IS NULL)),"
+            " batches AS (SELECT label, max(first) AS newest, uid FROM spans WHERE ?2 IS NULL OR uid = ?2"
+            "  OR (SELECT uid FROM jobs WHERE id BETWEEN first AND last) = ?2 GROUP BY label)"
+            "SELECT label FROM (SELECT label, newest FROM batches"
+            " ORDER BY row_number() OVER (PARTITION BY uid ORDER BY newest DESC), newest DESC LIMIT ?3) ORDER BY "
+            "newest DESC",
+            "niii", MOST_REQUESTS_SEEN, uid, limit, account_of_owner()->id);
     while (sql_row(row)) {
         buffer name = {0};
         sql_bytes(row, 0, &name);
@@ -209,14 +272,10 @@ int64_t store_jobs_first_awaiting_time(void) {
         sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_time WHERE waits_for = {time} ORDER BY ready_at, id", ""));
 }
 
-int64_t store_jobs_next_awaiting_room(const char *pool, const job_row *after) {
-#define AWAITING_ROOM "SELECT id FROM jobs INDEXED BY jobs_awaiting_room WHERE waits_for = {room} AND pool = ?"
-    int64_t id = after ? sql_value(sql(AWAITING_ROOM " AND priority = ? AND id > ? ORDER BY id", "sii", pool,
-                                       after->priority, after->id))
-                       : UNSET;
-    return id != UNSET ? id
-                       : sql_value(sql(AWAITING_ROOM " AND priority < ? ORDER BY priority DESC, id", "si", pool,
-                                       after ? after->priority : INT64_MAX));
+int64_t store_jobs_first_awaiting_room(const char *pool) {
+    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_room WHERE waits_for = {room} AND pool = ?"
+                         " ORDER BY priority DESC, id",
+                         "s", pool));
 }
 
 void store_jobs_each_pool(void (*visit)(const char *pool)) {
@@ -231,12 +290,11 @@ void store_jobs_each_queued(const char *pool, queued_visitor *visit, void *conte
     bool has_demands = sql_value(sql("SELECT 1 FROM jobs INDEXED BY jobs_with_demand" QUEUED_IN_POOL " AND " HAS_DEMAND,
                                      "s", pool)) == 1;
     sqlite3_stmt *row = sql(has_demands ? "SELECT id, priority, newest_first, " DEMAND_COLUMNS UNCLAIMED
-                                        : "SELECT id, priority, newest_first" UNCLAIMED,
+                                        : "SELECT id, priority, newest_first, uid" UNCLAIMED,
                             "s", pool);
     while (sql_row(row)) {
         buffer demand = {0};
-        if (has_demands)
-            store_job_read_demand(row, 3, &demand);
+        store_job_read_demand(row, 3, &demand);
         visit(context, task_make(sqlite3_column_int64(row, 0), sqlite3_column_int(row, 1), sqlite3_column_int(row, 2)),
               &demand);
         buffer_free(&demand);
@@ -250,18 +308,6 @@ void store_jobs_select_awaiting_turn(id_set *out) {
                  "");
          sql_row(row);)
         id_set_add(out, sql_integer(row, 0));
-}
-
-size_t store_jobs_in_start_order(const job_filter *filter, job_state state, int64_t *ids, size_t limit) {
-    sqlite3_stmt *row =
-        sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = ?1 AND (?2 IS NULL OR name = ?2)"
-            " AND (?3 IS NULL OR batch = ?3) AND coalesce(uid = ?4, 1) AND coalesce(pool = ?5, 1)"
-            " ORDER BY priority DESC, iif(newest_first, -id, id) LIMIT ?6",
-            "nssisi", state, filter->name, filter->batch, filter->uid, filter->pool, (int64_t)limit);
-    size_t count = 0;
-    while (sql_row(row))
-        ids[count++] = sql_integer(row, 0);
-    return count;
 }
 
 void store_jobs_first_unstarted(const id_set *ids, size_t limit, id_set *out) {

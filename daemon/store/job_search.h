@@ -21,11 +21,16 @@ size_t store_jobs_find(const job_filter *filter, int64_t before, int64_t *ids, s
 
 /* Adds every match to an empty set. */
 void store_jobs_select(const job_filter *filter, id_set *out);
+/* It may leave out all but so many of the oldest. */
+void store_jobs_select_oldest(const job_filter *filter, int64_t at_least, id_set *out);
+/* Also the ids of its jobs that have been removed. */
+void store_jobs_select_batch(const char *name, id_set *out);
 
 typedef struct {
     int64_t counts[JOB_STATE_COUNT];
     int64_t first_missing; /* UNSET if all are there, and the user's */
     int64_t last_unfinished;
+    id_set ended;
     id_set failed; /* those in FAILURE_STATES */
     id_set with_leftovers_killed;
 } job_tally;
@@ -33,6 +38,8 @@ typedef struct {
 job_tally store_jobs_tally(const id_set *ids, int64_t uid);
 void job_tally_free(job_tally *self);
 
+/* The first job of the set that is not this user's, or UNSET. */
+int64_t store_jobs_first_of_another(const id_set *ids, int64_t uid);
 /* The newest unfinished job of the set that is not above `highest`, or UNSET. */
 int64_t store_jobs_last_unfinished(const id_set *ids, int64_t highest);
 
@@ -53,8 +60,7 @@ void store_jobs_select_delayed(int64_t latest, id_set *out);
 
 /* The waiting job that is due first, or UNSET. */
 int64_t store_jobs_first_awaiting_time(void);
-/* In the order of the queue; the first if `after` is NULL. */
-int64_t store_jobs_next_awaiting_room(const char *pool, const job_row *after);
+int64_t store_jobs_first_awaiting_room(const char *pool);
 
 /* Visits the pools that have unfinished jobs. */
 void store_jobs_each_pool(void (*visit)(const char *pool));
@@ -64,7 +70,5 @@ typedef void queued_visitor(void *context, task queued, const buffer *demand);
 void store_jobs_each_queued(const char *pool, queued_visitor *visit, void *context);
 void store_jobs_select_awaiting_turn(id_set *out);
 
-/* Fills `ids` with the first matches in one state, by priority and then age, and returns how many. */
-size_t store_jobs_in_start_order(const job_filter *filter, job_state state, int64_t *ids, size_t limit);
 /* Adds the first jobs of the set that are waiting or queued. */
 void store_jobs_first_unstarted(const id_set *ids, size_t limit, id_set *out);

@@ -1,6 +1,7 @@
 #include "daemon/store/schedule_rows.h"
 
 #include "daemon/os/site.h"
+#include "daemon/store/charges.h"
 #include "daemon/store/database.h"
 #include "proto/base/text.h"
 
@@ -64,6 +65,8 @@ void store_schedule_save_progress(const schedule_row *row) {
 void store_schedule_save(schedule_row *row) {
     buffer text = {0};
     text_add_json(&text, row->definition);
+    store_schedule_remove(row->id);
+    store_user_charge(row->uid, (history_size){0}, (int64_t)text.size);
     row->id = sql_value(sql("INSERT OR REPLACE INTO schedules(id, uid, origin, line, name, file, definition)"
                             " VALUES(?,?,?,?,?,?,?) RETURNING id",
                             "iiiistt", row->id, row->uid, row->origin, row->line, row->name, &row->file, &text));
@@ -72,12 +75,19 @@ void store_schedule_save(schedule_row *row) {
 }
 
 void store_schedule_remove(int64_t id) {
-    sql_run(sql("DELETE FROM schedules WHERE id = ?", "i", id));
+    for (sqlite3_stmt *row =
+             sql("DELETE FROM schedules WHERE id = ? RETURNING uid, length(CAST(definition AS BLOB))", "i", id);
+         sql_row(row);)
+        store_user_charge(sql_integer(row, 0), (history_size){0}, -sql_integer(row, 1));
 }
 
 int64_t store_schedule_named(int64_t uid, const char *name) {
     return sql_value(sql("SELECT min(id) FROM schedules WHERE name = ? AND coalesce(uid = ?, 1) HAVING count(*) = 1",
                          "si", name, uid));
+}
+
+int64_t store_schedule_named_by_uid(int64_t uid, const char *name) {
+    return sql_value(sql("SELECT max(id) FROM schedules WHERE name = ? AND uid & 0xffffffff = ?", "si", name, uid));
 }
 
 int64_t store_schedule_origin(int64_t id) {
@@ -93,16 +103,14 @@ void store_schedules_select(int64_t uid, id_set *out) {
     add_ids(sql("SELECT id FROM schedules WHERE coalesce(uid = ?, 1) ORDER BY id", "i", uid), out);
 }
 
-int64_t store_schedule_first(int64_t *fire_at) {
-    int64_t id = UNSET;
-    *fire_at = UNBOUNDED;
-    for (sqlite3_stmt *row =
-             sql("SELECT id, fire_at FROM schedules WHERE fire_at IS NOT NULL ORDER BY fire_at, id LIMIT 1", "");
-         sql_row(row);) {
-        id = sql_integer(row, 0);
-        *fire_at = sql_integer(row, 1);
-    }
-    return id;
+due_schedule store_schedule_first(const char *users_left_out) {
+    due_schedule first = {UNSET, UNBOUNDED, UNSET};
+    for (sqlite3_stmt *row = sql("SELECT id, fire_at, uid FROM schedules WHERE fire_at IS NOT NULL"
+                                 " AND (?1 IS NULL OR instr(?1, ' ' || uid || ' ') = 0) ORDER BY fire_at, id LIMIT 1",
+                                 "s", users_left_out);
+         sql_row(row);)
+        first = (due_schedule){sql_integer(row, 0), sql_integer(row, 1), sql_integer(row, 2)};
+    return first;
 }
 
 bool store_note_boot(void) {

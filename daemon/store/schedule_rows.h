@@ -43,14 +43,22 @@ void store_schedule_remove(int64_t id);
 
 /* With `uid` UNSET, the one of that name whoever owns it, if there is just one. */
 int64_t store_schedule_named(int64_t uid, const char *name);
+/* The newest of any user who has had this bare uid. */
+int64_t store_schedule_named_by_uid(int64_t uid, const char *name);
 int64_t store_schedule_origin(int64_t id);
 void store_schedules_select(int64_t uid, id_set *out);
 
 /* Visits the user's schedules, or all for UNSET, without `file` and `definition`. */
 void store_schedules_each_progress(int64_t uid, void (*visit)(void *context, const schedule_row *row), void *context);
 
-/* The schedule to look at first, and when. */
-int64_t store_schedule_first(int64_t *fire_at);
+typedef struct {
+    int64_t id;
+    int64_t fire_at; /* UNBOUNDED if there is no such schedule */
+    int64_t uid;
+} due_schedule;
+
+/* The schedule to look at first. `users_left_out` is NULL, or has their ids with a space on both sides of each. */
+due_schedule store_schedule_first(const char *users_left_out);
 
 /* True the first time that it is asked in this boot of the machine. */
 bool store_note_boot(void);

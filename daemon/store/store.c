@@ -2,11 +2,13 @@
 
 #include "daemon/os/crash_point.h"
 #include "daemon/os/log.h"
+#include "daemon/os/usage.h"
 #include "daemon/store/database.h"
 #include "daemon/store/database_files.h"
 #include "daemon/store/database_open.h"
 #include "daemon/store/disk.h"
 #include "daemon/store/history.h"
+#include "daemon/store/users.h"
 #include "daemon/store/watermark.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -22,7 +24,8 @@
 enum {
     SOON_US = 15000,
     RETRY_US = 200000,
-    LONGEST_GATHERING_US = 20000,      /* after which a transaction takes no further request */
+    LONGEST_GATHERING_US = 20000, /* after which a transaction takes no further request */
+    STEP_US = 4000,
     MARGIN_AFTER_NEW_JOBS = 256 * KIB, /* so that they can start, and their results be stored */
 };
 
@@ -42,7 +45,9 @@ typedef struct {
 static pthread_t thread;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
-static struct op_list requests = TAILQ_HEAD_INITIALIZER(requests);
+static fair_queue new_requests;
+static fair_queue resumed_requests;
+static uint64_t arrivals;
 static struct op_list own_ops = TAILQ_HEAD_INITIALIZER(own_ops);
 static struct op_list delayed = TAILQ_HEAD_INITIALIZER(delayed);
 static int64_t run_at = NEVER;
@@ -59,6 +64,8 @@ static problem write_problem; /* of the last commit that failed */
 static bool accepts_jobs;
 static size_t step_size = STORE_LARGEST_STEP;
 static bool works_in_steps;
+static uint64_t run_serial;
+static int64_t run_began_us;
 static store_op *leading_op;
 static int64_t commit_time_us;
 static histogram commit_times;
@@ -72,12 +79,20 @@ static void run_by(int64_t deadline) {
     }
 }
 
+static fair_queue *queue_of_request(const store_op *op) {
+    return op->has_run ? &resumed_requests : &new_requests;
+}
+
 static void enqueue(store_op *op, bool now) {
     if (op->state == OP_RUNNING)
         op->woken_meanwhile = now ? WAKE_NOW : MAX(op->woken_meanwhile, WAKE_SOON);
     if (op->state == OP_IDLE) {
         op->state = OP_QUEUED;
-        TAILQ_INSERT_TAIL(op->refused ? &requests : &own_ops, op, link);
+        op->arrival = ++arrivals;
+        if (op->refused)
+            fair_queue_add(queue_of_request(op), &op->turn, op->user);
+        else
+            TAILQ_INSERT_TAIL(&own_ops, op, link);
     }
     if (op->state == OP_QUEUED && (now || run_at == NEVER))
         run_by(now ? 0 : clock_steady_us() + SOON_US);
@@ -110,8 +125,10 @@ void store_wake_on_timer(int fd, short what, void *op) {
 
 void store_cancel(store_op *op) {
     pthread_mutex_lock(&lock);
-    if (op->state == OP_QUEUED || op->state == OP_DELAYED)
-        TAILQ_REMOVE(op->state == OP_DELAYED ? &delayed : op->refused ? &requests : &own_ops, op, link);
+    if (op->state == OP_QUEUED && op->refused)
+        fair_queue_remove(queue_of_request(op), &op->turn);
+    else if (op->state == OP_QUEUED || op->state == OP_DELAYED)
+        TAILQ_REMOVE(op->state == OP_DELAYED ? &delayed : &own_ops, op, link);
     op->state = OP_FINISHED;
     pthread_mutex_unlock(&lock);
 }
@@ -142,25 +159,45 @@ void store_assign(int64_t *variable, int64_t value) {
     *variable = value;
 }
 
-static void drop_message(void *message, int64_t unused) {
+typedef struct {
+    int64_t user; /* or UNSET */
+    char text[2048];
+} pending_line;
+
+static void drop_line(void *line, int64_t unused) {
     (void)unused;
-    free(message);
+    free(line);
 }
 
-static void write_message(void *message, int64_t priority) {
-    log_message((int)priority, "%s", (const char *)message);
-    free(message);
+static void write_line(void *subject, int64_t priority) {
+    pending_line *line = subject;
+    if (line->user == UNSET)
+        log_message((int)priority, "%s", line->text);
+    else
+        usage_log(line->user, (int)priority, "%s", line->text);
+    free(line);
+}
+
+static void add_line(int64_t user, int priority, const char *format, va_list arguments) {
+    pending_line *line = memory_resize(NULL, 1, sizeof *line);
+    line->user = user;
+    vsnprintf(line->text, sizeof line->text, format, arguments);
+    store_on_rollback(drop_line, line, 0);
+    store_after_commit(write_line, line, priority);
 }
 
 void store_log(int priority, const char *format, ...) {
-    char message[2048];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    add_line(UNSET, priority, format, arguments);
     va_end(arguments);
-    char *copy = memory_string(message);
-    store_on_rollback(drop_message, copy, 0);
-    store_after_commit(write_message, copy, priority);
+}
+
+void store_log_for(int64_t user, int priority, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    add_line(user, priority, format, arguments);
+    va_end(arguments);
 }
 
 static void apply_effects(bool committed) {
@@ -213,16 +250,33 @@ bool store_last_write_failed(void) {
     return last_write_failed;
 }
 
-static store_op *take(struct op_list *from) {
-    pthread_mutex_lock(&lock);
-    store_op *op = TAILQ_FIRST(from);
+static store_op *take_and_unlock(store_op *op) {
     if (op) {
-        TAILQ_REMOVE(from, op, link);
         op->state = OP_RUNNING;
         op->woken_meanwhile = WAKE_NONE;
+        op->has_run = true;
     }
     pthread_mutex_unlock(&lock);
     return op;
+}
+
+static store_op *take_own_op(void) {
+    pthread_mutex_lock(&lock);
+    store_op *op = TAILQ_FIRST(&own_ops);
+    if (op)
+        TAILQ_REMOVE(&own_ops, op, link);
+    return take_and_unlock(op);
+}
+
+/* NULL too if the next in turn has come too late, so that the transaction ends for it. */
+static store_op *take_request(fair_queue *from, uint64_t last_arrival) {
+    pthread_mutex_lock(&lock);
+    fair_item *first = fair_queue_first(from);
+    store_op *op = first ? CONTAINER_OF(first, store_op, turn) : NULL;
+    if (!op || op->arrival > last_arrival)
+        return take_and_unlock(NULL);
+    fair_queue_remove(from, first);
+    return take_and_unlock(op);
 }
 
 static void conclude(store_op *op, struct op_list *finished) {
@@ -238,6 +292,20 @@ static void conclude(store_op *op, struct op_list *finished) {
         enqueue(op, op->woken_meanwhile == WAKE_NOW);
     }
     pthread_mutex_unlock(&lock);
+}
+
+static void run(store_op *op) {
+    run_serial++;
+    run_began_us = clock_steady_us();
+    op->status = op->run(op);
+}
+
+uint64_t store_run_serial(void) {
+    return run_serial;
+}
+
+bool store_time_is_up(void) {
+    return clock_steady_us() > run_began_us + STEP_US;
 }
 
 static void begin(void) {
@@ -283,7 +351,7 @@ static bool commit(void) {
 static void run_alone(store_op *op) {
     for (;; step_size /= 4) {
         begin();
-        op->status = op->run(op);
+        run(op);
         if (commit())
             return;
         if (!works_in_steps || step_size < 4)
@@ -295,9 +363,20 @@ static void run_alone(store_op *op) {
 }
 
 static void run_own_ops(struct op_list *ran) {
-    for (store_op *op; (op = take(&own_ops));) {
-        op->status = op->run(op);
+    for (store_op *op; (op = take_own_op());) {
+        run(op);
         TAILQ_INSERT_TAIL(ran, op, link);
+    }
+}
+
+/* At least one, if there is any. */
+static void run_requests(fair_queue *from, uint64_t last_arrival, int64_t deadline, struct op_list *ran) {
+    for (store_op *op; (op = take_request(from, last_arrival));) {
+        run(op);
+        TAILQ_INSERT_TAIL(ran, op, link);
+        run_own_ops(ran);
+        if (clock_steady_us() >= deadline)
+            return;
     }
 }
 
@@ -306,7 +385,7 @@ static void run_own_ops(struct op_list *ran) {
 static void run_transaction(void) {
     struct op_list ran = TAILQ_HEAD_INITIALIZER(ran);
     pthread_mutex_lock(&lock);
-    const store_op *last_request = TAILQ_LAST(&requests, op_list);
+    uint64_t last_arrival = arrivals;
     if (leading_op && leading_op->state == OP_IDLE) {
         leading_op->state = OP_QUEUED;
         TAILQ_INSERT_HEAD(&own_ops, leading_op, link);
@@ -316,16 +395,12 @@ static void run_transaction(void) {
     int64_t deadline = clock_steady_us() + LONGEST_GATHERING_US;
     begin();
     run_own_ops(&ran);
-    for (bool more = last_request != NULL; more;) {
-        store_op *op = take(&requests);
-        op->status = op->run(op);
-        TAILQ_INSERT_TAIL(&ran, op, link);
-        run_own_ops(&ran);
-        more = op != last_request && clock_steady_us() < deadline;
-    }
+    run_requests(&new_requests, last_arrival, deadline, &ran);
+    run_requests(&resumed_requests, last_arrival, clock_steady_us() + STEP_US, &ran);
     pthread_mutex_lock(&lock);
-    if (TAILQ_EMPTY(&own_ops) || !TAILQ_EMPTY(&requests))
-        run_at = TAILQ_EMPTY(&requests) ? NEVER : 0;
+    bool has_requests = fair_queue_first(&new_requests) || fair_queue_first(&resumed_requests);
+    if (TAILQ_EMPTY(&own_ops) || has_requests)
+        run_at = has_requests ? 0 : NEVER;
     pthread_mutex_unlock(&lock);
 
     bool committed = commit();
@@ -379,6 +454,7 @@ static void *serve(void *unused) {
 
 void store_open(void) {
     database_open(false);
+    store_users_open();
     disk_make_folders();
     disk_check(&disk_problem);
 }

@@ -9,6 +9,7 @@
  * transaction is undone and each operation is run again on its own: `run` must be safe to repeat. */
 #pragma once
 
+#include "daemon/os/fair_queue.h"
 #include "proto/base/histogram.h"
 #include "proto/base/problem.h"
 
@@ -31,10 +32,15 @@ typedef struct store_op {
      * it are the daemon's own: they go first, and are repeated until they are stored. */
     void (*refused)(struct store_op *self);
 
+    int64_t user; /* whose request it is. Users take turns, and new requests go before those that have run before. */
+
     /* The store's own; all zero to begin with. */
     enum { OP_IDLE, OP_QUEUED, OP_RUNNING, OP_DELAYED, OP_FINISHED } state;
     enum { WAKE_NONE, WAKE_SOON, WAKE_NOW } woken_meanwhile;
     store_status status;
+    bool has_run;
+    uint64_t arrival;
+    fair_item turn;
     TAILQ_ENTRY(store_op) link;
 } store_op;
 
@@ -83,6 +89,9 @@ void store_assign(int64_t *variable, int64_t value);
 /* Logs after the commit, so that the log tells only what has happened, and only once. */
 void store_log(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* The same, for a line that is subject to usage_log. */
+void store_log_for(int64_t user, int priority, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
 /* False while the disk cannot take on new work. The second also says why, and what to do. */
 bool store_has_disk_space(void);
 bool store_check_disk_space(problem *why);
@@ -94,6 +103,11 @@ bool store_accept_jobs(problem *why);
  * fails for lack of space. */
 enum { STORE_LARGEST_STEP = 1000 };
 size_t store_step_size(void);
+
+/* It differs for each run of an operation. */
+uint64_t store_run_serial(void);
+/* For an operation that works in steps by the clock: whether this run has had its time. */
+bool store_time_is_up(void);
 
 /* How long a commit has taken of late. */
 int64_t store_commit_time_us(void);

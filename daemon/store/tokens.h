@@ -9,3 +9,4 @@
 /* Appends the reply, if the token is known. */
 bool store_token_find(int64_t uid, const buffer *token, buffer *reply);
 void store_token_add(int64_t uid, const buffer *token, const buffer *reply);
+void store_token_remove(int64_t uid, const buffer *token);

@@ -1,6 +1,7 @@
 #include "proto/base/id_set.h"
 
 #include "proto/base/memory.h"
+#include "proto/base/units.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -92,4 +93,21 @@ bool id_set_from_json(id_set *self, const json_t *array) {
         id_set_add_unsorted(self, ranges, count);
     free(ranges);
     return valid;
+}
+
+void id_set_add_all(id_set *self, const id_set *more) {
+    for (size_t i = 0; i < more->count; i++)
+        id_set_add_range(self, more->ranges[i].first, more->ranges[i].last);
+}
+
+int64_t id_set_after(const id_set *self, int64_t id) {
+    size_t index = find(self, id + 1);
+    return index < self->count ? MAX(self->ranges[index].first, id + 1) : UNSET;
+}
+
+int64_t id_set_before(const id_set *self, int64_t id) {
+    size_t index = find(self, id - 1);
+    return index < self->count && self->ranges[index].first < id ? id - 1
+           : index                                               ? self->ranges[index - 1].last
+                                                                 : UNSET;
 }

@@ -26,6 +26,10 @@ typedef struct {
 /* Quick when ids come in rising order. */
 void id_set_add_range(id_set *self, int64_t first, int64_t last);
 void id_set_add(id_set *self, int64_t id);
+void id_set_add_all(id_set *self, const id_set *more);
+/* The nearest member, or UNSET. */
+int64_t id_set_after(const id_set *self, int64_t id);
+int64_t id_set_before(const id_set *self, int64_t id);
 bool id_set_contains(const id_set *self, int64_t id);
 int64_t id_set_size(const id_set *self);
 void id_set_free(id_set *self);

@@ -8,7 +8,7 @@
 #define SYSTEM_SOCKET "/run/jobd/jobd.sock"
 #define SYSTEM_STATE "/var/lib/jobd"
 /* From the jobd-cron package. It is not under /etc, where it would stay in force after the package's removal. */
-#define SYSTEM_CRON_DEFAULTS "/usr/share/jobd/cron.conf"
+#define SYSTEM_DEFAULTS "/usr/share/jobd"
 
 /* NULL for a user with neither HOME nor the XDG variable. */
 char *paths_default_config(void);

@@ -117,5 +117,12 @@ def cluster(idle, postgres):
 
 
 @pytest.fixture
+def connect_as(idle):
+    """Connects to root's daemon as another user, in the group `users` unless another is given."""
+    with ExitStack() as connections:
+        yield lambda uid, *gid: connections.enter_context(idle.connect_as(uid, *gid))
+
+
+@pytest.fixture
 def cron(idle):
     return Cron(idle)

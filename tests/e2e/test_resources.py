@@ -93,7 +93,7 @@ def test_the_options_reach_jobs_batches_and_schedules(idle):
 def test_what_the_machine_cannot_grant_is_refused_with_both_figures(lab):
     assert "needs 4 gpus, but the machine has 3" in refusal(lab, needs={"gpus": 4})
     assert "needs 8.01 cpus, but the machine has 8" in refusal(lab, needs={"cpus": 8.01})
-    assert f"needs {(16 << 30) + 1} memory, but the machine has {16 << 30}" in refusal(
+    assert f"needs {(16 << 30) + 1} of memory, but the machine has {16 << 30}" in refusal(
         lab, needs={"memory": (16 << 30) + 1}
     )
     assert "only cpus, gpus, licences, memory" in refusal(lab, needs={"licenses": 1})
@@ -144,7 +144,7 @@ def test_a_job_that_is_held_back_is_queued_and_holds_no_worker(lab):
     metrics = samples(lab.ctl("stats", "--prometheus").stdout.decode())
     assert [metrics[f'jobd_resource_{name}{{resource="gpus"}}'] for name in ("capacity", "in_use")] == [3, 2]
     shown = lab.ctl("resources").stdout.decode()
-    assert f"{first} (on 0,1)" in shown and "Needs are only counted" in shown
+    assert f"job {first}: 2 on 0,1" in shown and "Needs are only counted" in shown
     gate.open()
     succeed(lab, first, second)
     assert reason(lab, second) is None and lab.call("resources")["resources"]["gpus"]["inUse"] == 0
@@ -197,8 +197,9 @@ def test_small_jobs_pass_a_large_one_but_do_not_starve_it(lab):
     succeed(lab, lab.submit("true", needs={"gpus": 1}))
     first_gate.open()
     succeed(lab, before)
-    late = lab.submit("echo late >>order", needs={"gpus": 1}, pool="other")
+    late = lab.submit("echo late >>order", needs={"gpus": 1}, pool="other", priority=1)
     assert reason(lab, late) == f"job {large} has been passed, and gets the next free gpus"
+    assert [job["id"] for job in lab.call("queue", state="queued")["jobs"]] == [large, late]
     succeed(lab, lab.submit("true", needs={"cpus": 1}))
     second_gate.open()
     succeed(lab, large, late)
@@ -276,12 +277,41 @@ def test_a_job_that_can_start_is_not_kept_behind_those_that_wait_for_room(lab):
     _, gate = hold(lab, "first", needs={"gpus": 3})
     lab.set_pool("small", size=2, queueCapacity=1)
     lab.call("pool.pause", pool="small")
-    jobs = [{"command": "true", "needs": {"gpus": 1}}] * 3 + [{"command": "true"}]
+    jobs = [{"command": "true", "needs": {"gpus": 1}}] * 300 + [{"command": "true"}]
     *held_back, plain = lab.call("batch", jobs=jobs, defaults={"pool": "small"}, feed=True)["ids"]
     lab.call("pool.resume", pool="small")
     succeed(lab, plain)
     gate.open()
     succeed(lab, *held_back)
+
+
+def test_jobs_and_submits_that_wait_for_room_start_when_another_pool_frees_what_they_need(lab):
+    _, licence_gate = hold(lab, "licences", needs={"licences": 2})
+    lab.set_pool("small", size=2, queueCapacity=1, rejectionPolicy="block")
+    queued = lab.submit("true", needs={"licences": 1}, pool="small")
+    _, gate = hold(lab, "gpus", needs={"gpus": 3})
+    late = lab.submit("true", needs={"gpus": 1}, pool="small", delay="1ms")
+    until(lambda: reason(lab, late) == "needs 1 gpu; 0 are free")
+    with lab.connect() as ahead, lab.connect() as behind:
+        ahead.send({"op": "submit", "command": "true", "needs": {"licences": 1}, "pool": "small"})
+        lab.call("list")
+        behind.send({"op": "submit", "command": "true", "needs": {"gpus": 3}, "pool": "small"})
+        lab.call("list")
+        gate.open()
+        succeed(lab, late, behind.receive()["id"])
+        licence_gate.open()
+        succeed(lab, queued, ahead.receive()["id"])
+
+
+def test_a_job_that_waits_for_room_is_queued_once_there_is_some(lab):
+    _, gate = hold(lab, "first", needs={"gpus": 3})
+    lab.set_pool("small", size=2, queueCapacity=1)
+    jobs = lab.call(
+        "batch", jobs=[{"command": "true"}] * 3, defaults={"pool": "small", "needs": {"gpus": 1}}, feed=True
+    )["ids"]
+    assert lab.states(*jobs) == ["queued", "waiting", "waiting"]
+    lab.call("cancel", id=jobs[0])
+    assert (lab.states(*jobs), lab.stats("small")["queueSize"]) == (["cancelled", "queued", "waiting"], 1)
 
 
 def test_without_a_queue_a_job_waits_for_room_but_keeps_its_turn(lab):
@@ -315,7 +345,7 @@ def test_a_reload_changes_the_machine_but_takes_nothing_from_a_running_job(lab):
     ]
     assert told(lab, needs={"gpus": 1})["CUDA_VISIBLE_DEVICES"] == "5"
     gate.open()
-    assert told(lab, needs={"gpus": 2})["CUDA_VISIBLE_DEVICES"] in ("1,5", "5,1")
+    assert told(lab, needs={"gpus": 2})["CUDA_VISIBLE_DEVICES"] == "1,5"
     lab.config.write_text(MACHINE + POOLS)
     lab.call("reload")
     succeed(lab, large, seat)
@@ -406,7 +436,17 @@ def test_a_waiter_in_a_fork_join_pool_lends_its_cpus_and_nothing_else(lab):
     assert lab.call("resources")["resources"]["cpus"]["inUse"] == 0
 
 
-def test_a_large_job_does_not_bar_what_a_running_job_waits_for(lab):
+def test_a_deadlock_that_a_change_of_settings_makes_is_found(lab):
+    _, gate = hold(lab, "first", needs={"gpus": 3})
+    parent = lab.submit("jobctl run --pool other --gpus 1 true", needs={"licences": 2})
+    until(lambda: lab.stats("other")["queueSize"])
+    lab.set_pool("other", needs="licences=1")
+    assert b"for ever" in lab.output(parent, "stderr")
+
+
+@pytest.mark.parametrize("capacity", [0, 1, "unbounded"])
+def test_a_large_job_does_not_bar_what_a_running_job_waits_for(lab, capacity):
+    lab.set_pool(queueCapacity=capacity)
     before, first_gate = hold(lab, "before", needs={"cpus": 1})
     large, second_gate = lab.submit("true", needs={"cpus": 8}), Gate(lab)
     parent = lab.submit(f"{second_gate.command}; seq 3 | jobctl batch --wait --cpus 1 -- true", needs={"cpus": 1})

@@ -168,7 +168,7 @@ START_TEST(the_counts_add_up_to_the_accepted_tasks_in_every_snapshot) {
     executor_settings settings = {.core_size = 2, .maximum_size = 4, .queue_capacity = INT64_MAX, .eager = true};
     pool = executor_create("counts", &settings, &CALLBACKS, NULL);
     for (int id = 0; id < TASKS; id++) {
-        ck_assert_int_eq(executor_offer(pool, task_of(id), NO_DEMAND), SUBMIT_ACCEPTED);
+        ck_assert_int_eq(executor_offer(pool, task_of(id), NO_DEMAND, false), SUBMIT_ACCEPTED);
         executor_stats stats = executor_snapshot(pool);
         ck_assert_int_eq(stats.completed_count + stats.active_count + stats.queue_size, id + 1);
     }

@@ -15,6 +15,7 @@ enum { POOLS = 3, DEVICES = 3, CPU_TOTAL = 800, LICENCE_TOTAL = 200, MOST_JOBS =
 typedef struct {
     int64_t cpus, gpus, licences;
     int lock;
+    int user;
 } wish;
 
 typedef struct {
@@ -51,7 +52,7 @@ static void set_up(int workers) {
     scheduler_configure(&chooser, MACHINE);
     for (int i = 0; i < POOLS; i++) {
         pools[i] = (test_pool){.place.has_free_worker = has_free_worker, .free_workers = workers};
-        scheduler_add_pool(&chooser, &pools[i].place);
+        queues_add_pool(&chooser, &pools[i].place);
     }
 }
 
@@ -65,8 +66,8 @@ static job *add(int pool, int priority, wish wants) {
         needs_add(&needs, "licences", wants.licences);
         if (wants.lock != NO_LOCK)
             buffer_format(&locks, "%d%c", wants.lock, 0);
-        demand_build(&added->demand, 0, &needs, &locks);
-        scheduler_add(&chooser, &pools[pool].place, added->task, &added->demand);
+        demand_build(&added->demand, wants.user, &needs, &locks);
+        queues_add(&chooser, &pools[pool].place, added->task, &added->demand);
         buffer_free(&needs);
         buffer_free(&locks);
         return added;
@@ -84,13 +85,13 @@ static job *job_of(task wanted) {
 
 static queued_task place_of(const job *queued) {
     queued_task place;
-    ck_assert(scheduler_find(&pools[queued->pool].place, queued->task, &queued->demand, &place));
+    ck_assert(queues_find(&pools[queued->pool].place, queued->task, &queued->demand, &place));
     return place;
 }
 
 static void end(job *ended) {
     if (ended->state == RUNNING)
-        scheduler_finish(&chooser, ended->grant);
+        queues_finish(&chooser, ended->grant);
     else
         scheduler_remove(&chooser, place_of(ended));
     pools[ended->pool].free_workers += ended->state == RUNNING;
@@ -119,11 +120,24 @@ static bool fits(const wish *wants, int starts_counted) {
     return cpus <= CPU_TOTAL && licences <= LICENCE_TOTAL && wants->gpus <= whole + part;
 }
 
+static int64_t value_or_none(int64_t cap) {
+    return cap ? cap : -1;
+}
+
 static bool is_free_to_start(const job *candidate) {
     const test_pool *pool = &pools[candidate->pool];
     bool is_free = pool->free_workers > 0 && !pool->place.is_paused && fits(&candidate->wants, starts);
+    int64_t in_pool = 0;
+    int64_t in_all = 0;
+    EACH_JOB (each, RUNNING) {
+        in_all += each->wants.user == candidate->wants.user;
+        in_pool += each->wants.user == candidate->wants.user && each->pool == candidate->pool;
+    }
+    is_free = is_free && in_pool != value_or_none(pool->place.most_for_each_user) &&
+              in_all != value_or_none(chooser.most_for_each_user);
     EACH_JOB (each, RUNNING)
-        is_free = is_free && (each->wants.lock == NO_LOCK || each->wants.lock != candidate->wants.lock);
+        is_free = is_free && (each->wants.lock == NO_LOCK || each->wants.lock != candidate->wants.lock ||
+                              each->wants.user != candidate->wants.user);
     EACH_JOB (each, QUEUED)
         is_free = is_free && !(pool->place.is_strict && each->pool == candidate->pool && each->task < candidate->task &&
                                fits(&each->wants, 0));
@@ -160,16 +174,26 @@ static void check_that_it_is_barred(const job *waiting) {
     bars_seen++;
 }
 
+static bool may_go_by_turns(const job *one, const job *other) {
+    return pools[one->pool].place.takes_turns && task_priority(one->task) == task_priority(other->task) &&
+           (one->pool != other->pool || one->wants.user != other->wants.user);
+}
+
+static bool is_surely_before(const job *one, const job *other) {
+    return one->task < other->task && !may_go_by_turns(one, other);
+}
+
 static void start_what_can(unsigned *seed) {
     for (queued_task next; scheduler_choose(&chooser, NULL, &next);) {
         job *chosen = job_of(next.task);
         ck_assert(is_free_to_start(chosen));
         EACH_JOB (each, QUEUED)
-            if (each->task < chosen->task && is_free_to_start(each))
+            if (is_surely_before(each, chosen) && is_free_to_start(each))
                 check_that_it_is_barred(each);
         chosen->started_as = ++starts;
         EACH_JOB (each, QUEUED)
-            if (each->task < chosen->task && !each->first_passed_by)
+            if ((each->task < chosen->task || (each != chosen && may_go_by_turns(each, chosen))) &&
+                !each->first_passed_by)
                 each->first_passed_by = starts;
         chosen->grant = scheduler_start(&chooser, next);
         chosen->state = RUNNING;
@@ -197,7 +221,8 @@ static void tick(unsigned *seed) {
 static wish random_wish(unsigned *seed) {
     static const int64_t cpus[] = {0, 50, 100, 100, 100, 200, 400, 800};
     static const int64_t gpus[] = {0, 0, 0, 25, 50, 100, 150, 300};
-    return (wish){cpus[draw(seed, 8)], gpus[draw(seed, 8)], draw(seed, 4) ? 0 : WHOLE * (1 + draw(seed, 2)), NO_LOCK};
+    return (wish){cpus[draw(seed, 8)], gpus[draw(seed, 8)], draw(seed, 4) ? 0 : WHOLE * (1 + draw(seed, 2)), NO_LOCK,
+                  0};
 }
 
 static void tear_down(void) {
@@ -209,18 +234,23 @@ static void tear_down(void) {
     ck_assert(LIST_EMPTY(&chooser.protections) && LIST_EMPTY(&chooser.contenders));
     for (int i = 0; i < POOLS; i++)
         scheduler_remove_pool(&chooser, &pools[i].place);
-    ledger_free(&chooser.supplies.ledger);
+    queues_free(&chooser);
 }
 
 START_TEST(nothing_is_overcommitted_and_nothing_that_may_start_waits) {
     unsigned seed = (unsigned)_i;
     set_up(2 + draw(&seed, 5));
     pools[0].place.is_strict = _i % 2;
+    int users = _i % 3 ? 3 : 1;
+    pools[1].place.takes_turns = pools[2].place.takes_turns = users > 1;
+    pools[2].place.most_for_each_user = draw(&seed, 3);
+    chooser.most_for_each_user = _i % 4 ? 0 : 4;
     for (int step = 0; step < 3000; step++) {
         int action = draw(&seed, 100);
         wish wants = random_wish(&seed);
         wants.lock = draw(&seed, 3) ? NO_LOCK : draw(&seed, 3);
         wants.cpus += draw(&seed, 50) ? 0 : CPU_TOTAL + 1; /* it can never start */
+        wants.user = draw(&seed, users);
         job *any = &jobs[draw(&seed, MOST_JOBS)];
         if (action < 35)
             add(draw(&seed, POOLS), draw(&seed, 4) ? 0 : draw(&seed, 3) - 1, wants);
@@ -243,7 +273,9 @@ END_TEST
 START_TEST(nothing_starves_among_endless_small_jobs) {
     unsigned seed = (unsigned)_i;
     set_up(_i % 2 ? 16 : 3);
-    const wish small[] = {{100, 0, 0, NO_LOCK}, {0, 50, 0, NO_LOCK}, {50, 25, 100, NO_LOCK}};
+    const wish small[] = {{100, 0, 0, NO_LOCK, 0}, {0, 50, 0, NO_LOCK, 0}, {50, 25, 100, NO_LOCK, 0}};
+    for (int pool = 0; pool < POOLS; pool++)
+        pools[pool].place.takes_turns = true;
     const job *large = NULL;
     int large_ones = 0;
     while (now < 3000) {
@@ -251,7 +283,9 @@ START_TEST(nothing_starves_among_endless_small_jobs) {
         EACH_JOB (each, QUEUED)
             queued[each->pool]++;
         if (!large || large->state != QUEUED) {
-            large = add(draw(&seed, POOLS), 0, random_wish(&seed));
+            wish wants = random_wish(&seed);
+            wants.user = _i % 4 / 2;
+            large = add(draw(&seed, POOLS), 0, wants);
             large_ones++;
         }
         for (int pool = 0; pool < POOLS; pool++)
@@ -292,8 +326,34 @@ START_TEST(others_pass_until_the_first_would_fit_and_then_only_an_awaited_one) {
 }
 END_TEST
 
+/* With _i, the workers are what is short; else the GPUs. */
+START_TEST(users_hold_equal_shares_however_long_their_jobs_are) {
+    unsigned seed = 1;
+    set_up(_i ? 6 : 40);
+    pools[0].place.takes_turns = true;
+    int64_t held[2] = {0};
+    while (now < 2000) {
+        int queued[2] = {0};
+        EACH_JOB (each, QUEUED)
+            queued[each->wants.user]++;
+        for (int user = 0; user < 2; user++)
+            while (queued[user]++ < 12)
+                add(0, 0, (wish){.gpus = _i ? 0 : 50, .lock = NO_LOCK, .user = user});
+        start_what_can(&seed);
+        EACH_JOB (each, RUNNING) {
+            each->ends_at = each->wants.user ? now + 1 : each->queued_at + 600;
+            held[each->wants.user]++;
+        }
+        tick(&seed);
+    }
+    ck_assert(held[0] == 3 * 2000 && held[1] == 3 * 2000);
+    tear_down();
+}
+END_TEST
+
 void add_scheduler_tests(TCase *tests) {
     tcase_add_loop_test(tests, nothing_is_overcommitted_and_nothing_that_may_start_waits, 0, 24);
     tcase_add_loop_test(tests, nothing_starves_among_endless_small_jobs, 0, 24);
+    tcase_add_loop_test(tests, users_hold_equal_shares_however_long_their_jobs_are, 0, 2);
     tcase_add_test(tests, others_pass_until_the_first_would_fit_and_then_only_an_awaited_one);
 }

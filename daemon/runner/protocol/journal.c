@@ -76,6 +76,8 @@ const char *launch_step_text(uint32_t step) {
                                         "switch to the job's user",
                                         "enter the directory",
                                         "run",
-                                        "enter its cgroup"};
-    return texts[step <= STEP_CGROUP ? step : STEP_NONE];
+                                        "enter its cgroup",
+                                        "pass PAM's check of its account",
+                                        "open a PAM session"};
+    return texts[step <= STEP_SESSION ? step : STEP_NONE];
 }

@@ -28,6 +28,9 @@ typedef enum {
     STEP_DIRECTORY,
     STEP_EXEC,
     STEP_CGROUP,
+    /* These two have no errno. */
+    STEP_ACCOUNT,
+    STEP_SESSION,
 } launch_step;
 
 enum {

@@ -68,12 +68,15 @@ typedef struct {
     uint64_t input_size;
 } start_request;
 
-/* Two words come before it: the folder of the job's cgroup, and its grant. Each may be empty, and 0 is no limit. */
+/* Four words come before it: the folder of the job's cgroup, its grant, its PAM service and its user's name. Each may
+ * be empty, and 0 is no limit. */
 typedef struct {
     int64_t job_slot;
     int64_t memory_limit;
     int64_t cpu_weight;
     int64_t process_limit;
+    int64_t allowance_slot;
+    int64_t has_open_files_limit; /* of its pool, and not the one that the daemon was started with */
 } start_extras;
 
 bool wire_send(int fd, message_type type, const void *payload, size_t size);

@@ -43,7 +43,7 @@ json_t *crontab_job_define(const json_t *entry, const char *name, const account 
         json_pack("{sOssss*so*}", "cron", json_object_get(entry, "cron"), "overlap", "allow", "tz",
                   zone && *zone ? zone : NULL, "jitter", delay ? json_integer(60 * strtoll(delay, NULL, 10)) : NULL);
     json_t *job = job_of(entry, user, environment_of(entry, user, machine_variables));
-    json_t *definition = schedules_define(user->uid, name, rule, job, user->uid);
+    json_t *definition = schedules_define(user->id, name, rule, job, user->id);
     json_object_update_new(definition,
                            json_pack("{sbsbsO*}", "logsRuns", !is_true_at(entry, "isQuiet"), "queuesOnceInPause", true,
                                      "mailsOnlyFailures", json_object_get(entry, "mailsOnlyFailures")));
@@ -52,5 +52,5 @@ json_t *crontab_job_define(const json_t *entry, const char *name, const account 
 
 void crontab_job_adjust_order(const job_row *job, attempt_order *order) {
     if (job->origin == ORIGIN_CRONTAB)
-        order->merges_streams = order->cwd_is_home = true;
+        order->merges_streams = order->cwd_is_home = order->needs_session = true;
 }

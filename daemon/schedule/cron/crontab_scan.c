@@ -26,7 +26,7 @@ typedef struct {
 /* From what the line does and not where it stands, so that it stays the same schedule when others come and go. */
 static void name_line(reading *self, schedule_row *row, const json_t *entry) {
     buffer identity = {0};
-    buffer_format(&identity, "%s %lld", row->file.data, (long long)row->uid);
+    buffer_format(&identity, "%s %lld", row->file.data, (long long)(uid_t)row->uid);
     text_add_json(&identity, json_object_get(entry, "cron"));
     text_add_json(&identity, json_object_get(entry, "command"));
     json_int_t twins = json_integer_value(json_object_get(self->names, identity.data));
@@ -60,7 +60,7 @@ static void add_table(reading *self, const char *path, const buffer *text, const
             scan_complain_of(self->scan, path, json_integer_value(json_object_get(item, "line")), why.message);
             continue;
         }
-        schedule_row *row = scan_add_row(self->scan, ORIGIN_CRONTAB, user->uid, path, item);
+        schedule_row *row = scan_add_row(self->scan, ORIGIN_CRONTAB, user->id, path, item);
         name_line(self, row, item);
         row->definition = crontab_job_define(item, row->name, user, self->machine_variables);
     }

@@ -116,10 +116,12 @@ static void queue_mail(const job_row *job, const job_spec *spec, const char *sch
     if (!*to)
         return;
     hook *sendmail = hook_create_empty("sendmail", job->pool);
+    hook_set_cause(sendmail, job->uid);
     job_spec *command = hook_spec(sendmail);
     if (!describe_command(from, to, &command->argv)) {
-        store_log(LOG_WARNING, "the output of job %" PRId64 " is not mailed: MAILTO or MAILFROM is not a plain address",
-                  job->id);
+        store_log_for(job->uid, LOG_WARNING,
+                      "the output of job %" PRId64 " is not mailed: MAILTO or MAILFROM is not a plain address",
+                      job->id);
         hook_free(sendmail);
         return;
     }
@@ -127,7 +129,7 @@ static void queue_mail(const job_row *job, const job_spec *spec, const char *sch
     command->leftovers = LEFTOVERS_KEEP; /* it may deliver in the background */
     mail *self = memory_zeroed(sizeof *self);
     *self = (mail){{job->id, job->attempt, 0, job->output_limit, job->last.length[0], 0, 0}, (uid_t)job->uid};
-    hook_queue_add_request((hook_request){sendmail, BLOCKING_MAIL, false, send_mail, free, self});
+    hook_queue_add_request((hook_request){sendmail, BLOCKING_MAIL, false, send_mail, free, self, 0});
 }
 
 void mail_observe(const job_change *change) {
