@@ -122,6 +122,13 @@ static bool kill_once(const sweep *self) {
     return has_more;
 }
 
+/* A hidden process that ends while the daemon's children are listed hands over its own too late for that list. */
+static bool kill_and_confirm(const sweep *self) {
+    if (kill_once(self))
+        return true;
+    return self->orphans_born_after_us != UNBOUNDED && kill_once(self);
+}
+
 static void index_attempts(sweep *self) {
     self->orphans_born_after_us = UNBOUNDED;
     for (lost_attempt *each = self->attempts; each < self->attempts + self->count; each++) {
@@ -152,7 +159,7 @@ static void run_sweep(sweep *self) {
     index_attempts(self);
     kill_and_remove_cgroups(self);
     int64_t deadline = clock_steady_ms() + LONGEST_KILLING_MS;
-    for (int64_t pause = 1; kill_once(self); pause *= 2) {
+    for (int64_t pause = 1; kill_and_confirm(self); pause *= 2) {
         if (clock_steady_ms() > deadline) {
             log_message(LOG_WARNING, "some processes of job %lld%s could not be killed", (long long)self->attempts->job,
                         self->count > 1 ? " or of those that were interrupted with it" : "");

@@ -130,6 +130,11 @@ static void pass_step_point(void *unused, int64_t unused_too) {
     CRASH_POINT("step-committed");
 }
 
+static void note_rollback(void *unused, int64_t unused_too) {
+    (void)unused, (void)unused_too;
+    steps_wake_waiters();
+}
+
 /* Requests take turns. Within one, spreads go first, so that a retry finds its parents' edges up to date. */
 static store_status take_step(store_op *op) {
     static int64_t request;
@@ -138,15 +143,16 @@ static store_status take_step(store_op *op) {
         request = 0;
         return STORE_PARKED;
     }
+    store_on_rollback(note_rollback, NULL, 0);
     steps_resume(request);
-    for (spread_row spread; steps_take() && store_spread_take(request, &spread);)
+    for (spread_row spread; !steps_are_used_up() && store_spread_take(request, &spread);)
         dependencies_spread(spread);
     intent *each;
     TAILQ_FOREACH (each, &intents, link)
         if (each->row.request == request && !each->is_done)
             resume_intent(each);
     if (store_intents_next_request(request) != request)
-        steps_note_finished();
+        steps_wake_waiters();
     store_after_commit(pass_step_point, NULL, 0);
     store_wake(op);
     return STORE_PARKED;
@@ -187,9 +193,7 @@ void bulk_cancel_unstarted(const id_set *jobs) {
     if (is_large) {
         select_claimed(jobs, &claimed);
         id_set others = {0};
-        ID_SET_EACH (id, jobs)
-            if (!id_set_contains(&claimed, id))
-                id_set_add(&others, id);
+        id_set_add_others(&others, jobs, &claimed);
         bulk_cancel(&others, NULL);
         id_set_free(&others);
     }

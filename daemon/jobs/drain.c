@@ -22,9 +22,7 @@ void drain_pool(pool *self, bool stop_running_jobs, id_set *cancelled) {
     pool_pause(self, PAUSED_TO_STOP, stop_running_jobs); /* so that no worker takes what is about to be cancelled */
     id_set stopped = {0};
     bulk_cancel(&doomed, &stopped);
-    ID_SET_EACH (id, &doomed)
-        if (!id_set_contains(&stopped, id))
-            id_set_add(cancelled, id);
+    id_set_add_others(cancelled, &doomed, &stopped);
     id_set_free(&stopped);
     pool_shut_down(self, stop_running_jobs);
     /* Only a task that a worker has just handed back can be left. Its job is marked, and ends with its claim. */

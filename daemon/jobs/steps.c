@@ -32,9 +32,16 @@ static void follow_operation(void) {
     }
 }
 
-bool steps_take(void) {
+bool steps_are_used_up(void) {
     follow_operation();
-    return run.taken++ <= store_step_size() / STEPS_IN_THE_LARGEST;
+    return run.taken > store_step_size() / STEPS_IN_THE_LARGEST;
+}
+
+bool steps_take(void) {
+    if (steps_are_used_up())
+        return false;
+    run.taken++;
+    return true;
 }
 
 int64_t steps_request(void) {
@@ -78,7 +85,11 @@ void steps_stop_waiting(steps_waiter *waiter) {
     waiter->op = NULL;
 }
 
-void steps_note_finished(void) {
+bool steps_are_stalled(void) {
+    return work->status == STORE_LATER;
+}
+
+void steps_wake_waiters(void) {
     const steps_waiter *waiter;
     TAILQ_FOREACH (waiter, &waiters, link)
         store_wake(waiter->op);

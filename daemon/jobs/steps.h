@@ -10,6 +10,7 @@ void steps_init(store_op *worker);
 
 /* Takes one job's worth from what the running operation may do. False once that is used up. */
 bool steps_take(void);
+bool steps_are_used_up(void);
 /* The number under which the running operation stores what is left. */
 int64_t steps_request(void);
 /* For the worker: what it leaves from here on is this request's. */
@@ -35,8 +36,10 @@ typedef struct steps_waiter {
 /* False if nothing is left of those requests. Else `op` is woken when it is worth asking again. */
 bool steps_await(steps_waiter *waiter, request_range awaited, store_op *op);
 void steps_stop_waiting(steps_waiter *waiter);
-/* For the worker. */
-void steps_note_finished(void);
+/* Whether the last step could not be stored. */
+bool steps_are_stalled(void);
+/* For the worker: a request is finished, or a step has been rolled back. */
+void steps_wake_waiters(void);
 
 /* Jobs that a cancel has yet to reach. They do not start, and are not retried. Both members are borrowed. */
 typedef struct doomed_jobs {

@@ -60,11 +60,21 @@ static void forget_last_ended(void *unused, int64_t unused_too) {
     job_tally_free(&last_ended.tally);
 }
 
+static bool is_for(const job_wait *self, const id_set *ids, int64_t uid) {
+    return ids->count && ids->count == self->ids->count && uid == self->uid &&
+           memcmp(ids->ranges, self->ids->ranges, ids->count * sizeof(id_range)) == 0;
+}
+
 static bool is_last_ended(const job_wait *self) {
-    const id_set *ids = self->ids;
-    return ids->count && ids->count == last_ended.ids.count && last_ended.uid == self->uid &&
-           last_ended.revision == store_history_revision() &&
-           memcmp(ids->ranges, last_ended.ids.ranges, ids->count * sizeof(id_range)) == 0;
+    return last_ended.revision == store_history_revision() && is_for(self, &last_ended.ids, last_ended.uid);
+}
+
+/* The job from which on down this wait has yet to look, or 0 if it must check its whole set. A set that the last
+ * client waits for has been checked, and is kept. */
+static int64_t place_to_go_on(const job_wait *self) {
+    const job_wait *last = LIST_FIRST(&set_waits);
+    bool joins = !self->watch.job && !self->cancels_on_failure && last && is_for(self, last->ids, last->uid);
+    return (joins ? last : self)->watch.job;
 }
 
 static job_tally tally_of(const job_wait *self) {
@@ -84,8 +94,8 @@ static job_tally tally_of(const job_wait *self) {
 }
 
 wait_status waits_step(job_wait *self, store_op *op, bool impatient, job_tally *tally, problem *why) {
-    bool has_looked = self->watch.job && !impatient && !is_last_ended(self);
-    int64_t unfinished = has_looked ? store_jobs_last_unfinished(self->ids, self->watch.job) : UNSET;
+    int64_t place = impatient || is_last_ended(self) ? 0 : place_to_go_on(self);
+    int64_t unfinished = place ? store_jobs_last_unfinished(self->ids, place) : UNSET;
     if (unfinished != UNSET)
         return keep_waiting(self, op, unfinished, why);
     *tally = tally_of(self);

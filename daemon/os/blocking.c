@@ -27,6 +27,7 @@ static blocking_pool pools[] = {
     [BLOCKING_HOOKS] = {.name = "jobd:hooks", .most_threads = 4},
     [BLOCKING_MAIL] = {.name = "jobd:mail", .most_threads = 4},
     [BLOCKING_GPUS] = {.name = "jobd:gpus", .most_threads = 2}, /* one asks, and requests wait in the other */
+    [BLOCKING_JSON] = {.name = "jobd:json", .most_threads = 1},
 };
 
 /* NULL if the thread is to end. The last one stays, and sleeps without a timer, so an idle daemon never wakes. */

@@ -12,6 +12,7 @@ typedef enum {
     BLOCKING_HOOKS,
     BLOCKING_MAIL,
     BLOCKING_GPUS,
+    BLOCKING_JSON, /* reads long requests and writes long replies */
 } blocking_kind;
 
 /* Part of the caller's own struct, which must live until `run` is called. Users take turns, and each one's tasks of a

@@ -50,8 +50,13 @@ void call_prepare_in(call *self, blocking_kind kind, void (*step)(call *self)) {
     self->prepare = step;
 }
 
-void call_conclude_with(call *self, void (*step)(call *self)) {
-    self->conclude = step;
+static void keep_reply(call *self) {
+    (void)self;
+}
+
+void call_conclude_in(call *self, blocking_kind kind, void (*step)(call *self)) {
+    self->conclude_kind = kind;
+    self->conclude = step ? step : keep_reply;
 }
 
 void call_charge(call *self, size_t bytes) {
@@ -84,8 +89,13 @@ static void audit_request(const call *self) {
     buffer_format(&deed, "%s%s%s", self->op->name, subject ? " " : "", subject ? subject : "");
     buffer_add_text(&deed, arguments->now == true ? " now" : "");
     if (arguments->settings) {
+        json_t *settings = json_copy(arguments->settings);
+        for (const field *each = POOL_FIELDS; each->name; each++)
+            if (pool_settings_is_hook(each) && json_string_length(json_object_get(settings, each->name)))
+                json_object_set_new(settings, each->name, json_string("..."));
         buffer_add_text(&deed, " ");
-        text_add_json(&deed, arguments->settings);
+        text_add_json(&deed, settings);
+        json_decref(settings);
     }
     call_audit(self, "%s", deed.data);
     buffer_free(&deed);
@@ -204,9 +214,10 @@ static bool hold_for_steps(call *self) {
     return true;
 }
 
-/* False while steps are left. */
+/* False while steps are left, unless the disk is too full for them. */
 static bool finish_steps(call *self) {
-    if (steps_await(&self->waiter, self->awaited, &self->store_op))
+    bool has_steps_left = steps_await(&self->waiter, self->awaited, &self->store_op);
+    if (has_steps_left && !steps_are_stalled())
         return false;
     stop_holding(self, 0);
     call *later;
@@ -214,6 +225,10 @@ static bool finish_steps(call *self) {
         store_wake(&later->store_op);
     if (self->is_replay) {
         replay(self); /* the first request may have finished its reply meanwhile */
+    } else if (self->op->finish && has_steps_left) {
+        self->why = *store_write_problem();
+        problem_prefix(&self->why, "the %s has begun, and goes on when it can: ", self->op->name);
+        call_fail(self);
     } else if (self->op->finish) {
         forget_answer(self);
         self->op->finish(self);
@@ -278,7 +293,7 @@ static void on_stored(store_op *op) {
     self->message.deliver = deliver;
     self->task.run = run_conclusion;
     if (self->conclude) {
-        blocking_add(BLOCKING_FILES, &self->task);
+        blocking_add(self->conclude_kind, &self->task);
         return;
     }
     if (!self->client->is_owner) /* here, so that their next request finds it charged */
@@ -343,6 +358,27 @@ void call_start(call *self) {
         blocking_add(self->prepare_kind, &self->task);
     else
         hand_to_store(self);
+}
+
+static void on_parsed(loop_message *message) {
+    call *self = CONTAINER_OF(message, call, message);
+    call_start(self);
+    self->on_progress(self);
+}
+
+static void run_parsing(blocking_task *started) {
+    call *self = CONTAINER_OF(started, call, task);
+    void (*parse)(call *) = self->prepare;
+    self->prepare = NULL;
+    parse(self);
+    self->message.deliver = on_parsed;
+    loop_post(&self->message);
+}
+
+void call_start_after(call *self, void (*parse)(call *self)) {
+    self->prepare = parse;
+    self->task = (blocking_task){.run = run_parsing, .user = self->client->uid};
+    blocking_add(BLOCKING_JSON, &self->task);
 }
 
 call *call_refuse(const problem *why) {

@@ -47,8 +47,8 @@ typedef struct {
     bool
         awaits_inherited; /* it has no token, and a resend must not be answered before the first one's steps are done */
     size_t reply_size;    /* what its reply may take while it waits to be sent */
-    /* Event loop. It may answer, or ask for a blocking task with call_prepare_in. `job` has the fields that are not the
-     * op's.
+    /* Event loop, or for a long request a blocking thread. It may answer, or ask for a blocking task with
+     * call_prepare_in. `job` has the fields that are not the op's.
      */
     bool (*parse)(call *self, const json_t *job);
     /* As if `parse` had given them to call_prepare_in. */
@@ -66,8 +66,10 @@ struct call {
     const op_handler *op;
     client *client;
     request_arguments arguments;
-    id_set ids;  /* from `id` or `ids` */
-    void *state; /* the op's own */
+    id_set ids;       /* from `id` or `ids` */
+    void *state;      /* the op's own */
+    const char *text; /* of a long request, until it is parsed; borrowed */
+    size_t text_length;
 
     json_t *reply;
     buffer line; /* the reply as text; an op may fill this in place of `reply` */
@@ -83,7 +85,8 @@ struct call {
     /* For the connection. */
     void (*on_progress)(call *self);
     void *connection;
-    size_t weight; /* its memory, with what its reply may take */
+    size_t weight;         /* its memory, with what its reply may take */
+    size_t counted_weight; /* as it was when the connection last looked */
     enum { CALL_PREPARING, CALL_RUNNING, CALL_ANSWERED } stage;
     TAILQ_ENTRY(call) link;
 
@@ -91,6 +94,7 @@ struct call {
     void (*prepare)(call *self);
     void (*conclude)(call *self);
     blocking_kind prepare_kind;
+    blocking_kind conclude_kind;
     bool has_begun;
     bool is_replay;
     bool is_held;
@@ -107,6 +111,8 @@ struct call {
 /* Event loop. Between the two, the caller fills in the client, the op and its arguments. */
 call *call_create(void);
 void call_start(call *self);
+/* The same, once `parse` has filled it in on a blocking thread. */
+void call_start_after(call *self, void (*parse)(call *self));
 
 /* Event loop: a call that is answered already, with this error. */
 call *call_refuse(const problem *why);
@@ -115,7 +121,7 @@ void call_free(call *self);
 
 /* For ops. */
 
-/* Event loop, before call_start: the request takes so much more memory. */
+/* While it is parsed: the request takes so much more memory. */
 void call_add_memory(call *self, size_t bytes);
 
 /* The same on any thread, once the connection has the call. */
@@ -128,8 +134,9 @@ void call_audit(const call *self, const char *format, ...) __attribute__((format
 /* Has `step` run on a blocking thread before the store sees the call. It may answer or fail the call. */
 void call_prepare_in(call *self, blocking_kind kind, void (*step)(call *self));
 
-/* From `run`: has `step` run on a blocking thread after the commit, to make the reply. */
-void call_conclude_with(call *self, void (*step)(call *self));
+/* From `run`: has `step` run on a blocking thread after the commit, to make the reply. With NULL, that thread only
+ * writes the reply as text. */
+void call_conclude_in(call *self, blocking_kind kind, void (*step)(call *self));
 
 /* The reply is {"ok":true} with these fields, which it takes over; they may be NULL. */
 call_status call_reply(call *self, json_t *fields);

@@ -59,13 +59,21 @@ static void note_closed_by_client(connection *self) {
         call_abandon(pending);
 }
 
+static void count_weight(connection *self, call *pending) {
+    if (pending->stage == CALL_PREPARING) /* another thread has it */
+        return;
+    self->weight += pending->weight - pending->counted_weight;
+    pending->counted_weight = pending->weight;
+}
+
 static void on_call_progress(call *pending) {
+    count_weight(pending->connection, pending);
     event_active(((connection *)pending->connection)->writable, EV_WRITE, 0);
 }
 
 static void add_call(connection *self, call *added) {
     added->connection = self;
-    self->weight += added->weight;
+    count_weight(self, added);
     TAILQ_INSERT_TAIL(&self->calls, added, link);
     if (self->is_closed_by_client)
         call_abandon(added);
@@ -78,7 +86,7 @@ static void note_buffers(connection *self) {
 static void collect_replies(connection *self) {
     for (call *first; (first = TAILQ_FIRST(&self->calls)) && first->stage == CALL_ANSWERED;) {
         TAILQ_REMOVE(&self->calls, first, link);
-        self->weight -= first->weight;
+        self->weight -= first->counted_weight;
         evbuffer_add(self->output, first->line.data, first->line.size);
         if (first->takes_connection)
             self->subscriber = subscribers_add(first->client, first->arguments.pool.data, self->output, self->writable);
@@ -102,13 +110,13 @@ static void send_output(connection *self) {
 
 static bool takes_requests(const connection *self) {
     const call *last = TAILQ_LAST(&self->calls, call_list);
+    /* A later request must not reach the store before one that is still being prepared. */
+    if (self->subscriber || (last && (last->stage == CALL_PREPARING || (last->op && last->op->goes_alone))))
+        return false;
     bool is_idle = !last && !evbuffer_get_length(self->output);
     /* Well below their limit, a user's requests go one at a time, and so are not refused. */
-    if (!is_idle && !usage_has_memory(peers_client(self->peer)->uid, 0, 1, &(problem){0}))
-        return false;
-    /* A later request must not reach the store before one that is still being prepared. */
-    return !self->subscriber && self->weight + evbuffer_get_length(self->output) < MOST_IN_FLIGHT &&
-           !(last && (last->stage == CALL_PREPARING || (last->op && last->op->goes_alone)));
+    return is_idle || (self->weight + evbuffer_get_length(self->output) < MOST_IN_FLIGHT &&
+                       usage_has_memory(peers_client(self->peer)->uid, 0, 1, &(problem){0}));
 }
 
 /* False once the input holds no whole request. */

@@ -5,6 +5,9 @@
 #include "proto/base/memory.h"
 #include "proto/frame.h"
 
+/* About 10 ms of parsing. The parts of `jobctl batch` are a little shorter. */
+enum { LONGEST_LINE_FOR_THE_LOOP = 544 * KIB };
+
 static bool find_handler(call *self, const op_form *form) {
     static const op_handler *const tables[] = {SUBMIT_HANDLERS,  JOB_HANDLERS,   CONTROL_HANDLERS, QUEUE_HANDLERS,
                                                LOG_HANDLERS,     CLEAN_HANDLERS, POOL_HANDLERS,    SCHEDULE_HANDLERS,
@@ -39,18 +42,33 @@ bool dispatch_parse(call *self, json_t *request, bool is_first_in_line) {
     return !self->has_failed && (!self->op->parse || self->op->parse(self, request));
 }
 
+static void parse_text(call *self, bool is_first_in_line) {
+    json_t *request = frame_parse(self->text, self->text_length, &self->why);
+    self->has_failed = !request || !dispatch_parse(self, request, is_first_in_line);
+    json_decref(request);
+    self->weight += self->op ? self->op->reply_size : 0;
+}
+
+static void parse_long_text(call *self) {
+    parse_text(self, false);
+}
+
 call *dispatch_line(client *asker, const char *line, size_t length, bool is_first_in_line,
                     void (*on_progress)(call *)) {
     call *self = call_create();
     self->client = asker;
     self->on_progress = on_progress;
+    self->text = line;
+    self->text_length = length;
     call_add_memory(self, length);
     /* The line is still counted as the connection's input, too. */
-    bool fits = length <= SMALL_MESSAGE || usage_has_memory(asker->uid, (int64_t)length, 2, &self->why);
-    json_t *request = fits ? frame_parse(line, length, &self->why) : NULL;
-    self->has_failed = !request || !dispatch_parse(self, request, is_first_in_line);
-    json_decref(request);
-    self->weight += self->op ? self->op->reply_size : 0;
+    self->has_failed = length > SMALL_MESSAGE && !usage_has_memory(asker->uid, (int64_t)length, 2, &self->why);
+    if (!self->has_failed && length > LONGEST_LINE_FOR_THE_LOOP) {
+        call_start_after(self, parse_long_text);
+        return self;
+    }
+    if (!self->has_failed)
+        parse_text(self, is_first_in_line);
     call_start(self);
     return self;
 }

@@ -65,8 +65,8 @@ static void take_step(call *self, const job_filter *filter) {
         }
     }
     if (of_others)
-        call_audit(self, "clean of job %" PRId64 " of %s, and %" PRId64 " more of other users", last_of_another.id,
-                   store_user_load(last_of_another.uid).name, of_others - 1);
+        call_audit(self, "clean of job %" PRId64 " of %s, among %" PRId64 " of other users", last_of_another.id,
+                   store_user_load(last_of_another.uid).name, of_others);
     progress->pending.before = count < step ? 0 : ids[count - 1];
     store_after_commit(go_on, progress, 0);
 }

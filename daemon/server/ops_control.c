@@ -87,14 +87,12 @@ static void reply_to_retry(call *self) {
         op_reply_with_job(self);
         return;
     }
+    id_set refused = {0};
     id_set retried = {0};
-    size_t refusal = 0; /* they are in the order of ids */
-    ID_SET_EACH (id, &progress->ended) {
-        if (id == integer_at(json_array_get(progress->refusals, refusal), "id"))
-            refusal++;
-        else
-            id_set_add(&retried, id);
-    }
+    for (size_t i = 0; i < json_array_size(progress->refusals); i++)
+        id_set_add(&refused, integer_at(json_array_get(progress->refusals, i), "id"));
+    id_set_add_others(&retried, &progress->ended, &refused);
+    id_set_free(&refused);
     call_reply(self,
                json_pack("{soso}", "retried", id_set_to_json(&retried), "refused", json_copy(progress->refusals)));
     id_set_free(&retried);

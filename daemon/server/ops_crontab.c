@@ -32,8 +32,7 @@ static bool read_table(call *self, const json_t *sources, const account *user) {
 /* Without a table, it removes the user's. */
 static bool replace_table(call *self, const json_t *sources, const account *user) {
     const buffer *table = &self->arguments.table;
-    bool done = table->data ? spool_write(sources, user, table, !self->client->is_owner, &self->why)
-                            : spool_remove(sources, user, &self->why);
+    bool done = table->data ? spool_write(sources, user, table, &self->why) : spool_remove(sources, user, &self->why);
     if (done)
         log_message(LOG_NOTICE, AUDIT_FORMAT "%s of %s", self->client->name, (uid_t)self->client->uid, self->op->name,
                     user->name);

@@ -132,7 +132,7 @@ static call_status op_backup(call *self) {
         store_after_commit(copy_more, self, 0);
         return CALL_PARKED;
     }
-    call_conclude_with(self, publish_backup);
+    call_conclude_in(self, BLOCKING_FILES, publish_backup);
     return CALL_REPLIED;
 }
 

@@ -31,6 +31,19 @@ static void hold_ids(const call *self, const id_set *ids) {
         call_hold(self, ids->ranges[i].first, ids->ranges[i].last);
 }
 
+static size_t size_of_bytes(const json_t *value) {
+    return json_string_length(json_is_object(value) ? json_object_get(value, "base64") : value);
+}
+
+static size_t size_of_env_and_input(const json_t *job) {
+    size_t size = size_of_bytes(json_object_get(job, "stdin"));
+    const char *name;
+    const json_t *value;
+    json_object_foreach (json_object_get(job, "env"), name, value)
+        size += strlen(name) + size_of_bytes(value);
+    return size;
+}
+
 static call_status op_get(call *self) {
     job_row job;
     if (!load_named_job(self, &job))
@@ -46,6 +59,11 @@ static call_status op_get(call *self) {
         json_object_del(json_object_get(self->reply, "job"), "env");
     if (!wants_input)
         json_object_del(json_object_get(self->reply, "job"), "stdin");
+    size_t size = size_of_env_and_input(json_object_get(self->reply, "job"));
+    if (size > SMALL_MESSAGE) {
+        call_charge(self, size);
+        call_conclude_in(self, BLOCKING_JSON, NULL);
+    }
     return CALL_REPLIED;
 }
 
@@ -101,9 +119,7 @@ static void leave_out_firings(id_set *ids) {
     id_set firings = {0};
     id_set others = {0};
     store_firings_unfinished(UNSET, &firings);
-    ID_SET_EACH (id, ids)
-        if (!id_set_contains(&firings, id))
-            id_set_add(&others, id);
+    id_set_add_others(&others, ids, &firings);
     id_set_free(&firings);
     id_set_free(ids);
     *ids = others;

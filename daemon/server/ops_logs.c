@@ -66,7 +66,7 @@ static call_status op_logs(call *self) {
             return CALL_PARKED;
         }
     }
-    call_conclude_with(self, read_piece);
+    call_conclude_in(self, BLOCKING_FILES, read_piece);
     return CALL_REPLIED;
 }
 

@@ -66,19 +66,23 @@ static call_status op_pool_prestart(call *self) {
     return CALL_REPLIED;
 }
 
+static void list_cancelled(call *self) {
+    const id_set *cancelled = &self->ids;
+    buffer_add_text(&self->line, "{\"ok\":true,\"cancelled\":[");
+    ID_SET_EACH (id, cancelled) {
+        buffer_add_text(&self->line, id > cancelled->ranges->first ? "," : "");
+        frame_add_id(&self->line, id);
+    }
+    buffer_add_text(&self->line, "]}\n");
+}
+
 static call_status op_pool_shutdown(call *self) {
     pool *target = find_pool(self);
     if (!target)
         return call_fail(self);
-    id_set cancelled = {0};
-    drain_pool(target, self->arguments.now == true, &cancelled);
-    buffer_add_text(&self->line, "{\"ok\":true,\"cancelled\":[");
-    ID_SET_EACH (id, &cancelled) {
-        buffer_add_text(&self->line, id > cancelled.ranges->first ? "," : "");
-        frame_add_id(&self->line, id);
-    }
-    buffer_add_text(&self->line, "]}\n");
-    id_set_free(&cancelled);
+    id_set_free(&self->ids);
+    drain_pool(target, self->arguments.now == true, &self->ids);
+    call_conclude_in(self, BLOCKING_JSON, list_cancelled);
     return CALL_REPLIED;
 }
 

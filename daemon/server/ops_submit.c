@@ -104,24 +104,40 @@ static call_status reply_for_one(call *self, const submitted_job *job) {
     return CALL_REPLIED;
 }
 
-/* The ids are written as text, since a tree of them would cost a tenth of what storing the jobs does. */
+/* Most have the same cause as the one before. */
+static void add_refusals(buffer *out, const submission *request) {
+    const problem *last = NULL;
+    buffer error = {0};
+    for (size_t i = 0; i < request->count; i++) {
+        const problem *refusal = request->jobs[i].refusal;
+        if (!refusal)
+            continue;
+        if (!last || last->code != refusal->code || strcmp(last->message, refusal->message) != 0) {
+            json_t *object = problem_to_json(refusal);
+            buffer_truncate(&error, 0);
+            text_add_json(&error, object);
+            json_decref(object);
+        }
+        buffer_format(out, "%s{\"index\":%zu,\"error\":%s}", last ? "," : "", i, error.data);
+        last = refusal;
+    }
+    buffer_free(&error);
+}
+
+/* As text, since a tree would cost a tenth of what storing the jobs does. */
 static call_status reply_for_batch(call *self, const submission *request) {
     buffer_add_text(&self->line, "{\"ok\":true,\"ids\":[");
-    json_t *refused = json_array();
     json_t *discarded = json_array();
     for (size_t i = 0; i < request->count; i++) {
-        const submitted_job *job = &request->jobs[i];
         buffer_add_text(&self->line, i ? "," : "");
-        frame_add_id(&self->line, job->id);
-        if (job->refusal)
-            json_array_append_new(refused,
-                                  json_pack("{sIso}", "index", (json_int_t)i, "error", problem_to_json(job->refusal)));
-        if (job->outcome == OUTCOME_DISCARDED)
+        frame_add_id(&self->line, request->jobs[i].id);
+        if (request->jobs[i].outcome == OUTCOME_DISCARDED)
             json_array_append_new(discarded, json_integer((json_int_t)i));
     }
+    buffer_add_text(&self->line, "],\"refused\":[");
+    add_refusals(&self->line, request);
     buffer_add_text(&self->line, "]");
-    call_end_line(self, json_pack("{sososo}", "refused", refused, "discarded", discarded, "displaced",
-                                  id_set_to_json(&request->displaced)));
+    call_end_line(self, json_pack("{soso}", "discarded", discarded, "displaced", id_set_to_json(&request->displaced)));
     return CALL_REPLIED;
 }
 

@@ -9,6 +9,7 @@
     "paused, due_at, fire_at, last_due, missed, last_job, last_state, last_exit_code, last_finished_at, "              \
     "last_success_at, fault"
 #define SMALL_COLUMNS "uid, origin, line, " PROGRESS_COLUMNS ", name"
+#include <string.h>
 
 /* Returns the next column. */
 static int read_small_columns(sqlite3_stmt *found, schedule_row *row) {
@@ -34,12 +35,18 @@ void store_schedules_each_progress(int64_t uid, void (*visit)(void *context, con
 
 bool store_schedule_load(int64_t id, schedule_row *row) {
     *row = (schedule_row){.id = id};
-    sqlite3_stmt *found = sql("SELECT " SMALL_COLUMNS ", file, definition FROM schedules WHERE id = ?", "i", id);
+    sqlite3_stmt *found =
+        sql("SELECT " SMALL_COLUMNS
+            ", file, definition, input FROM schedules LEFT JOIN schedule_inputs ON schedule = id WHERE id = ?",
+            "i", id);
     if (!sql_row(found))
         return false;
     int column = read_small_columns(found, row);
     sql_bytes(found, column++, &row->file);
-    row->definition = json_loads((const char *)sqlite3_column_text(found, column), 0, NULL);
+    row->definition = json_loads((const char *)sqlite3_column_text(found, column++), 0, NULL);
+    const char *input = (const char *)sqlite3_column_text(found, column);
+    if (input)
+        json_object_set_new(json_object_get(row->definition, "job"), "stdin", json_string_nocheck(input));
     sqlite3_reset(found);
     return true;
 }
@@ -62,23 +69,36 @@ void store_schedule_save_progress(const schedule_row *row) {
                 row->id));
 }
 
+/* The job's input is kept apart, since JSON is slow to read, and each firing writes the schedule's row anew. */
 void store_schedule_save(schedule_row *row) {
+    json_t *job = json_copy(json_object_get(row->definition, "job"));
+    const char *input = json_string_value(json_object_get(json_object_get(row->definition, "job"), "stdin"));
+    if (input)
+        json_object_del(job, "stdin");
+    json_t *rest = json_copy(row->definition);
+    json_object_set_new(rest, "job", job);
     buffer text = {0};
-    text_add_json(&text, row->definition);
+    text_add_json(&text, rest);
+    json_decref(rest);
     store_schedule_remove(row->id);
-    store_user_charge(row->uid, (history_size){0}, (int64_t)text.size);
+    store_user_charge(row->uid, (history_size){0}, (int64_t)(text.size + (input ? strlen(input) : 0)));
     row->id = sql_value(sql("INSERT OR REPLACE INTO schedules(id, uid, origin, line, name, file, definition)"
                             " VALUES(?,?,?,?,?,?,?) RETURNING id",
                             "iiiistt", row->id, row->uid, row->origin, row->line, row->name, &row->file, &text));
+    if (input)
+        sql_run(sql("INSERT INTO schedule_inputs VALUES(?, ?)", "is", row->id, input));
     buffer_free(&text);
     store_schedule_save_progress(row);
 }
 
 void store_schedule_remove(int64_t id) {
+    int64_t input_size = value_or(
+        sql_value(sql("DELETE FROM schedule_inputs WHERE schedule = ? RETURNING length(CAST(input AS BLOB))", "i", id)),
+        0);
     for (sqlite3_stmt *row =
              sql("DELETE FROM schedules WHERE id = ? RETURNING uid, length(CAST(definition AS BLOB))", "i", id);
          sql_row(row);)
-        store_user_charge(sql_integer(row, 0), (history_size){0}, -sql_integer(row, 1));
+        store_user_charge(sql_integer(row, 0), (history_size){0}, -sql_integer(row, 1) - input_size);
 }
 
 int64_t store_schedule_named(int64_t uid, const char *name) {

@@ -109,6 +109,7 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     " UNION ALL SELECT uid, NULL, -1, 0, 0, length(CAST(definition AS BLOB)) FROM schedules"
     " UNION ALL SELECT uid, NULL, -1, 0, 0, sum(length(CAST(token || reply AS BLOB))) FROM tokens GROUP BY uid"
     ") GROUP BY uid;"
+    "CREATE TABLE schedule_inputs(schedule INTEGER PRIMARY KEY, input TEXT NOT NULL);"
     "ALTER TABLE blob_uses ADD COLUMN payer INTEGER;"
     "ALTER TABLE batch_spans ADD COLUMN uid INTEGER;"
     "CREATE INDEX batch_spans_by_user ON batch_spans(uid) WHERE uid IS NOT NULL;"

@@ -111,3 +111,18 @@ int64_t id_set_before(const id_set *self, int64_t id) {
            : index                                               ? self->ranges[index - 1].last
                                                                  : UNSET;
 }
+
+void id_set_add_others(id_set *self, const id_set *more, const id_set *but) {
+    size_t next = 0;
+    for (size_t i = 0; i < more->count; i++) {
+        id_range rest = more->ranges[i];
+        while (rest.first <= rest.last) {
+            while (next < but->count && but->ranges[next].last < rest.first)
+                next++;
+            id_range gap = next < but->count ? but->ranges[next] : (id_range){rest.last + 1, rest.last + 1};
+            if (gap.first > rest.first)
+                id_set_add_range(self, rest.first, MIN(rest.last, gap.first - 1));
+            rest.first = gap.last + 1;
+        }
+    }
+}

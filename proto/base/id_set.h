@@ -27,6 +27,8 @@ typedef struct {
 void id_set_add_range(id_set *self, int64_t first, int64_t last);
 void id_set_add(id_set *self, int64_t id);
 void id_set_add_all(id_set *self, const id_set *more);
+/* Adds those of `more` that are not in `but`. */
+void id_set_add_others(id_set *self, const id_set *more, const id_set *but);
 /* The nearest member, or UNSET. */
 int64_t id_set_after(const id_set *self, int64_t id);
 int64_t id_set_before(const id_set *self, int64_t id);

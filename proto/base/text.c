@@ -26,6 +26,8 @@ size_t text_decode(const char *data, size_t size, uint32_t *character) {
 
 bool text_is_plain(const char *data, size_t size) {
     for (size_t at = 0; at < size;) {
+        while (at + 1 < size && (signed char)data[at] > 0)
+            at++;
         uint32_t character;
         size_t length = text_decode(data + at, size - at, &character);
         if (!length || !character)

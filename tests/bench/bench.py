@@ -15,6 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from bench.beside_release import compare  # noqa: E402
+from bench.bystander import bystander  # noqa: E402
 from bench.cluster import cluster  # noqa: E402
 from bench.monitoring import monitoring  # noqa: E402
 from bench.resources import resources  # noqa: E402
@@ -291,7 +292,20 @@ def schedules(rig: Rig) -> None:
     )
 
 
-GROUPS = [throughput, peers, latency, capture, scale, memory, resources, stopping, schedules, monitoring, cluster]
+GROUPS = [
+    throughput,
+    peers,
+    latency,
+    capture,
+    scale,
+    memory,
+    resources,
+    stopping,
+    bystander,
+    schedules,
+    monitoring,
+    cluster,
+]
 
 if __name__ == "__main__":
     programs, release = Path(sys.argv[1]).resolve(), os.environ.get("JOBD_RELEASE")
@@ -303,6 +317,6 @@ if __name__ == "__main__":
         for group in [group for group in GROUPS if group.__name__ in sys.argv[2:] or not sys.argv[2:]]:
             if not release:
                 group(bench)
-            elif group not in (peers, resources):  # the release has nothing to say to these
+            elif group not in (peers, resources, bystander):  # the release has nothing to say to these
                 bench.missed += compare(group, Path(release), programs, bench.folder)
     sys.exit(f"Missed: {'; '.join(bench.missed)}" if bench.missed else 0)

@@ -116,7 +116,7 @@ def test_the_promise_holds(idle, point, failure):
 
 def test_every_crash_point_in_the_source_is_covered():
     lines = [line for path in (ROOT / "daemon").rglob("*.c") for line in lines_of(path) if "CRASH_POINT(" in line]
-    assert set(re.findall(r'"([a-z-]+)"', " ".join(lines))) == set(POINTS)
+    assert set(re.findall(r'"([a-z-]+)"', " ".join(lines))) == {*POINTS, "step-committed"}  # in test_steps.py
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_metrics_pass_promtool_are_documented_and_hold_no_text_of_a_job(served):
     text = served.fetch("/metrics").text
     assert subprocess.run(["promtool", "check", "metrics"], input=text, text=True).returncode == 0
     names = [line.split()[2] for line in text.splitlines() if line.startswith("# TYPE")]
-    assert len(names) == 28 and all(f"`{name}`" in (ROOT / "docs/monitoring.md").read_text() for name in names)
+    assert len(names) == 32 and all(f"`{name}`" in (ROOT / "docs/monitoring.md").read_text() for name in names)
     served.call("wait", ids=served.batch(["true"] * 50, name="secret"))
     assert list(scrape(served)) == list(samples(text))
     assert "secret" not in served.fetch("/metrics").text + served.fetch("/stats").text
@@ -162,6 +162,8 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
             "DROP TABLE grants; DROP INDEX jobs_with_demand; ALTER TABLE jobs DROP COLUMN needs;"
             "ALTER TABLE jobs DROP COLUMN locks; ALTER TABLE jobs DROP COLUMN out_of_memory;"
             "ALTER TABLE earlier_attempts DROP COLUMN out_of_memory;"
+            "DROP TABLE intents; DROP TABLE spreads; DROP TABLE users; ALTER TABLE blob_uses DROP COLUMN payer;"
+            "DROP TABLE schedule_inputs; DROP INDEX batch_spans_by_user; ALTER TABLE batch_spans DROP COLUMN uid;"
             "PRAGMA user_version = 1"
         )
     for report in run, *run["attempts"]:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -29,8 +30,12 @@ class Machine:
 
     def set_users(self, expired=(), **uids):
         uids = {"root": 0, **uids}
-        (self.etc / "passwd").write_text("".join(f"{name}:x:{uid}:{100 * bool(uid)}::/:/bin/sh\n" for name, uid in uids.items()))
-        (self.etc / "shadow").write_text("".join(f"{name}:*:19000:0:99999:7::{'1' * (name in expired)}:\n" for name in uids))
+        (self.etc / "passwd").write_text(
+            "".join(f"{name}:x:{uid}:{100 * bool(uid)}::/:/bin/sh\n" for name, uid in uids.items())
+        )
+        (self.etc / "shadow").write_text(
+            "".join(f"{name}:*:19000:0:99999:7::{'1' * (name in expired)}:\n" for name in uids)
+        )
 
     def start(self, config=""):
         prefix = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"', str(self.etc)]
@@ -113,7 +118,7 @@ def test_roots_own_submits_have_no_session_and_a_session_ends_as_its_job_did(mac
     job = jobd.submit("trap 'exit 5' USR1; echo $$ >pid; sleep 100 & wait", user="first")
     assert Path(f"/proc/{parent_of(await_pid(jobd.folder / 'pid'))}/comm").read_text() == "jobd-session\n"
     jobd.kill()
-    machine.start("pamService = jobd\n").call("signal", id=job, signal="USR1")
+    machine.start("pamService = jobd\n").call("signal", id=job, signal=signal.SIGUSR1)
     assert jobd.wait(job)["exitCode"] == 5
     assert jobd.wait(jobd.submit("sleep 100", user="first", timeout="500ms"))["state"] == "timedOut"
 
@@ -138,10 +143,14 @@ def test_a_signal_reaches_only_what_the_user_could_signal(idle, connect_as):
     marks.touch()
     marks.chmod(0o666)
     loop = "trap 'echo $0 >>marks' USR1; echo ready >>marks; until [ -e stop ]; do sleep 0.01; done; sleep 0"
-    job = jobd.submit(f'{to_root} --reuid=0 sh -c "$LOOP" root & exec sh -c "$LOOP" own', user="daemon", leftovers="keep",
-                      env={"LOOP": loop + "; echo done >>marks", "PATH": "/usr/bin:/bin"})
+    job = jobd.submit(
+        f'{to_root} --reuid=0 sh -c "$LOOP" root & exec sh -c "$LOOP" own',
+        user="daemon",
+        leftovers="keep",
+        env={"LOOP": loop + "; echo done >>marks", "PATH": "/usr/bin:/bin"},
+    )
     await_lines(marks, 2)
-    connect_as(1).call("signal", id=job, signal="USR1")
+    connect_as(1).call("signal", id=job, signal=signal.SIGUSR1)
     until(lambda: "own" in marks.read_text())
     (jobd.folder / "stop").touch()
     until(lambda: marks.read_text().count("done") == 2)
@@ -161,7 +170,7 @@ def test_a_member_cannot_retry_a_job_in_the_pool_cron(machine, connect_as):
 
 def test_a_users_crontab_writes_no_escape_to_a_terminal(cron, connect_as):
     jobd = cron.daemon.start()
-    table = "@yearly\techo é \x1b]0;title\x07\r#\n"
+    table = "@yearly\techo é \x1b]0;title\x07#\n"
     connect_as(1).call("crontab.set", table=table)
     assert cron.crontab("-u", "daemon", "-l").stdout.decode() == table
     screen = Terminal(jobd, "crontab", "-u", "daemon", "-l").read_until()
@@ -177,13 +186,13 @@ def test_each_change_and_each_act_on_anothers_job_is_logged_with_the_user(machin
     member.call("schedule.add", name="s", cron="@yearly", command="true")
     jobd.call("schedule.pause", name="s")
     member.call("schedule.remove", name="s")
-    jobd.set_pool("p", size=3)
+    jobd.set_pool("p", size=3, afterExecute="echo secret")
     jobd.call("pool.shutdown", pool="p", now=True)
     assert not member.ask("pool.pause")["ok"]
     theirs, own = member.call("submit", command="sleep 100")["id"], jobd.submit("true", delay="1h")
     until(lambda: jobd.states(theirs) == ["running"])
-    member.call("signal", id=theirs, signal="CONT")
-    jobd.call("signal", id=theirs, signal="KILL")
+    member.call("signal", id=theirs, signal=signal.SIGCONT)
+    jobd.call("signal", id=theirs, signal=signal.SIGKILL)
     jobd.call("cancel", id=own)
     jobd.wait(theirs)
     jobd.call("retry", id=theirs)
@@ -196,10 +205,10 @@ def test_each_change_and_each_act_on_anothers_job_is_logged_with_the_user(machin
         'first (uid 4242): schedule.add s {"cron":"@yearly"}',
         "root (uid 0): schedule.pause s",
         "first (uid 4242): schedule.remove s",
-        'root (uid 0): pool.set p {"size":3}',
+        'root (uid 0): pool.set p {"size":3,"afterExecute":"..."}',
         "root (uid 0): pool.shutdown p now",
         "root (uid 0): signal of job 1 of first",
         "root (uid 0): retry of job 1 of first",
         "root (uid 0): cancel of job 1 of first, among [[1,2]]",
-        "root (uid 0): clean of job 1 of first, and 0 more of other users",
+        "root (uid 0): clean of job 1 of first, among 1 of other users",
     ]

@@ -54,7 +54,14 @@ def submit_with_many_parents(jobd):
     return {"op": "submit", "command": "true", "after": list(range(2, COUNT + 2)), "token": "t"}, {"waiting": COUNT}
 
 
-REQUESTS = [cancel_of_a_parent, retry_of_a_parent, cancel_of_a_set, retry_of_a_set, shutdown_of_a_pool, submit_with_many_parents]
+REQUESTS = [
+    cancel_of_a_parent,
+    retry_of_a_parent,
+    cancel_of_a_set,
+    retry_of_a_set,
+    shutdown_of_a_pool,
+    submit_with_many_parents,
+]
 
 
 def freeze_between_steps(jobd, client, request):

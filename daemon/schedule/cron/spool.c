@@ -11,8 +11,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { MOST_LIMITED_LINES = 10000, LARGEST_LIMITED_TABLE = 8 * 1024 * 1024 };
-
 typedef struct {
     char text[PATH_MAX];
 } spool_path;
@@ -100,21 +98,10 @@ bool spool_remove(const json_t *sources, const account *user, problem *why) {
     return (unlink(path_in_spool(sources, user->name).text) == 0 && sync_spool(sources)) || fail_for_table(user, why);
 }
 
-/* Each line is stored with all the variables above it. */
-static bool check_size(const json_t *entries, problem *why) {
-    size_t size = 0;
-    for (size_t i = 0; i < json_array_size(entries) && size <= LARGEST_LIMITED_TABLE; i++)
-        size += json_dumpb(json_array_get(entries, i), NULL, 0, JSON_COMPACT);
-    return (json_array_size(entries) <= MOST_LIMITED_LINES && size <= LARGEST_LIMITED_TABLE) ||
-           FAIL(why, PROBLEM_TOO_LARGE, "a user's crontab may have %d jobs, which with their variables may take 8 MiB",
-                MOST_LIMITED_LINES);
-}
-
-bool spool_write(const json_t *sources, const account *user, const buffer *table, bool is_limited, problem *why) {
+bool spool_write(const json_t *sources, const account *user, const buffer *table, problem *why) {
     crontab parsed = crontab_parse("table", table->data, table->size, false);
     bool valid =
         !json_array_size(parsed.errors) || FAIL_BAD(why, "%s", json_string_value(json_array_get(parsed.errors, 0)));
-    valid = valid && (!is_limited || check_size(parsed.entries, why));
     crontab_free(&parsed);
     if (!valid)
         return false;

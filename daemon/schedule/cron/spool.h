@@ -12,6 +12,5 @@ bool spool_check_access(const json_t *sources, const account *user, problem *why
 bool spool_read(const json_t *sources, const account *user, buffer *table, problem *why);
 bool spool_remove(const json_t *sources, const account *user, problem *why);
 
-/* Replaces the table at one stroke. A table with an error is refused; with `is_limited`, so is one that would
- * cost the daemon much. */
-bool spool_write(const json_t *sources, const account *user, const buffer *table, bool is_limited, problem *why);
+/* Replaces the table at one stroke. A table with an error is refused. */
+bool spool_write(const json_t *sources, const account *user, const buffer *table, problem *why);
