@@ -298,3 +298,31 @@ def test_kills_while_a_full_disks_log_is_moved_lose_nothing(idle):
         idle.kill()
         kills += 1
     assert kills > 2 and sum(idle.start().call("tally", ids=[[1, count]])["counts"].values()) == count
+
+
+@needs_root
+def test_a_members_jobs_keys_and_schedules_stay_theirs(idle, connect_as):
+    idle.programs = RELEASE
+    jobd = idle.start("[daemon]\nsocketGroup = users\n")
+    gate, member = Gate(jobd), connect_as(1)
+    request = {"op": "submit", "command": "seq 10000", "stdin": "x" * 5000, "key": "k", "token": "t"}
+    ended = jobd.wait(member.call(**request)["id"])["id"]
+    (running,) = member.call("batch", batch="b", jobs=[{"command": f"{gate.command}; id -un"}])["ids"]
+    member.call("schedule.add", name="s", cron="@yearly", command="cat", stdin="kept")
+    until(lambda: jobd.states(running) == ["running"])
+    jobd.stop()
+    jobd.programs = PROGRAMS
+    jobd.start()
+    member = connect_as(1)
+    assert member.call(**request)["id"] == member.call("submit", command="true", key="k")["id"] == ended
+    assert [batch["name"] for batch in member.call("batch.list")["batches"]] == ["b"]
+    assert not connect_as(2).ask("get", id=ended)["ok"]
+    gate.open()
+    assert jobd.output(running) == b"daemon\n" and jobd.output(member.call("schedule.run", name="s")["id"]) == b"kept"
+
+    def stored():
+        return sum(user["storedBytes"] for user in jobd.call("queue")["users"] if user["user"] == "daemon")
+
+    assert stored() > len(jobd.output(ended))
+    member.call("schedule.remove", name="s")
+    assert member.call("clean")["removed"] == 3 and 0 < stored() < 100  # the token

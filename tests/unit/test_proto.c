@@ -114,6 +114,15 @@ START_TEST(an_id_set_holds_what_was_added) {
     for (int id = 0; id < 320; size += added[id++])
         ck_assert(id_set_contains(&back, id) == added[id]);
     ck_assert_int_eq(id_set_size(&back), size);
+    id_set but = {0};
+    id_set others = {0};
+    for (int first = 1; first < 320; first += 10 + draw(&seed, 20))
+        id_set_add_range(&but, first, first + draw(&seed, 15));
+    id_set_add_others(&others, &ids, &but);
+    for (int id = 0; id < 320; id++)
+        ck_assert(id_set_contains(&others, id) == (added[id] && !id_set_contains(&but, id)));
+    id_set_free(&but);
+    id_set_free(&others);
     json_decref(array);
     id_set_free(&ids);
     id_set_free(&back);
