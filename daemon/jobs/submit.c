@@ -19,6 +19,7 @@
 #include "proto/needs.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 /* What the jobs of one request share. */
 typedef struct {
@@ -114,7 +115,7 @@ static bool check_job(const submission *request, size_t index, problem *why) {
 bool submit_check(submission *request, problem *why) {
     if (last_id == UNSET)
         last_id = store_job_highest_id();
-    for (size_t i = 0; i < request->count; i++)
+    for (size_t i = 0; i < (request->is_uniform ? MIN(request->count, 1) : request->count); i++)
         if (!check_job(request, i, why))
             return request->is_batch && problem_blame_job(why, i);
     return store_accept_jobs(why);

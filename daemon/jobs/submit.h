@@ -31,7 +31,8 @@ typedef struct {
     job_reader reader;
     buffer batch;
     bool is_batch;
-    bool feeds; /* jobs that find the pool full wait for room, unless the policy is to discard */
+    bool is_uniform; /* no job names a pool, needs or `after` of its own, so checking the first checks all */
+    bool feeds;      /* jobs that find the pool full wait for room, unless the policy is to discard */
     int64_t origin;
     int64_t submitter;
     int64_t memory; /* what the submitter is charged for the request itself */

@@ -68,7 +68,7 @@ struct call {
     request_arguments arguments;
     id_set ids;       /* from `id` or `ids` */
     void *state;      /* the op's own */
-    const char *text; /* of a long request, until it is parsed; borrowed */
+    const char *text; /* of the request, until it is parsed; borrowed */
     size_t text_length;
 
     json_t *reply;

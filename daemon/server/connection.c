@@ -9,6 +9,7 @@
 #include "proto/frame.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -28,6 +29,7 @@ typedef struct {
     struct evbuffer *output;
     TAILQ_HEAD(call_list, call) calls;
     size_t weight;
+    size_t bytes_received;
     subscriber *subscriber;
     bool is_closed_by_client; /* the client has closed its end; what it sent before is still carried out */
     bool watches_hang_up;
@@ -49,6 +51,8 @@ static void close_connection(connection *self) {
     if (self->watches_hang_up)
         epoll_ctl(hang_ups, EPOLL_CTL_DEL, self->fd, NULL);
     close(self->fd);
+    if (self->bytes_received > MIB) /* else the allocator keeps what its requests took */
+        malloc_trim(0);
     free(self);
 }
 
@@ -87,6 +91,7 @@ static void collect_replies(connection *self) {
     for (call *first; (first = TAILQ_FIRST(&self->calls)) && first->stage == CALL_ANSWERED;) {
         TAILQ_REMOVE(&self->calls, first, link);
         self->weight -= first->counted_weight;
+        self->bytes_received += first->text_length;
         evbuffer_add(self->output, first->line.data, first->line.size);
         if (first->takes_connection)
             self->subscriber = subscribers_add(first->client, first->arguments.pool.data, self->output, self->writable);

@@ -12,6 +12,7 @@ static submission *begin_submission(call *self, size_t count) {
     fields_init(JOB_FIELDS, &request->defaults);
     request->jobs = memory_zeroed(count * sizeof *request->jobs);
     request->reader = (job_reader){.defaults = &request->defaults, .is_for_owner = self->client->is_owner};
+    request->is_uniform = true;
     request->submitter = self->client->uid;
     request->caller = self->arguments.caller;
     return request;
@@ -21,7 +22,9 @@ static bool add_job(call *self, const json_t *fields) {
     submission *request = self->state;
     submitted_job *job = &request->jobs[request->count++];
     job->uid = self->client->uid;
-    return job_reader_next(&request->reader, fields, &job->spec, &job->whole, &self->why);
+    bool is_valid = job_reader_next(&request->reader, fields, &job->spec, &job->whole, &self->why);
+    request->is_uniform = request->is_uniform && !job->spec.pool.data && !job->spec.needs.data && !job->spec.after.data;
+    return is_valid;
 }
 
 static bool resolve_user(call *self, buffer *user, int64_t *uid) {

@@ -8,19 +8,22 @@ enum { ROWS_AT_ONCE = 32, MOST_COLUMNS = 64, MOST_INSERTERS = 12 };
 
 typedef enum { VALUE_NUMBER, VALUE_TEXT, VALUE_BLOB } value_type;
 
-/* A job with its details, as the columns' offsets count. */
+/* What a job's row takes besides its spec, which is borrowed. */
 typedef struct {
-    job_row job;
-    job_spec spec;
+    int64_t id, state, waits_for, ready_at, finished_at, uid, newest_first, parent, submitted_at, has_after, origin;
+    int64_t priority; /* never NULL, unlike the spec's, since an index sorts by it */
     job_blobs blobs;
     buffer batch;
     buffer pool;
+    char pool_name[LONGEST_NAME + 1];
+    const job_spec *spec;
 } new_job;
 
 typedef struct {
     const char *name;
     size_t offset;
     value_type type;
+    bool is_in_spec;
 } column;
 
 /* A statement keeps its parameters, and most are the same from job to job. */
@@ -32,26 +35,27 @@ typedef struct {
 } inserter;
 
 #define NUMBER(name, member)                                                                                           \
-    { name, offsetof(new_job, member), VALUE_NUMBER }
+    { name, offsetof(new_job, member), VALUE_NUMBER, false }
 
 /* The columns of JOB_FIELDS follow. */
 static column columns[MOST_COLUMNS] = {
-    NUMBER("id", job.id),
-    NUMBER("state", job.state),
-    NUMBER("waits_for", job.waits_for),
-    NUMBER("ready_at", job.ready_at),
-    NUMBER("finished_at", job.last.finished_at),
-    NUMBER("uid", job.uid),
-    NUMBER("newest_first", job.newest_first),
-    NUMBER("parent", job.parent),
-    NUMBER("submitted_at", job.submitted_at),
-    NUMBER("has_after", job.has_after),
-    NUMBER("origin", job.origin),
+    NUMBER("id", id),
+    NUMBER("state", state),
+    NUMBER("waits_for", waits_for),
+    NUMBER("ready_at", ready_at),
+    NUMBER("finished_at", finished_at),
+    NUMBER("uid", uid),
+    NUMBER("newest_first", newest_first),
+    NUMBER("parent", parent),
+    NUMBER("submitted_at", submitted_at),
+    NUMBER("has_after", has_after),
+    NUMBER("origin", origin),
+    NUMBER("priority", priority),
     NUMBER("shared_env", blobs.shared_env),
     NUMBER("own_env", blobs.own_env),
     NUMBER("input", blobs.input),
-    {"pool", offsetof(new_job, pool), VALUE_TEXT},
-    {"batch", offsetof(new_job, batch), VALUE_TEXT},
+    {"pool", offsetof(new_job, pool), VALUE_TEXT, false},
+    {"batch", offsetof(new_job, batch), VALUE_TEXT, false},
 };
 static size_t column_count;
 
@@ -63,11 +67,11 @@ static void list_columns(void) {
     while (columns[column_count].name)
         column_count++;
     for (const field *each = JOB_FIELDS; each->name; each++) {
-        if (!each->column)
+        if (!each->column || each->offset == offsetof(job_spec, priority))
             continue;
         INVARIANT(column_count < MOST_COLUMNS);
         value_type type = field_is_number(each) ? VALUE_NUMBER : field_is_text(each) ? VALUE_TEXT : VALUE_BLOB;
-        columns[column_count++] = (column){each->column, offsetof(new_job, spec) + each->offset, type};
+        columns[column_count++] = (column){each->column, each->offset, type, true};
     }
 }
 
@@ -91,16 +95,20 @@ static void write_statement(inserter *self) {
     buffer_add_text(&self->text, ")");
 }
 
+static const void *member_of(const new_job *row, const column *of) {
+    return (of->is_in_spec ? (const char *)row->spec : (const char *)row) + of->offset;
+}
+
 /* A number, or the size of bytes; UNSET for NULL. */
 static int64_t value_of(const new_job *row, const column *of) {
-    const void *member = (const char *)row + of->offset;
+    const void *member = member_of(row, of);
     const buffer *bytes = member;
     return of->type == VALUE_NUMBER ? *(const int64_t *)member : bytes->data ? (int64_t)bytes->size : UNSET;
 }
 
 static void bind_value(sqlite3_stmt *statement, int index, const new_job *row, const column *of, int64_t *bound) {
     int64_t value = value_of(row, of);
-    const buffer *bytes = (const void *)((const char *)row + of->offset);
+    const buffer *bytes = member_of(row, of);
     if (of->type == VALUE_TEXT && value != UNSET)
         sqlite3_bind_text(statement, index, bytes->data, (int)value, SQLITE_STATIC);
     else if (of->type == VALUE_BLOB && value != UNSET)
@@ -154,16 +162,25 @@ void store_jobs_flush(void) {
 
 void store_job_insert(const job_row *job, const job_details *details) {
     new_job *row = &pending[pending_count++];
-    row->job = *job;
     /* A new id is the highest, so SQLite gives the next row the one after it, and need not search for its place. */
-    if (pending_count > 1 && job->id == previous_id + 1)
-        row->job.id = UNSET;
+    row->id = pending_count > 1 && job->id == previous_id + 1 ? UNSET : job->id;
     previous_id = job->id;
-    row->spec = *details->spec;
-    row->spec.priority = job->priority; /* never NULL, since an index sorts by it */
+    row->state = job->state;
+    row->waits_for = job->waits_for;
+    row->ready_at = job->ready_at;
+    row->finished_at = job->last.finished_at;
+    row->uid = job->uid;
+    row->newest_first = job->newest_first;
+    row->parent = job->parent;
+    row->submitted_at = job->submitted_at;
+    row->has_after = job->has_after;
+    row->origin = job->origin;
+    row->priority = job->priority;
     row->blobs = details->blobs;
     row->batch = *details->batch;
-    row->pool = (buffer){.data = row->job.pool, .size = strlen(job->pool)};
+    row->spec = details->spec;
+    memcpy(row->pool_name, job->pool, sizeof row->pool_name);
+    row->pool = (buffer){.data = row->pool_name, .size = strlen(job->pool)};
     if (pending_count == ROWS_AT_ONCE)
         store_jobs_flush();
     else

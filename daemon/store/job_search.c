@@ -285,20 +285,26 @@ void store_jobs_each_pool(void (*visit)(const char *pool)) {
 
 void store_jobs_each_queued(const char *pool, queued_visitor *visit, void *context) {
 #define QUEUED_IN_POOL " WHERE state = {queued} AND pool = ?"
-#define UNCLAIMED " FROM jobs INDEXED BY jobs_by_state" QUEUED_IN_POOL " AND id NOT IN (SELECT job FROM claims)"
+#define ALL_QUEUED " FROM jobs INDEXED BY jobs_by_state" QUEUED_IN_POOL
+    id_set claimed = {0};
+    for (sqlite3_stmt *claim = sql("SELECT job FROM claims ORDER BY job", ""); sql_row(claim);)
+        id_set_add(&claimed, sql_integer(claim, 0));
     /* Without demands the index has it all, and no row needs to be read. */
     bool has_demands = sql_value(sql("SELECT 1 FROM jobs INDEXED BY jobs_with_demand" QUEUED_IN_POOL " AND " HAS_DEMAND,
                                      "s", pool)) == 1;
-    sqlite3_stmt *row = sql(has_demands ? "SELECT id, priority, newest_first, " DEMAND_COLUMNS UNCLAIMED
-                                        : "SELECT id, priority, newest_first, uid" UNCLAIMED,
+    sqlite3_stmt *row = sql(has_demands ? "SELECT id, priority, newest_first, " DEMAND_COLUMNS ALL_QUEUED
+                                        : "SELECT id, priority, newest_first, uid" ALL_QUEUED,
                             "s", pool);
     while (sql_row(row)) {
+        int64_t id = sqlite3_column_int64(row, 0);
+        if (id_set_contains(&claimed, id))
+            continue;
         buffer demand = {0};
         store_job_read_demand(row, 3, &demand);
-        visit(context, task_make(sqlite3_column_int64(row, 0), sqlite3_column_int(row, 1), sqlite3_column_int(row, 2)),
-              &demand);
+        visit(context, task_make(id, sqlite3_column_int(row, 1), sqlite3_column_int(row, 2)), &demand);
         buffer_free(&demand);
     }
+    id_set_free(&claimed);
 }
 
 void store_jobs_select_awaiting_turn(id_set *out) {

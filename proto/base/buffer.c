@@ -54,6 +54,8 @@ void buffer_truncate(buffer *self, size_t size) {
 }
 
 void buffer_free(buffer *self) {
+    if (!self->data) /* most of a job's fields */
+        return;
     free(self->data);
     *self = (buffer){0};
 }
