@@ -2,6 +2,7 @@
 
 #include "daemon/jobs/queueing.h"
 #include "daemon/pools/pools.h"
+#include "daemon/store/job_rows.h"
 #include "daemon/store/job_search.h"
 #include "proto/base/memory.h"
 
@@ -12,6 +13,7 @@ typedef struct backlog {
     store_op refill_op;
     int64_t has_jobs; /* it may be true with none left, but is never false with some */
     TAILQ_HEAD(, blocked_submit) blocked;
+    const blocked_submit *favoured; /* one whose user's turn has come before that of all others that wait */
     LIST_ENTRY(backlog) link;
 } backlog;
 
@@ -28,6 +30,46 @@ static void wake_blocked(const backlog *self) {
             store_wake(request->op);
 }
 
+/* With turns, room goes to the user who has the fewest jobs in the pool. */
+static int64_t jobs_in_pool(const pool *home, int64_t uid) {
+    const scheduler_pool *place = executor_place(pool_executor(home));
+    executors_lock();
+    const user_queue *queue = place->takes_turns ? queues_of_user(place, store_demand_user(uid)) : NULL;
+    int64_t count = queue ? (int64_t)queue->lanes.size + queue->running : 0;
+    executors_unlock();
+    return count;
+}
+
+/* Its id is UNSET if there is none. */
+static awaiting_room choose_job(const pool *home) {
+    awaiting_room best = {.id = UNSET};
+    for (awaiting_room each = {.uid = -1}; store_jobs_next_awaiting_room(pool_name(home), &each);) {
+        int64_t lead = best.id == UNSET ? 1 : each.priority - best.priority;
+        lead = lead ? lead : jobs_in_pool(home, best.uid) - jobs_in_pool(home, each.uid);
+        if (lead > 0 || (lead == 0 && each.id < best.id))
+            best = each;
+    }
+    return best;
+}
+
+/* A blocked submit whose user has fewer jobs in the pool than the one who would be next, or NULL. */
+static const blocked_submit *choose_favoured(const backlog *self, awaiting_room next) {
+    const blocked_submit *each = TAILQ_FIRST(&self->blocked);
+    if (!each || (next.id != UNSET && next.priority > 0))
+        return NULL;
+    const blocked_submit *best = NULL;
+    int64_t user = next.id == UNSET ? each->op->user : next.uid;
+    for (int64_t fewest = jobs_in_pool(self->pool, user); each && fewest; each = TAILQ_NEXT(each, link)) {
+        int64_t count = each->op->user == user ? fewest : jobs_in_pool(self->pool, each->op->user);
+        user = each->op->user;
+        if (count < fewest) {
+            fewest = count;
+            best = each;
+        }
+    }
+    return best;
+}
+
 /* Admits waiting jobs, and then lets blocked submits try again. A job that is held back leaves for the executor's line,
  * so the first that stays lacks a worker, and none behind it could start. */
 static store_status refill(store_op *op) {
@@ -39,7 +81,16 @@ static store_status refill(store_op *op) {
                 lifecycle_apply(&job, JOB_EVENT_TURN);
             continue;
         }
-        if (!store_job_load(store_jobs_first_awaiting_room(pool_name(self->pool)), &job)) {
+        awaiting_room next = choose_job(self->pool);
+        self->favoured =
+            executor_has_room(pool_executor(self->pool)) && !executor_is_held_back(pool_executor(self->pool))
+                ? choose_favoured(self, next)
+                : NULL;
+        if (self->favoured) {
+            store_wake(self->favoured->op);
+            return STORE_PARKED;
+        }
+        if (!store_job_load(next.id, &job)) {
             store_assign(&self->has_jobs, false);
             wake_blocked(self);
             return STORE_PARKED;
@@ -99,7 +150,8 @@ void backlog_observe(const job_change *change) {
 bool backlog_is_ahead_of(const pool *home, const blocked_submit *request) {
     const backlog *self = backlog_of(home);
     const blocked_submit *first = TAILQ_FIRST(&self->blocked);
-    return (self->has_jobs || (first && first != request)) && !executor_is_held_back(pool_executor(home));
+    return request != self->favoured && (self->has_jobs || (first && first != request)) &&
+           !executor_is_held_back(pool_executor(home));
 }
 
 void backlog_block(pool *home, blocked_submit *request) {
@@ -118,6 +170,8 @@ void backlog_unblock(blocked_submit *request) {
     if (!home)
         return;
     TAILQ_REMOVE(&backlog_of(home)->blocked, request, link);
+    if (backlog_of(home)->favoured == request)
+        backlog_of(home)->favoured = NULL;
     if (TAILQ_EMPTY(&backlog_of(home)->blocked))
         LIST_REMOVE(backlog_of(home), link);
     request->pool = NULL;

@@ -147,8 +147,7 @@ static store_status take_step(store_op *op) {
     steps_resume(request);
     for (spread_row spread; !steps_are_used_up() && store_spread_take(request, &spread);)
         dependencies_spread(spread);
-    intent *each;
-    TAILQ_FOREACH (each, &intents, link)
+    for (intent *each = TAILQ_FIRST(&intents); each && !steps_are_used_up(); each = TAILQ_NEXT(each, link))
         if (each->row.request == request && !each->is_done)
             resume_intent(each);
     if (store_intents_next_request(request) != request)

@@ -18,6 +18,5 @@ void bulk_cancel_unstarted(const id_set *jobs);
 /* Retries jobs that have ended. Each refusal is appended to the array, with `id` and `error`. */
 void bulk_retry(const id_set *jobs, bool is_for_owner, json_t *refusals);
 
-/* For a new job with so many parents. It waits for them, and at least until its edges are all stored. */
-enum { MOST_PARENTS_AT_ONCE = 250 };
+/* For a new job with many parents. It waits for them, and at least until its edges are all stored. */
 void bulk_link(int64_t child, const id_set *parents);

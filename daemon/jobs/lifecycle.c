@@ -33,6 +33,11 @@ static void stop_attempt(void *unused, int64_t id) {
         attempts_cancel(id);
 }
 
+/* Of the earlier attempts of a job that is to run again. */
+static int64_t output_outside_history(const job_row *job) {
+    return job_state_has_ended(job->state) ? 0 : job->bytes;
+}
+
 /* `details` is NULL unless the job is new. */
 static void apply(job_row *job, job_event event, job_facts facts, const job_details *details) {
     const job_row before = *job;
@@ -59,6 +64,8 @@ static void apply(job_row *job, job_event event, job_facts facts, const job_deta
         store_after_commit(stop_attempt, NULL, job->id);
     if (job_change_ends(&change) || job_change_reopens(&change))
         store_history_count(job, job_change_ends(&change) ? 1 : -1);
+    if (before.bytes || job->bytes)
+        store_user_charge(job->uid, (history_size){0}, output_outside_history(job) - output_outside_history(&before));
 
     if (job_change_moves(&change) || (next.effects & EFFECT_WRITE))
         for (job_observer *const *observer = all_observers; observer && *observer; observer++)

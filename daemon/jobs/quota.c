@@ -71,7 +71,7 @@ int64_t quota_bytes_left(int64_t uid, problem *why) {
     else
         problem_set(why, PROBLEM_REJECTED,
                     "you have stored %s, and maxBytesPerUser is %s, so this does not fit; `jobctl clean` removes your "
-                    "ended jobs",
+                    "ended jobs, and tokens go after a week",
                     units_format_size(stored).text, units_format_size(limit).text);
     return MIN(on_disk, limit - stored);
 }

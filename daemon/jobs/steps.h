@@ -41,7 +41,7 @@ bool steps_are_stalled(void);
 /* For the worker: a request is finished, or a step has been rolled back. */
 void steps_wake_waiters(void);
 
-/* Jobs that a cancel has yet to reach. They do not start, and are not retried. Both members are borrowed. */
+/* Jobs that a cancel has yet to reach. They start no attempt. Both members are borrowed. */
 typedef struct doomed_jobs {
     const id_set *jobs;
     const int64_t *below; /* the cancel has passed those from here on */

@@ -21,12 +21,16 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+/* Once a request has brought so many edges, only a job with few parents still gets its own at once. */
+enum { EDGES_AT_ONCE = 2000, MOST_PARENTS_AT_ONCE = 250, FEW_PARENTS = 8 };
+
 /* What the jobs of one request share. */
 typedef struct {
     submission *request;
     int64_t now;
     int64_t parent;
     int64_t first_id;
+    size_t edges;       /* that it has stored or left for later */
     int64_t payer;      /* whose limits apply */
     int64_t bytes_left; /* of theirs */
     problem lack_of_bytes;
@@ -128,11 +132,13 @@ static int64_t find_duplicate(const job_spec *spec, int64_t uid) {
 
 /* Finds the worst state among the job's parents. With a `child`, it also stores the edges. A job with many waits until
  * later steps have done that. */
-static bool visit_parents(const job_spec *spec, int64_t child, parents_state *worst, problem *why) {
+static bool visit_parents(intake *self, const job_spec *spec, int64_t child, parents_state *worst, problem *why) {
     size_t count;
     const int64_t *after = job_spec_after(spec, &count);
-    *worst = count > MOST_PARENTS_AT_ONCE ? PARENTS_UNFINISHED : PARENTS_SUCCEEDED;
-    if (count > MOST_PARENTS_AT_ONCE) {
+    bool has_many = count > (self->edges < EDGES_AT_ONCE ? MOST_PARENTS_AT_ONCE : FEW_PARENTS);
+    *worst = has_many ? PARENTS_UNFINISHED : PARENTS_SUCCEEDED;
+    self->edges += child == UNSET ? 0 : count;
+    if (has_many) {
         id_set parents = {0};
         select_parents(spec, LARGEST_ID, &parents);
         int64_t newest = id_set_before(&parents, INT64_MAX);
@@ -164,7 +170,7 @@ static void fill_in_row(job_row *job, const intake *self, const job_spec *spec, 
                      .newest_first = self->parent != UNSET && pool_settings_of(home)->type == POOL_FORK_JOIN,
                      .parent = self->parent,
                      .submitted_at = self->now,
-                     .has_after = spec->after.size > 0,
+                     .has_after = (int64_t)(spec->after.size / sizeof(int64_t)),
                      .has_demand = spec->needs.data || spec->locks.data,
                      .origin = self->request->origin};
     memcpy(job->pool, pool_name(home), sizeof job->pool);
@@ -260,7 +266,7 @@ static void store_new_job(intake *self, submitted_job *entry, job_row *job, cons
     entry->id = last_id = job->id;
     problem unreachable;
     parents_state known;
-    visit_parents(&entry->whole, job->id, &known, &unreachable);
+    visit_parents(self, &entry->whole, job->id, &known, &unreachable);
     lifecycle_add(job, entry->outcome == OUTCOME_DISCARDED ? JOB_EVENT_DISCARD : JOB_EVENT_SUBMIT, facts, &details);
 }
 
@@ -290,7 +296,7 @@ static bool admit(intake *self, submitted_job *entry) {
     entry->outcome = entry->id == UNSET ? OUTCOME_ACCEPTED : OUTCOME_DUPLICATE;
     if (entry->outcome == OUTCOME_DUPLICATE)
         return true;
-    if (!check_limits(self, entry, &why) || !visit_parents(spec, UNSET, &facts.parents, &why)) {
+    if (!check_limits(self, entry, &why) || !visit_parents(self, spec, UNSET, &facts.parents, &why)) {
         refuse_job(entry, &why);
         return true;
     }

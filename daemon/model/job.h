@@ -56,7 +56,7 @@ typedef struct {
     int64_t retry_delay;
     int64_t delay;
     int64_t output_limit;
-    int64_t has_after;
+    int64_t has_after;  /* how many ids it has there; in older rows just 1 */
     int64_t has_demand; /* needs or locks of its own */
     int64_t origin;     /* of the schedule that fired it; 0 if none did */
 } job_row;

@@ -13,6 +13,7 @@ typedef struct {
     int failed_errno;
     bool missed_directory;
     atomic_bool has_become_user;
+    atomic_int job_group;       /* below jobd-session, while the job's main process is there; else 0 */
     _Atomic signal_set signals; /* those that came before that, which it sends itself */
 } launch_report;
 

@@ -108,6 +108,11 @@ const launch_report *launch_last_report(void) {
     return &shared->report;
 }
 
+pid_t launch_group(pid_t pid) {
+    pid_t below_session = shared->report.job_group;
+    return below_session ? below_session : pid;
+}
+
 void launch_signal(const launch_plan *plan, pid_t pid, int number) {
     launch_report *report = &shared->report;
     bool switches_user = plan->request->uid != WIRE_INHERIT;
@@ -123,7 +128,7 @@ void launch_signal(const launch_plan *plan, pid_t pid, int number) {
      * this. */
     if (switches_user && setresuid(UID_OF_NOBODY, (uid_t)plan->request->uid, 0) < 0)
         return;
-    kill(-pid, number);
+    kill(-launch_group(pid), number);
     if (switches_user && (setresuid(0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0))
         _exit(1);
 }

@@ -10,5 +10,8 @@ pid_t launch_job(const launch_plan *plan, const int stdio[3], int journal_fd, co
 /* Of the last job; whole once that has been reaped. */
 const launch_report *launch_last_report(void);
 
+/* The process group of the last job, for which launch_job gave this pid. */
+pid_t launch_group(pid_t pid);
+
 /* Sends a signal to the last job's process group, with no more rights than the job's user has. */
 void launch_signal(const launch_plan *plan, pid_t pid, int number);

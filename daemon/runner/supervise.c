@@ -82,8 +82,9 @@ static void begin_stopping(watch *self, record_ending ending) {
     self->stopping = true;
     self->record->ending = ending;
     /* The group first: unlike a search, that cannot miss a process that is being forked. */
-    if (kill(-self->record->pid, 0) == 0) {
-        self->termed_group = self->record->pid;
+    pid_t group = launch_group(self->record->pid);
+    if (kill(-group, 0) == 0) {
+        self->termed_group = group;
         send_signal(-self->termed_group, SIGTERM);
     }
     int64_t now = clock_steady_ms();
@@ -147,7 +148,7 @@ static void meet_deadlines(watch *self) {
         /* A group's number stays taken only while it has members. */
         if (!self->main_ended ||
             waitid(P_PGID, (id_t)self->record->pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0)
-            kill(-self->record->pid, SIGKILL);
+            kill(-launch_group(self->record->pid), SIGKILL);
         job_cgroup_kill(self->plan);
         signal_descendants(SIGKILL);
     }

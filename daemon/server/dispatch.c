@@ -33,6 +33,11 @@ bool dispatch_parse(call *self, json_t *request, bool is_first_in_line) {
     if (!form || !find_handler(self, form) || !check_permission(self, form) ||
         !request_take_arguments(form, request, &self->arguments, &self->ids, &self->why))
         return false;
+    if (self->arguments.ids) { /* the set has them now, in less memory */
+        json_decref(self->arguments.ids);
+        self->arguments.ids = json_array();
+        call_add_memory(self, self->ids.count * sizeof(id_range));
+    }
     if (self->arguments.env == true || self->arguments.input == true)
         self->weight += LONGEST_REQUEST;
     call_prepare_in(self, self->op->prepare_kind, self->op->prepare);

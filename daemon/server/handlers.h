@@ -37,4 +37,4 @@ call_status op_tally(call *self);
 bool op_tally_named_jobs(call *self, job_tally *tally);
 
 /* Logs it if the client has acted on a job of another user among these. */
-void op_audit_jobs(const call *self, const id_set *jobs);
+void op_audit_jobs(const call *self, const char *deed, const id_set *jobs);

@@ -17,7 +17,7 @@ typedef struct {
     json_t *refusals;
 } control;
 
-void op_audit_jobs(const call *self, const id_set *jobs) {
+void op_audit_jobs(const call *self, const char *deed, const id_set *jobs) {
     job_row job;
     if (!self->client->is_owner || !store_users_exist() ||
         !store_job_load(store_jobs_first_of_another(jobs, self->client->uid), &job))
@@ -29,8 +29,7 @@ void op_audit_jobs(const call *self, const id_set *jobs) {
         text_add_json(&others, ids);
         json_decref(ids);
     }
-    call_audit(self, "%s of job %" PRId64 " of %s%s", self->op->name, job.id, store_user_load(job.uid).name,
-               others.data);
+    call_audit(self, "%s of job %" PRId64 " of %s%s", deed, job.id, store_user_load(job.uid).name, others.data);
     buffer_free(&others);
 }
 
@@ -75,7 +74,7 @@ static call_status op_cancel(call *self) {
         bulk_cancel_unstarted(&self->ids);
     else
         bulk_cancel(&self->ids, NULL);
-    op_audit_jobs(self, &self->ids);
+    op_audit_jobs(self, self->op->name, &self->ids);
     if (!steps_left_by_operation().last)
         reply_to_cancel(self);
     return CALL_REPLIED;
@@ -107,7 +106,7 @@ static call_status op_retry(call *self) {
         bulk_retry(&progress->ended, self->client->is_owner, progress->refusals);
     else if (!store_job_load(self->arguments.id, &job) || !change_retry(&job, self->client->is_owner, &self->why))
         return call_fail(self);
-    op_audit_jobs(self, &progress->ended);
+    op_audit_jobs(self, self->op->name, &progress->ended);
     reply_to_retry(self);
     /* Only a resend after a crash hears this reply, since the later steps' refusals went with that daemon. */
     if (self->arguments.ids && steps_left_by_operation().last)
@@ -127,7 +126,7 @@ static call_status op_signal(call *self) {
         return CALL_FAIL(self, PROBLEM_CONFLICT, "job %" PRId64 " is %s; only a running job can get a signal", job.id,
                          JOB_STATE_NAMES[job.state]);
     store_after_commit(send_signal, self, job.id);
-    op_audit_jobs(self, &self->ids);
+    op_audit_jobs(self, self->op->name, &self->ids);
     return op_reply_with_job(self);
 }
 

@@ -184,6 +184,8 @@ static call_status op_wait(call *self) {
     job_tally tally;
     wait_status status =
         waits_step(self->state, &self->store_op, self->has_timed_out || self->is_abandoned, &tally, &self->why);
+    if (status != WAIT_PENDING && ((job_wait *)self->state)->has_cancelled)
+        op_audit_jobs(self, "cancelOnFailure", &self->ids);
     if (status == WAIT_FAILED)
         return call_fail(self);
     hold_ids(self, &self->ids);

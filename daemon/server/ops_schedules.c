@@ -6,6 +6,7 @@
 #include "daemon/schedule/schedules.h"
 #include "daemon/server/handlers.h"
 #include "daemon/store/job_insert.h"
+#include "daemon/store/users.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -145,6 +146,10 @@ static int64_t find_schedule(const call *self, const char *name) {
     return self->client->is_owner ? store_schedule_named_by_uid(uid, name) : UNSET;
 }
 
+static call_status show(call *self, schedule_row *row) {
+    return reply_with_schedule(self, row->id);
+}
+
 static call_status with_schedule(call *self, call_status (*act)(call *self, schedule_row *row)) {
     const char *name = self->arguments.name.data;
     schedule_row row;
@@ -152,12 +157,10 @@ static call_status with_schedule(call *self, call_status (*act)(call *self, sche
         return CALL_FAIL(self, PROBLEM_NOT_FOUND, "you have no schedule %.80s; `jobctl schedule list` shows them",
                          name);
     call_status status = act(self, &row);
+    if (act != show && !self->has_failed)
+        call_audit(self, "%s %s of %s", self->op->name, row.name, store_user_load(row.uid).name);
     store_schedule_free(&row);
     return status;
-}
-
-static call_status show(call *self, schedule_row *row) {
-    return reply_with_schedule(self, row->id);
 }
 
 /* A line that root has written for a user is not that user's to switch off or set going. */
@@ -233,9 +236,9 @@ const op_handler SCHEDULE_HANDLERS[] = {
      .release = op_submit_release},
     {"schedule.list", op_schedule_list, .goes_alone = true, .release = op_schedule_list_release},
     {"schedule.show", op_schedule_show, .goes_alone = true},
-    {"schedule.pause", op_schedule_pause, .goes_alone = true, .is_audited = true},
-    {"schedule.resume", op_schedule_resume, .goes_alone = true, .is_audited = true},
-    {"schedule.run", op_schedule_run, .goes_alone = true, .is_audited = true},
-    {"schedule.remove", op_schedule_remove, .goes_alone = true, .is_audited = true},
+    {"schedule.pause", op_schedule_pause, .goes_alone = true},
+    {"schedule.resume", op_schedule_resume, .goes_alone = true},
+    {"schedule.run", op_schedule_run, .goes_alone = true},
+    {"schedule.remove", op_schedule_remove, .goes_alone = true},
     {0},
 };

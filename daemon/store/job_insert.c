@@ -189,7 +189,7 @@ void store_job_insert(const job_row *job, const job_details *details) {
 
 int64_t store_job_text_size(const job_spec *spec) {
     return (int64_t)(spec->command.size + spec->name.size + spec->key.size + spec->unique.size + spec->cwd.size +
-                     spec->argv.size + spec->locks.size);
+                     spec->argv.size + spec->locks.size + 32 * (spec->after.size / sizeof(int64_t)));
 }
 
 void store_batch_add(const buffer *name, int64_t submitter, int64_t first_job, int64_t last_job) {

@@ -272,10 +272,16 @@ int64_t store_jobs_first_awaiting_time(void) {
         sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_time WHERE waits_for = {time} ORDER BY ready_at, id", ""));
 }
 
-int64_t store_jobs_first_awaiting_room(const char *pool) {
-    return sql_value(sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_room WHERE waits_for = {room} AND pool = ?"
-                         " ORDER BY priority DESC, id",
-                         "s", pool));
+bool store_jobs_next_awaiting_room(const char *pool, awaiting_room *at) {
+    sqlite3_stmt *row =
+        sql("SELECT uid, id, priority FROM jobs INDEXED BY jobs_awaiting_room WHERE waits_for = {room} AND pool = ?"
+            " AND uid > ? ORDER BY uid, priority DESC, id",
+            "si", pool, at->uid);
+    if (!sql_row(row))
+        return false;
+    *at = (awaiting_room){sql_integer(row, 0), sql_integer(row, 1), sql_integer(row, 2)};
+    sqlite3_reset(row);
+    return true;
 }
 
 void store_jobs_each_pool(void (*visit)(const char *pool)) {

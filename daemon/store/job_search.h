@@ -60,7 +60,13 @@ void store_jobs_select_delayed(int64_t latest, id_set *out);
 
 /* The waiting job that is due first, or UNSET. */
 int64_t store_jobs_first_awaiting_time(void);
-int64_t store_jobs_first_awaiting_room(const char *pool);
+/* The first job that waits for room in the pool, of the user after this one; -1 comes before all. */
+typedef struct {
+    int64_t uid;
+    int64_t id;
+    int64_t priority;
+} awaiting_room;
+bool store_jobs_next_awaiting_room(const char *pool, awaiting_room *at);
 
 /* Visits the pools that have unfinished jobs. */
 void store_jobs_each_pool(void (*visit)(const char *pool));

@@ -77,6 +77,14 @@ def many_parents(daemon: Daemon, _: ExitStack) -> Iterator[None]:
     daemon.submit("true", after=ids)
 
 
+def many_edges(daemon: Daemon, _: ExitStack) -> Iterator[None]:
+    """a batch of 1,200 with 250 in `after`"""
+    daemon.call("pool.pause")
+    ids = fill(daemon, 250)
+    yield
+    fill(daemon, 1200, after=ids)
+
+
 def many_waiters(daemon: Daemon, stack: ExitStack) -> Iterator[None]:
     """the end of 20,000, with 900 clients waiting"""
     daemon.call("pool.pause")
@@ -220,6 +228,7 @@ LARGE_REQUESTS: list[Scenario] = [
     shutdown_of_a_pool,
     cancel_of_a_set,
     many_parents,
+    many_edges,
     many_waiters,
     chain,
     select_in_many_pools,

@@ -123,6 +123,16 @@ def test_roots_own_submits_have_no_session_and_a_session_ends_as_its_job_did(mac
     assert jobd.wait(jobd.submit("sleep 100", user="first", timeout="500ms"))["state"] == "timedOut"
 
 
+def test_a_job_in_a_session_leads_its_process_group(machine):
+    jobd = machine.start("pamService = jobd\n")
+    assert jobd.wait(jobd.submit("sleep 100 & kill -USR1 -$$; sleep 100", user="first"))["signal"] == signal.SIGUSR1
+    job = jobd.submit("exec timeout 100 sh -c 'echo $$ >pid; exec sleep 100'", user="first")
+    await_pid(jobd.folder / "pid")
+    jobd.call("signal", id=job, signal=signal.SIGKILL)
+    assert jobd.wait(job)["signal"] == signal.SIGKILL
+    assert jobd.wait(jobd.submit("sleep 100 &", user="first", killGrace="1h"))["leftoversKilled"] == 1
+
+
 def test_jobs_of_two_users_share_no_keyring(idle):
     if subprocess.run(["keyctl", "session", "-", "true"], capture_output=True).returncode:
         pytest.skip("keys are forbidden here")
@@ -203,8 +213,8 @@ def test_each_change_and_each_act_on_anothers_job_is_logged_with_the_user(machin
         "first (uid 4242): crontab.set of first",
         "root (uid 0): crontab.remove of first",
         'first (uid 4242): schedule.add s {"cron":"@yearly"}',
-        "root (uid 0): schedule.pause s",
-        "first (uid 4242): schedule.remove s",
+        "root (uid 0): schedule.pause s of first",
+        "first (uid 4242): schedule.remove s of first",
         'root (uid 0): pool.set p {"size":3,"afterExecute":"..."}',
         "root (uid 0): pool.shutdown p now",
         "root (uid 0): signal of job 1 of first",

@@ -90,3 +90,25 @@ def test_a_member_sees_their_place_and_what_others_hold_but_nothing_of_their_job
     assert metrics['jobd_user_queued_jobs{user="daemon"}'] == 3
     assert metrics['jobd_user_resource_in_use{user="daemon",resource="licences"}'] == 2
     assert metrics['jobd_user_stored_bytes{user="bin"}'] > 0
+
+
+@pytest.mark.parametrize("waiter", ["job", "submit"])
+@pytest.mark.parametrize("backlog", ["jobs", "submits"])
+def test_users_take_turns_for_room_in_a_full_queue(idle, connect_as, backlog, waiter):
+    jobd = idle.start(CONFIG + "[pool default]\nsize = 1\nqueueCapacity = 3\nrejectionPolicy = block\n")
+    gate, alice, bob = Gate(jobd), connect_as(ALICE), connect_as(BOB)
+    marks = jobd.folder / "marks"
+    marks.touch()
+    marks.chmod(0o666)
+    theirs, own = {"command": f"{gate.command}; echo a >>{marks}"}, {"command": f"echo b >>{marks}"}
+    if backlog == "jobs":
+        alice.call("batch", jobs=[theirs] * 30, feed=True)
+    else:
+        alice.send(*[{"op": "submit", **theirs}] * 30, {"op": "submit", "command": "true", "delay": "1h"})
+        until(lambda: jobd.ids(state="waiting"))
+    before = len(jobd.ids())
+    request = {"op": "batch", "jobs": [own], "feed": True} if waiter == "job" else {"op": "submit", **own}
+    bob.send(request, {"op": "submit", "command": "true", "delay": "1h"})
+    until(lambda: len(jobd.ids()) > before)
+    gate.open()
+    assert await_lines(marks, 31).index("b") < 8

@@ -80,6 +80,34 @@ def test_max_bytes_per_user_counts_what_is_submitted_and_clean_gives_it_back(idl
     assert stored_bytes(jobd, "daemon") == 0 and connect_as(ALICE).ask("submit", **large_job())["ok"]
 
 
+def test_the_output_of_jobs_that_are_to_run_again_counts(idle, connect_as):
+    jobd = idle.start(CONFIG + "maxBytesPerUser = 8MiB\n")
+    alice = connect_as(ALICE)
+    for _ in range(4):
+        job = alice.call("submit", command="head -c 3000000 /dev/zero; exit 1", retries=1, retryDelay="1h")["id"]
+        until(lambda: jobd.get(job)["waitingFor"] == "time")
+    on_disk = sum(path.stat().st_size for path in (jobd.state / "output").rglob("*") if path.is_file())
+    assert 6000000 < on_disk < stored_bytes(jobd, "daemon") < 8 * MIB
+    alice.call("cancel", ids=[[1, 4]])
+    jobd.call("pool.pause")
+    alice.call("retry", id=1)
+    assert stored_bytes(jobd, "daemon") > on_disk
+    alice.call("cancel", id=1)
+    assert alice.call("clean")["removed"] == 4 and stored_bytes(jobd, "daemon") == 0
+
+
+def test_after_counts_as_stored(idle, connect_as):
+    jobd = idle.start(CONFIG + "maxBytesPerUser = 1MiB\n")
+    jobd.call("pool.pause")
+    alice = connect_as(ALICE)
+    parents = alice.call("batch", jobs=[{"command": "true"}] * 250)["ids"]
+    reply = alice.call("batch", jobs=[{"command": "true"}] * 200, defaults={"after": parents})
+    assert len(reply["refused"]) == 70 and jobd.get(380)["after"] == parents
+    jobd.call("pool.resume")
+    assert alice.call("wait", ids=[[1, 380]])["counts"]["succeeded"] == 380
+    assert alice.call("clean")["removed"] == 380 and stored_bytes(jobd, "daemon") == 0
+
+
 def test_tokens_count_as_stored(idle, connect_as):
     jobd = idle.start(CONFIG + "maxBytesPerUser = 1MiB\n")
     alice = connect_as(ALICE)

@@ -309,7 +309,8 @@ def test_a_members_jobs_keys_and_schedules_stay_theirs(idle, connect_as):
     ended = jobd.wait(member.call(**request)["id"])["id"]
     (running,) = member.call("batch", batch="b", jobs=[{"command": f"{gate.command}; id -un"}])["ids"]
     member.call("schedule.add", name="s", cron="@yearly", command="cat", stdin="kept")
-    until(lambda: jobd.states(running) == ["running"])
+    again = member.call("submit", command="seq 1000; false", retries=1, retryDelay="1h")["id"]
+    until(lambda: jobd.states(running) == ["running"] and jobd.get(again)["waitingFor"] == "time")
     jobd.stop()
     jobd.programs = PROGRAMS
     jobd.start()
@@ -325,4 +326,5 @@ def test_a_members_jobs_keys_and_schedules_stay_theirs(idle, connect_as):
 
     assert stored() > len(jobd.output(ended))
     member.call("schedule.remove", name="s")
-    assert member.call("clean")["removed"] == 3 and 0 < stored() < 100  # the token
+    member.call("cancel", id=again)
+    assert member.call("clean")["removed"] == 4 and 0 < stored() < 100  # the token

@@ -42,8 +42,12 @@ static session_order *read_order(int fd, launch_plan *plan) {
 /* Returns its wait status. */
 static int run_job(const launch_plan *plan, launch_report *report) {
     pid_t pid = fork();
-    if (pid == 0)
+    if (pid == 0) {
+        /* It leads a group, as without PAM. It stays in this session, by which it is found if its runner is lost. */
+        setpgid(0, 0);
+        report->job_group = getpid();
         _exit(become_job(plan, report));
+    }
     if (pid < 0)
         return W_EXITCODE(become_job_fail(plan, report, STEP_EXEC, NULL), 0);
     sigset_t pending;
@@ -51,6 +55,8 @@ static int run_job(const launch_plan *plan, launch_report *report) {
     if (sigismember(&pending, SIGTERM)) /* it was stopped before it was there */
         kill(pid, SIGTERM);
     int status = 0;
+    waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOWAIT);
+    report->job_group = 0; /* before its number can be used again */
     waitpid(pid, &status, 0);
     return status;
 }
