@@ -54,22 +54,76 @@ static void anchor_directory(json_t *object, job_spec *own, const job_spec *defa
     json_object_set_new(object, "cwd", text_to_json(whole.data, whole.size));
 }
 
-static bool add_object(const job_spec *defaults, const char *line, size_t length, size_t number, buffer *json,
+static units_text key_of(size_t job) {
+    units_text key;
+    snprintf(key.text, sizeof key.text, "%zu", job);
+    return key;
+}
+
+json_t *batch_jobs_references_of(const batch_jobs *self, size_t job) {
+    return json_object_size(self->references) ? json_object_get(self->references, key_of(job).text) : NULL;
+}
+
+/* Moves the field into the job's references, if it has names. */
+static bool take_names(batch_jobs *out, json_t *object, const char *field_name, problem *why) {
+    const json_t *items = json_object_get(object, field_name);
+    bool has_names = false;
+    for (size_t i = 0; i < json_array_size(items); i++)
+        has_names = has_names || json_is_string(json_array_get(items, i));
+    if (!has_names)
+        return true;
+    if (!batch_jobs_references_of(out, out->count))
+        json_object_set_new(out->references, key_of(out->count).text, json_object());
+    json_t *parents = json_array();
+    json_object_set_new(batch_jobs_references_of(out, out->count), field_name, parents);
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        json_t *item = json_array_get(items, i);
+        json_t *lines = json_is_string(item) ? json_object_get(out->by_name, json_string_value(item)) : NULL;
+        if (json_is_string(item) && !lines)
+            return FAIL_BAD(why, "%s: no earlier line has the name \"%.80s\"", field_name, json_string_value(item));
+        if (!lines && json_integer_value(item) < 1)
+            return FAIL_BAD(why, "%s: must hold only job ids, and names of earlier lines", field_name);
+        (lines ? json_array_extend : json_array_append)(parents, lines ? lines : item);
+        if (json_array_size(parents) > MOST_JOBS_IN_A_REQUEST)
+            return FAIL(why, PROBLEM_TOO_LARGE, "%s: may name at most %d jobs", field_name, MOST_JOBS_IN_A_REQUEST);
+    }
+    json_object_del(object, field_name);
+    return true;
+}
+
+static bool take_references(batch_jobs *out, json_t *object, problem *why) {
+    EACH_AFTER_KIND(kind)
+    if (!take_names(out, object, job_spec_after_field(kind)->name, why))
+        return false;
+    const char *name = json_string_value(json_object_get(object, "name"));
+    if (name && !json_object_get(out->by_name, name))
+        json_object_set_new(out->by_name, name, json_array());
+    if (name)
+        json_array_append_new(json_object_get(out->by_name, name), json_integer(-1 - (json_int_t)out->count));
+    return true;
+}
+
+static bool add_object(const job_spec *defaults, const char *line, size_t length, size_t number, batch_jobs *out,
                        problem *why) {
+    if (line[strspn(line, " \t")] == '[')
+        return FAIL_BAD(
+            why, "this is a JSON array, and --jsonl takes one object on each line; `jq -c '.[]'` makes that of it");
     json_t *object = frame_parse(line, length, why);
+    if (!object)
+        problem_append(why, text_note_no_break_space(line));
     /* What an onRejected hook has parked is a whole request. */
     const char *op = json_string_value(json_object_get(object, "op"));
     if (op && strcmp(op, "submit") == 0)
         json_object_del(object, "op");
     job_spec own;
     fields_init(JOB_FIELDS, &own);
-    bool valid = object && fields_parse(JOB_FIELDS, &own, object, "field", why);
+    bool valid = object && take_references(out, object, why) && fields_parse(JOB_FIELDS, &own, object, "field", why);
     if (valid) {
         anchor_directory(object, &own, defaults);
         job_spec whole = job_spec_with_defaults(&own, defaults);
         valid = job_spec_check(&whole, why);
         leftovers_warn_ahead(whole.command.data, &whole, number);
-        text_add_json(json, object);
+        text_add_json(&out->json, object);
     }
     fields_free(JOB_FIELDS, &own);
     json_decref(object);
@@ -77,7 +131,9 @@ static bool add_object(const job_spec *defaults, const char *line, size_t length
 }
 
 /* Adds nothing for a line that holds no job. */
-static bool add_line(const input_format *format, char *line, size_t length, size_t number, buffer *json, problem *why) {
+static bool add_line(const input_format *format, char *line, size_t length, size_t number, batch_jobs *out,
+                     problem *why) {
+    buffer *json = &out->json;
     bool is_value = format->kind >= INPUT_VALUES_FOR_WORDS;
     if (strlen(line) < length)
         return FAIL_BAD(why, is_value ? "it holds a NUL; for values that end with one, add -0"
@@ -95,13 +151,13 @@ static bool add_line(const input_format *format, char *line, size_t length, size
     if (!first || first == '#')
         return true;
     if (format->kind == INPUT_JSON_LINES)
-        return add_object(format->defaults, line, length, number, json, why);
+        return add_object(format->defaults, line, length, number, out, why);
     leftovers_warn_ahead(line, format->defaults, number);
     return add_command(json, &(buffer){line, length, 0}, why);
 }
 
 bool batch_input_parse(const input_format *format, buffer *input, batch_jobs *out, problem *why) {
-    *out = (batch_jobs){0};
+    *out = (batch_jobs){.references = json_object(), .by_name = json_object()};
     size_t number = 1;
     for (size_t at = 0; at < input->size; number++) {
         char *line = input->data + at;
@@ -110,7 +166,7 @@ bool batch_input_parse(const input_format *format, buffer *input, batch_jobs *ou
         line[length] = '\0';
         at += length + 1;
         size_t before = out->json.size;
-        if (!add_line(format, line, length, number, &out->json, why))
+        if (!add_line(format, line, length, number, out, why))
             return FAIL_AT(why, "line %zu: ", number);
         if (out->json.size == before)
             continue;
@@ -124,4 +180,6 @@ bool batch_input_parse(const input_format *format, buffer *input, batch_jobs *ou
 void batch_jobs_free(batch_jobs *self) {
     buffer_free(&self->json);
     free(self->jobs);
+    json_decref(self->references);
+    json_decref(self->by_name);
 }

@@ -21,8 +21,14 @@ typedef struct {
     buffer json; /* each job as an object and a comma */
     batch_job *jobs;
     size_t count;
+    /* For each job that names earlier lines, by its index as text: an object of its fields that have such names. Those
+     * are left out of `json`. In their arrays, -1 stands for the first job, -2 for the second, and so on. */
+    json_t *references;
+    json_t *by_name; /* the same numbers, for the lines so far */
 } batch_jobs;
 
 /* It overwrites the separators in `input`. An error names the line. */
 bool batch_input_parse(const input_format *format, buffer *input, batch_jobs *out, problem *why);
+/* That job's member of `references`, or NULL. */
+json_t *batch_jobs_references_of(const batch_jobs *self, size_t job);
 void batch_jobs_free(batch_jobs *self);

@@ -8,6 +8,7 @@
 #include "proto/exchange.h"
 #include "proto/job_spec.h"
 #include "proto/job_state.h"
+#include "proto/ops.h"
 #include "proto/pool_settings.h"
 
 enum { PATIENCE_MS = 500, MOST_JOBS = 50 };
@@ -52,12 +53,13 @@ static void offer_pools(const char *prefix) {
     json_decref(stats);
 }
 
-static void offer_names(const char *op, const char *member) {
+static void offer_names(const char *prefix, const char *op, const char *member) {
     json_t *reply = ask(json_pack("{ss}", "op", op));
     size_t index;
     const json_t *each;
     json_array_foreach (json_object_get(reply, member), index, each)
-        offer("", text_at(each, "name"), "");
+        if (!strpbrk(text_at(each, "name"), "\t\n\033"))
+            offer(prefix, text_at(each, "name"), "");
     json_decref(reply);
 }
 
@@ -82,17 +84,14 @@ typedef void option_visitor(const option *each, const field *source, void *conte
 
 static void visit_options(option_visitor *visit, void *context) {
     const verb *chosen = line.command.verb;
-    const option *lists[] = {chosen ? chosen->options : NULL, COMMON_OPTIONS};
-    const field *tables[] = {chosen && chosen->creates_work ? JOB_FIELDS : NULL,
-                             chosen && chosen->is_schedule ? SCHEDULE_FIELDS : NULL};
-    for (size_t i = 0; i < 2; i++) {
-        for (const option *each = lists[i]; each && each->name; each++)
+    for (size_t i = 0; i < OPTION_LISTS; i++)
+        for (const option *each = options_list_of(chosen, i); each && each->name; each++)
             visit(each, NULL, context);
-        for (const field *each = tables[i]; each && each->name; each++)
-            if (each->help)
+    for (size_t i = 0; i < OPTION_TABLES; i++)
+        for (const field *each = options_table_of(chosen, i); each && each->name; each++)
+            if (options_offer_field(chosen, each))
                 visit(&(option){option_name_of(each).text, each->kind == FIELD_BOOLEAN ? NULL : "", each->help, 0},
                       each, context);
-    }
 }
 
 static void offer_option(const option *each, const field *source, void *unused) {
@@ -128,9 +127,18 @@ static option_search find_option(const char *word) {
 
 static int offer_values(const char *prefix, const option_search *of) {
     const char *name = of->name.text;
-    if (strcmp(name, "pool") == 0)
+    bool names_parents = strncmp(name, "after", strlen("after")) == 0;
+    if (names_parents && line.typed[strlen(prefix)] == 'b') {
+        char *with_mark = memory_format("%sbatch:", prefix);
+        offer_names(with_mark, "batch.list", "batches");
+        free(with_mark);
+    } else if (strcmp(name, "pool") == 0 || strcmp(name, "to-pool") == 0)
         offer_pools(prefix);
-    else if (strcmp(name, "after") == 0 || strcmp(name, "before") == 0)
+    else if (strcmp(name, "batch") == 0)
+        offer_names(prefix, "batch.list", "batches");
+    else if (strcmp(name, "schedule") == 0)
+        offer_names(prefix, "schedule.list", "schedules");
+    else if (names_parents || strcmp(name, "before") == 0)
         offer_jobs(prefix, NULL);
     else
         offer_all(prefix, strcmp(name, "state") == 0 ? JOB_STATE_NAMES : of->choices);
@@ -163,6 +171,11 @@ static void offer_settings(void) {
     }
 }
 
+static const char *states_for(const verb *chosen) {
+    const op_form *form = chosen->run == verb_retry ? NULL : ops_find(chosen->name);
+    return chosen->run == verb_signal ? "running" : form ? form->usual_states : NULL;
+}
+
 static int offer_arguments(const verb *chosen) {
     static const char *const signals[] = {"HUP", "INT", "QUIT", "KILL", "USR1", "USR2", "TERM", "STOP", "CONT", NULL};
     bool is_first = !line.argument_count;
@@ -171,15 +184,13 @@ static int offer_arguments(const verb *chosen) {
     if (chosen->run == verb_signal && is_first)
         offer_all("", signals);
     else if (chosen->run == verb_signal || chosen->words == WORDS_JOBS || (chosen->words == WORDS_JOB && is_first))
-        offer_jobs("", chosen->run == verb_signal   ? "running"
-                       : chosen->run == verb_cancel ? "waiting,queued,running"
-                                                    : NULL);
+        offer_jobs("", states_for(chosen));
     else if (chosen->words == WORDS_POOL && is_first)
         offer_pools("");
     else if (chosen->words == WORDS_SCHEDULE && is_first)
-        offer_names("schedule.list", "schedules");
+        offer_names("", "schedule.list", "schedules");
     else if (chosen->words == WORDS_NODE && is_first)
-        offer_names("node.list", "nodes");
+        offer_names("", "node.list", "nodes");
     if (chosen->run == verb_pool_set && (!is_first || *line.typed))
         offer_settings();
     return 0;

@@ -30,17 +30,17 @@ static void add_value_name(buffer *out, const field *entry) {
         [FIELD_INTEGER] = "N",        [FIELD_BOOLEAN] = "true|false", [FIELD_DURATION] = "DURATION",
         [FIELD_SIZE] = "SIZE",        [FIELD_TIME] = "TIME",          [FIELD_UMASK] = "MASK",
         [FIELD_CHOICE] = "",          [FIELD_NAME] = "NAME",          [FIELD_TEXT] = "TEXT",
-        [FIELD_DATA] = "FILE",        [FIELD_ENVIRONMENT] = "K=V",    [FIELD_IDS] = "ID,...",
+        [FIELD_DATA] = "FILE",        [FIELD_ENVIRONMENT] = "K=V",    [FIELD_IDS] = "JOBS",
         [FIELD_NEEDS] = "NAME=N,...", [FIELD_LABELS] = "NAME"};
     buffer_add_text(out, names[entry->kind]);
     for (const char *const *choice = entry->choices; choice && *choice; choice++)
         buffer_format(out, "%s%s", choice == entry->choices ? "" : "|", *choice);
 }
 
-static void print_fields(const char *title, const field *table, bool as_options) {
+static void print_fields(const char *title, const field *table, const verb *as_options) {
     printf("\n%s:\n", title);
     for (; table->name; table++) {
-        if (!table->help)
+        if (as_options ? !options_offer_field(as_options, table) : !table->help)
             continue;
         buffer term = {0};
         if (as_options)
@@ -58,9 +58,12 @@ static void print_fields(const char *title, const field *table, bool as_options)
 
 void help_print_verbs(FILE *out, const char *prefix) {
     fprintf(out, "usage: jobctl [--socket PATH | --system | --cluster] %s%sVERB ...\n\n", prefix, *prefix ? " " : "");
-    for (const verb *each = VERBS; each->name; each++)
+    for (const verb *each = VERBS; each->name; each++) {
+        if (each->heading && !*prefix)
+            fprintf(out, "%s%s:\n", each == VERBS ? "" : "\n", each->heading);
         if (strncmp(each->name, prefix, strlen(prefix)) == 0)
             fprintf(out, "  %-16s %s\n", each->name, each->summary);
+    }
     fputs("\n`jobctl VERB --help` tells more, and `jobctl --version` the version.\nTo begin: jobctl run 'echo hello'\n",
           out);
 }
@@ -75,13 +78,17 @@ void help_print_verb(const verb *self) {
     printf("\n%s.\n", self->summary);
     if (self->alias)
         printf("Also called `%s`.\n", self->alias);
-    puts("\nOptions:");
+    printf("\nExample:\n  %s\n\nOptions:\n", self->example);
     print_options(stdout, self->options);
     print_options(stdout, COMMON_OPTIONS);
+    if (self->words == WORDS_JOBS) {
+        puts("\nJOBS are ids, ranges such as 10-20, `last`, or these filters:");
+        print_options(stdout, FILTER_OPTIONS);
+    }
     if (self->is_schedule)
-        print_fields("A schedule's options", SCHEDULE_FIELDS, true);
-    if (self->creates_work)
-        print_fields("A job's options", JOB_FIELDS, true);
+        print_fields("A schedule's options", SCHEDULE_FIELDS, self);
+    if (self->creates_work || self->sets_fields)
+        print_fields("A job's options", JOB_FIELDS, self);
     if (self->run == verb_pool_set)
-        print_fields("Settings", POOL_FIELDS, false);
+        print_fields("Settings", POOL_FIELDS, NULL);
 }

@@ -1,7 +1,10 @@
 #include "client/job_options.h"
 
+#include "client/job_choice.h"
 #include "client/leftovers.h"
+#include "client/local_time.h"
 #include "client/screen/terminal.h"
+#include "client/slips.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
@@ -12,29 +15,6 @@
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-bool job_options_next_local_time(const char *text, int64_t now, int64_t *at) {
-    struct tm wanted = {0};
-    const char *rest = strptime(text, "%H:%M", &wanted);
-    if (rest && *rest)
-        rest = strptime(rest, ":%S", &wanted);
-    if (!rest || *rest)
-        return false;
-    time_t seconds = now / 1000;
-    for (int days_on = 0; days_on == 0 || *at <= now; days_on++) {
-        struct tm day;
-        localtime_r(&seconds, &day);
-        day = (struct tm){.tm_year = day.tm_year,
-                          .tm_mon = day.tm_mon,
-                          .tm_mday = day.tm_mday + days_on,
-                          .tm_hour = wanted.tm_hour,
-                          .tm_min = wanted.tm_min,
-                          .tm_sec = wanted.tm_sec,
-                          .tm_isdst = -1};
-        *at = mktime(&day) * SECOND_MS;
-    }
-    return true;
-}
 
 /* False for a name that JSON cannot carry. */
 static bool add_variable(json_t *variables, const char *assignment) {
@@ -90,8 +70,6 @@ static void add_lock(const invocation *command, const given_option *given, job_s
 
 static void apply_option(const invocation *command, const given_option *given, job_spec *spec, json_t *variables) {
     const field *entry = given->job_field;
-    buffer earlier_parents = spec->after;
-    spec->after = (buffer){0};
     problem why;
     if (entry->kind == FIELD_ENVIRONMENT) {
         if (!add_variable(variables, given->value))
@@ -102,14 +80,52 @@ static void apply_option(const invocation *command, const given_option *given, j
         add_lock(command, given, spec);
     } else if (entry->kind == FIELD_DATA) {
         read_input(given->value, &spec->input);
-    } else if (!(entry->kind == FIELD_TIME && job_options_next_local_time(given->value, clock_wall_ms(), &spec->at)) &&
-               !field_parse_text(entry, spec, given->value, &why)) {
-        usage_error(command, "--%s: %s%s", option_name_of(entry).text, problem_cause(&why),
-                    entry->kind == FIELD_TIME ? "; a local HH:MM will do too" : "");
+    } else if (entry->kind == FIELD_IDS) {
+        job_choice_add_parents(command, given->value, field_member(entry, spec));
+    } else if (entry->kind == FIELD_TIME) {
+        if (!local_time_parse(given->value, clock_wall_ms(), false, &spec->at))
+            usage_error(command,
+                        "--at: must be a time such as 09:00, \"tomorrow 9:00\", \"2027-03-28 09:00\" or, in RFC 3339, "
+                        "2027-03-28T09:00:00Z, not \"%s\"",
+                        given->value);
+    } else if (!field_parse_text(entry, spec, given->value, &why)) {
+        usage_error(command, "--%s: %s", option_name_of(entry).text, problem_cause(&why));
     }
-    if (earlier_parents.size)
-        buffer_add(&spec->after, earlier_parents.data, earlier_parents.size);
-    buffer_free(&earlier_parents);
+}
+
+static void apply_options(const invocation *command, job_spec *spec, json_t *variables) {
+    for (size_t i = 0; i < command->given_count; i++) {
+        const given_option *given = &command->given[i];
+        if (given->job_field && (*given->value || !command->verb->sets_fields))
+            apply_option(command, given, spec, variables);
+        else if (needs_is_built_in(given->name))
+            add_needs(command, given->name, given->value, spec);
+    }
+    if (spec->delay != UNSET && spec->at != UNSET)
+        usage_error(command, "give either --delay or --at");
+}
+
+static void make_directory_absolute(job_spec *spec) {
+    char *cwd = paths_absolute(spec->cwd.data ? spec->cwd.data : ".");
+    problem why;
+    if (!cwd)
+        die("the current directory is gone; change to another, or give --cwd");
+    if (!field_parse_text(field_find(JOB_FIELDS, "cwd"), spec, cwd, &why))
+        die("%s", why.message);
+    free(cwd);
+}
+
+static void set_variables(job_spec *spec, json_t *variables) {
+    problem why;
+    if (!field_parse(field_find(JOB_FIELDS, "env"), spec, variables, &why))
+        die("%s", why.message);
+}
+
+static void set_program(job_spec *spec, char *const *words, size_t count, bool is_shell_text) {
+    if (is_shell_text)
+        buffer_add_text(&spec->command, *words);
+    for (size_t i = 0; !is_shell_text && i < count; i++)
+        buffer_add_word(&spec->argv, words[i]);
 }
 
 void job_options_read(const invocation *command, job_spec *spec) {
@@ -118,24 +134,9 @@ void job_options_read(const invocation *command, job_spec *spec) {
     umask(mask);
     spec->umask = command->verb->is_schedule ? UNSET : mask;
     json_t *variables = inherited_variables(command);
-    for (size_t i = 0; i < command->given_count; i++) {
-        const given_option *given = &command->given[i];
-        if (given->job_field)
-            apply_option(command, given, spec, variables);
-        else if (needs_is_built_in(given->name))
-            add_needs(command, given->name, given->value, spec);
-    }
-    if (spec->delay != UNSET && spec->at != UNSET)
-        usage_error(command, "give either --delay or --at");
-
-    char *cwd = paths_absolute(spec->cwd.data ? spec->cwd.data : ".");
-    problem why;
-    if (!cwd)
-        die("the current directory is gone; change to another, or give --cwd");
-    if (!field_parse_text(field_find(JOB_FIELDS, "cwd"), spec, cwd, &why) ||
-        !field_parse(field_find(JOB_FIELDS, "env"), spec, variables, &why))
-        die("%s", why.message);
-    free(cwd);
+    apply_options(command, spec, variables);
+    make_directory_absolute(spec);
+    set_variables(spec, variables);
     json_decref(variables);
 }
 
@@ -143,12 +144,39 @@ void job_options_read_with_program(const invocation *command, job_spec *spec) {
     size_t first = command->verb->is_schedule;
     require_words(command, first + 1, SIZE_MAX);
     job_options_read(command, spec);
-    if (command->word_count == first + 1 && !command->has_separator)
-        buffer_add_text(&spec->command, command->words[first]);
-    for (size_t i = first; !spec->command.data && i < command->word_count; i++)
-        buffer_add_word(&spec->argv, command->words[i]);
+    set_program(spec, command->words + first, command->word_count - first,
+                command->word_count == first + 1 && !command->has_separator);
     problem why;
     if (!job_spec_check(spec, &why))
         usage_error(command, "%s", why.message);
     leftovers_warn_ahead(spec->command.data, spec, 0);
+    slips_warn_of_missing_program(command, spec);
+}
+
+static void rename_option(json_t *changes, const invocation *command, const char *option_name, const char *field_name) {
+    const char *value = option_value(command, option_name);
+    if (value)
+        json_object_set_new(changes, field_name, *value ? text_to_json(value, strlen(value)) : json_null());
+}
+
+json_t *job_options_read_changes(const invocation *command) {
+    job_spec spec;
+    fields_init(JOB_FIELDS, &spec);
+    json_t *variables = json_object();
+    apply_options(command, &spec, variables);
+    if (spec.cwd.data)
+        make_directory_absolute(&spec);
+    if (json_object_size(variables))
+        set_variables(&spec, variables);
+    size_t count = command->word_count - command->words_before_separator;
+    set_program(&spec, command->words + command->words_before_separator, count, count == 1);
+    json_t *changes = fields_to_json(JOB_FIELDS, &spec);
+    for (const given_option *given = command->given; given < command->given + command->given_count; given++)
+        if (given->job_field && !*given->value && !json_object_get(changes, given->name))
+            json_object_set_new(changes, given->name, json_null());
+    rename_option(changes, command, "to-pool", "pool");
+    rename_option(changes, command, "rename", "name");
+    json_decref(variables);
+    fields_free(JOB_FIELDS, &spec);
+    return changes;
 }

@@ -11,5 +11,5 @@ void job_options_read(const invocation *command, job_spec *spec);
 /* The same with the program, which is in the words after the verb's own. */
 void job_options_read_with_program(const invocation *command, job_spec *spec);
 
-/* The time of a local HH:MM or HH:MM:SS that comes next after `now`. False for other text. */
-bool job_options_next_local_time(const char *text, int64_t now, int64_t *at);
+/* For `set`: a new object of only the fields that were named. An empty value stands for the default, as null. */
+json_t *job_options_read_changes(const invocation *command);

@@ -13,6 +13,8 @@ int job_status_conclude(const json_t *job) {
         say("warning: job %" PRId64 ": %s", integer_at(job, "id"), leftovers.data);
     buffer_free(&leftovers);
     job_state state = job_state_from_name(text_at(job, "state"));
+    if (is_true_at(job, "unneeded"))
+        return 0;
     if (state == JOB_SUCCEEDED || state == JOB_FAILED) {
         if (json_is_integer(json_object_get(job, "exitCode")))
             return (int)integer_at(job, "exitCode");

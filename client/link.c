@@ -277,9 +277,3 @@ void link_add_option(json_t *request, const invocation *command, const char *nam
     if (value)
         json_object_set_new(request, name, text_to_json(value, strlen(value)));
 }
-
-void link_add_filters(json_t *request, const invocation *command) {
-    static const char *const filters[] = {"pool", "state", "name", "batch"};
-    for (size_t i = 0; i < COUNT_OF(filters); i++)
-        link_add_option(request, command, filters[i]);
-}

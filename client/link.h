@@ -50,8 +50,6 @@ void link_add_token(json_t *request);
 
 /* Copies the option, if it was given, to the field of the same name. */
 void link_add_option(json_t *request, const invocation *command, const char *name);
-/* The same for --pool, --state, --name and --batch. */
-void link_add_filters(json_t *request, const invocation *command);
 
 /* "" unless the reply is an error. */
 const char *reply_error_code(const json_t *reply);

@@ -19,14 +19,49 @@ const option COMMON_OPTIONS[] = {
     {0},
 };
 
+const option FILTER_OPTIONS[] = {
+    {"pool", "NAME", "only jobs in this pool", 0},
+    {"state", "STATE,...", "only jobs in these states", 0},
+    {"name", "NAME", "only jobs with this name", 0},
+    {"batch", "NAME", "only jobs of this batch", 0},
+    {"schedule", "NAME", "only jobs that this schedule fired", 0},
+    {"grep", "TEXT", "only jobs with this in their name or command, in any letter case", 0},
+    {"since", "TIME", "only jobs submitted since then, such as 2h, 09:00 or yesterday", 0},
+    {"until", "TIME", "only jobs submitted before then", 0},
+    {"user", "NAME", "only this user's jobs", 0},
+    {"all-users", NULL, "every user's jobs (the daemon's owner only)", 0},
+    {0},
+};
+
+const option *options_list_of(const verb *chosen, size_t index) {
+    const option *lists[OPTION_LISTS] = {chosen ? chosen->options : NULL,
+                                         chosen && chosen->words == WORDS_JOBS ? FILTER_OPTIONS : NULL, COMMON_OPTIONS};
+    return lists[index];
+}
+
+const field *options_table_of(const verb *chosen, size_t index) {
+    if (!chosen)
+        return NULL;
+    return index                                         ? (chosen->is_schedule ? SCHEDULE_FIELDS : NULL)
+           : chosen->creates_work || chosen->sets_fields ? JOB_FIELDS
+                                                         : NULL;
+}
+
+bool options_offer_field(const verb *chosen, const field *entry) {
+    for (const option *each = FILTER_OPTIONS; chosen->sets_fields && each->name; each++)
+        if (strcmp(each->name, entry->name) == 0)
+            return false;
+    return entry->help != NULL;
+}
+
 void usage_error(const invocation *command, const char *format, ...) {
     char message[1024];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    die_with(EXIT_USAGE, "%s; see `jobctl %s%s--help`", message, command->verb ? command->verb->name : "",
-             command->verb ? " " : "");
+    die_with(EXIT_USAGE, "%s%s; see `jobctl %s%s--help`", message, text_note_no_break_space(message),
+             command->verb ? command->verb->name : "", command->verb ? " " : "");
 }
 
 option_name option_name_of(const field *job_field) {
@@ -52,33 +87,31 @@ static const option *find_in(const option *list, const char *name, bool is_long,
 
 /* `takes_value` is set for what it finds. */
 static given_option look_up(const invocation *command, const char *name, bool is_long, bool *takes_value) {
-    const option *own = command->verb ? command->verb->options : NULL;
-    const option *found = find_in(own, name, is_long, NULL);
-    found = found ? found : find_in(COMMON_OPTIONS, name, is_long, NULL);
-    *takes_value = !found || found->value;
-    if (found)
-        return (given_option){found->name, "", NULL};
+    text_suggestion suggestion = {.word = name};
+    for (size_t i = 0; i < OPTION_LISTS; i++) {
+        const option *found = find_in(options_list_of(command->verb, i), name, is_long, NULL);
+        *takes_value = found && found->value;
+        if (found)
+            return (given_option){found->name, "", NULL};
+    }
     if (!is_long)
         usage_error(command, "unknown option -%c", *name);
-    bool creates_work = command->verb && command->verb->creates_work;
-    const field *tables[] = {creates_work ? JOB_FIELDS : NULL,
-                             creates_work && command->verb->is_schedule ? SCHEDULE_FIELDS : NULL};
     option_name names[64];
     option_name *next_name = names;
-    text_suggestion suggestion = {.word = name};
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
-        for (const field *entry = tables[i]; entry && entry->name; entry++, next_name++) {
+    for (size_t i = 0; i < OPTION_TABLES; i++) {
+        const field *table = options_table_of(command->verb, i);
+        for (const field *entry = table; entry && entry->name; entry++, next_name++) {
             *next_name = option_name_of(entry);
             *takes_value = entry->kind != FIELD_BOOLEAN;
             if (entry->help && strcmp(next_name->text, name) == 0)
-                return (given_option){entry->name, "", tables[i] == JOB_FIELDS ? entry : NULL};
+                return (given_option){entry->name, "true", table == JOB_FIELDS ? entry : NULL};
             if (entry->help)
                 text_suggest(&suggestion, next_name->text);
         }
     }
-    find_in(own, name, true, &suggestion);
-    find_in(COMMON_OPTIONS, name, true, &suggestion);
-    usage_error(command, "unknown option --%s; the nearest is --%s", name, suggestion.nearest);
+    for (size_t i = 0; i < OPTION_LISTS; i++)
+        find_in(options_list_of(command->verb, i), name, true, &suggestion);
+    usage_error(command, "unknown option --%s%s", name, text_suggestion_hint(&suggestion, "--", "").text);
 }
 
 static char **take_option(invocation *command, char **arguments) {
@@ -97,6 +130,7 @@ static char **take_option(invocation *command, char **arguments) {
         **arguments = '-';
         attached = NULL;
     }
+    takes_value = takes_value || (given.job_field && attached); /* as in --paused=false */
     if (takes_value)
         given.value = attached ? attached : *arguments++;
     if (takes_value ? !given.value : attached != NULL)
@@ -117,6 +151,7 @@ char **options_parse(invocation *command, char **arguments) {
         } else if (command->verb) {
             command->words = memory_grow(command->words, command->word_count, sizeof *command->words);
             command->words[command->word_count++] = *arguments++;
+            command->words_before_separator += takes_options;
             takes_options =
                 takes_options && !(command->verb->takes_command && command->word_count > command->verb->is_schedule);
         } else {
@@ -144,13 +179,6 @@ int64_t option_number(const invocation *command, const char *name, field_kind ki
     if (text && !field_parse_text(&(field){name, kind, 0, 0, LARGEST_ID, .help = NULL}, &number, text, &why))
         usage_error(command, "--%s", why.message);
     return number;
-}
-
-int64_t parse_job_id(const invocation *command, const char *word) {
-    int64_t id;
-    if (!units_parse_integer(word, &id) || id < 0 || id > LARGEST_ID)
-        usage_error(command, "\"%s\" is not a job id", word);
-    return id;
 }
 
 void require_words(const invocation *command, size_t least, size_t most) {

@@ -24,11 +24,14 @@ typedef struct {
     int (*run)(const invocation *command);
     const char *usage; /* one form a line */
     const char *summary;
+    const char *example;
     const option *options;
-    bool creates_work;  /* and takes a job's fields as options */
-    bool takes_command; /* so options end at the first word */
-    bool is_schedule;   /* a name comes before the command, and a schedule's fields are options too */
-    words_kind words;
+    bool creates_work;   /* and takes a job's fields as options */
+    bool takes_command;  /* so options end at the first word */
+    bool is_schedule;    /* a name comes before the command, and a schedule's fields are options too */
+    bool sets_fields;    /* it takes a job's fields as options, and creates no work */
+    words_kind words;    /* with WORDS_JOBS it takes the filters too */
+    const char *heading; /* in the list of verbs, from this one on */
     autostart_rule autostart;
     const char *op;  /* for a handler that several verbs share */
     bool needs_word; /* likewise */
@@ -48,11 +51,22 @@ struct invocation {
     size_t given_count;
     char **words;
     size_t word_count;
-    bool has_separator; /* "--" stood before the first word */
+    bool has_separator;            /* "--" stood before the first word */
+    size_t words_before_separator; /* all, if there was none */
 };
 
 /* The options that every verb takes. */
 extern const option COMMON_OPTIONS[];
+
+extern const option FILTER_OPTIONS[];
+
+/* The verb's own options, its filters and the common ones; and the tables of fields that are options too. Any may be
+ * NULL. */
+enum { OPTION_LISTS = 3, OPTION_TABLES = 2 };
+const option *options_list_of(const verb *chosen, size_t index);
+const field *options_table_of(const verb *chosen, size_t index);
+/* False for a field that has no option, or whose name a filter has taken. */
+bool options_offer_field(const verb *chosen, const field *entry);
 
 /* Adds to `command`. Without a verb it stops at the first word. Returns where it stopped. */
 char **options_parse(invocation *command, char **arguments);
@@ -64,7 +78,6 @@ bool option_is_on(const invocation *command, const char *name);
 /* UNSET if it was not given. */
 int64_t option_number(const invocation *command, const char *name, field_kind kind);
 
-int64_t parse_job_id(const invocation *command, const char *word);
 void require_words(const invocation *command, size_t least, size_t most);
 _Noreturn void usage_error(const invocation *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

@@ -9,8 +9,13 @@ typedef struct {
     int64_t attempt; /* UNSET for the latest */
     bool follows;    /* waits for more */
     bool goes_on_to_later_attempts;
+    const char *tag; /* it starts each line; or NULL */
+    bool writes_whole_lines;
     /* The rest starts as zero. */
     int64_t offset;
+    buffer held; /* the start of a line */
+    bool is_in_line;
+    bool has_ended;
     bool is_broken; /* nobody reads it any more */
 } output_stream;
 
@@ -18,6 +23,13 @@ void output_stream_ask(const output_stream *self, daemon_link *via);
 
 /* Takes the reply over, and asks for more unless the stream is at its end. */
 void output_stream_take(output_stream *self, daemon_link *via, json_t *reply);
+
+/* Moves its attempt and offset to the start of the last so many lines. */
+void output_stream_skip_to_last(output_stream *self, daemon_link *via, int64_t lines);
+
+/* For one that does not follow: writes what there is now. The second writes what it holds back, and frees that. */
+void output_stream_catch_up(output_stream *self, daemon_link *via);
+void output_stream_end(output_stream *self);
 
 /* Writes what there is now: all of stdout, then all of stderr. */
 void output_print(daemon_link *via, int64_t job, int64_t attempt);

@@ -110,6 +110,14 @@ static void list_failures(waiting *self, const json_t *reply) {
         fprintf(stderr, "  and %" PRId64 " more\n", failures - MOST_FAILURES_LISTED);
 }
 
+static int64_t count_unneeded(const json_t *reply) {
+    id_set unneeded = {0};
+    id_set_from_json(&unneeded, json_object_get(reply, "unneeded"));
+    int64_t count = id_set_size(&unneeded);
+    id_set_free(&unneeded);
+    return count;
+}
+
 static void summarise(waiting *self, const json_t *reply, int64_t took_ms) {
     const json_t *counts = json_object_get(reply, "counts");
     buffer line = {0};
@@ -119,6 +127,8 @@ static void summarise(waiting *self, const json_t *reply, int64_t took_ms) {
         if (integer_at(counts, JOB_STATE_NAMES[state]))
             buffer_format(&line, ", %" PRId64 " %s", integer_at(counts, JOB_STATE_NAMES[state]),
                           JOB_STATE_NAMES[state]);
+    if (count_unneeded(reply))
+        buffer_format(&line, "; %" PRId64 " of the skipped were only for a failure", count_unneeded(reply));
     say("%s (%s)", line.data, units_format_duration(took_ms).text);
     buffer_free(&line);
     list_failures(self, reply);
@@ -146,7 +156,8 @@ int set_wait_run(const set_wait *plan, daemon_link *jobd) {
     link_add_caller(request);
     link_send(jobd, request);
     json_t *reply = await_end(&self, jobd);
-    bool all_succeeded = integer_at(json_object_get(reply, "counts"), "succeeded") == id_set_size(plan->ids);
+    bool all_succeeded =
+        integer_at(json_object_get(reply, "counts"), "succeeded") + count_unneeded(reply) == id_set_size(plan->ids);
     if (plan->prints_json)
         print_json(reply);
     if (!all_succeeded || is_watched)

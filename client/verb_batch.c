@@ -9,6 +9,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/shell_text.h"
 #include "proto/base/text.h"
+#include "client/slips.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -90,6 +91,16 @@ static void check_interpreter(const invocation *command, const input_format *for
     leftovers_warn_ahead(format->template->data, format->defaults, 0);
 }
 
+static void check_program(const invocation *command, const input_format *format) {
+    job_spec sample = *format->defaults;
+    if (format->kind == INPUT_VALUES_FOR_SHELL)
+        sample.command = *format->template;
+    else if (format->kind == INPUT_VALUES_FOR_WORDS && !strchr(format->template->data, '{'))
+        sample.argv = *format->template;
+    if (sample.command.data || sample.argv.data)
+        slips_warn_of_missing_program(command, &sample);
+}
+
 static void read_jobs(batch *self, const invocation *command, bool waits) {
     buffer template = {0};
     input_format format = choose_format(command, &template);
@@ -101,6 +112,7 @@ static void read_jobs(batch *self, const invocation *command, bool waits) {
     job_options_read(command, &defaults);
     format.defaults = &defaults;
     check_interpreter(command, &format);
+    check_program(command, &format);
     self->source = has_file ? command->words[0] : "standard input";
     buffer input = {0};
     if (!(has_file ? buffer_read_file(&input, self->source, LARGEST_INPUT)
@@ -111,8 +123,8 @@ static void read_jobs(batch *self, const invocation *command, bool waits) {
         die("%s: %s; nothing was submitted", self->source, why.message);
     if ((defaults.key.data || defaults.unique.data) && self->jobs.count > 1)
         usage_error(command, "--key and --unique would make all lines one job; with --jsonl each can have its own");
-    self->most_in_part = PART_PARENTS / (1 + defaults.after.size / sizeof(int64_t));
-    describe_defaults(self, command, &defaults, waits);
+    self->most_in_part = PART_PARENTS / (1 + job_spec_parent_count(&defaults));
+    describe_defaults(self, command, &defaults, waits || json_object_size(self->jobs.references));
     buffer_free(&input);
     buffer_free(&template);
     fields_free(JOB_FIELDS, &defaults);
@@ -122,11 +134,43 @@ static size_t start_of(const batch *self, size_t job) {
     return job ? self->jobs.jobs[job - 1].end : 0;
 }
 
+/* Whether the job names a line from `first` on, whose id it then has to wait for. It adds its parents to the count. */
+static bool names_line_from(const batch *self, size_t job, size_t first, size_t *parent_count) {
+    bool does = false;
+    const char *field_name;
+    const json_t *parents;
+    json_object_foreach (batch_jobs_references_of(&self->jobs, job), field_name, parents) {
+        *parent_count += json_array_size(parents);
+        for (size_t i = 0; i < json_array_size(parents); i++)
+            does = does || json_integer_value(json_array_get(parents, i)) < -(json_int_t)first;
+    }
+    return does;
+}
+
+/* A line that was refused has the id 0, so that those which need it are refused too. */
+static void add_references(const batch *self, size_t job, buffer *line) {
+    const char *field_name;
+    const json_t *parents;
+    json_object_foreach (batch_jobs_references_of(&self->jobs, job), field_name, parents) {
+        buffer_truncate(line, line->size - strlen("},"));
+        buffer_format(line, "%s\"%s\":[", line->data[line->size - 1] == '{' ? "" : ",", field_name);
+        for (size_t i = 0; i < json_array_size(parents); i++) {
+            json_int_t parent = json_integer_value(json_array_get(parents, i));
+            if (self->ids || parent > 0) /* before any is submitted, only the ids can be checked */
+                buffer_format(line, "%s%lld", line->data[line->size - 1] == '[' ? "" : ",",
+                              parent > 0 ? parent : (json_int_t)self->ids[-1 - parent]);
+        }
+        buffer_add_text(line, "]},");
+    }
+}
+
 static void split_into_parts(batch *self) {
     for (size_t first = 0, end; first < self->jobs.count; first = end) {
         size_t limit = MIN(self->jobs.count, first + MIN(self->most_in_part, first ? PART_JOBS : FIRST_PART_JOBS));
-        for (end = first + 1; end < limit && start_of(self, end + 1) - start_of(self, first) <= PART_BYTES;)
-            end++;
+        size_t parent_count = 0;
+        for (end = first + 1; end < limit && start_of(self, end + 1) - start_of(self, first) <= PART_BYTES; end++)
+            if (names_line_from(self, end, first, &parent_count) || parent_count > PART_PARENTS)
+                break;
         if (self->head.size + start_of(self, end) - start_of(self, first) + 100 > LONGEST_REQUEST)
             die("%s: line %zu: a request may hold at most 8 MiB; nothing was submitted", self->source,
                 self->jobs.jobs[first].line);
@@ -140,7 +184,6 @@ static size_t first_of_part(const batch *self, size_t part) {
 }
 
 static void send_part(batch *self, size_t part, bool only_checks) {
-    size_t start = start_of(self, first_of_part(self, part));
     json_t *token = token_create();
     buffer line = {0};
     buffer_add(&line, self->head.data, self->head.size);
@@ -148,7 +191,11 @@ static void send_part(batch *self, size_t part, bool only_checks) {
         buffer_add_text(&line, ",\"check\":true,\"jobs\":[");
     else
         buffer_format(&line, ",\"token\":\"%s\",\"jobs\":[", json_string_value(token));
-    buffer_add(&line, self->jobs.json.data + start, start_of(self, self->part_ends[part]) - start - 1);
+    for (size_t job = first_of_part(self, part); job < self->part_ends[part]; job++) {
+        buffer_add(&line, self->jobs.json.data + start_of(self, job), start_of(self, job + 1) - start_of(self, job));
+        add_references(self, job, &line);
+    }
+    buffer_truncate(&line, line.size - strlen(","));
     buffer_add_text(&line, "]}\n");
     link_send_line(&self->jobd, &line);
     buffer_free(&line);
@@ -200,8 +247,9 @@ static void submit_parts(batch *self, bool lines_name_things) {
     }
     self->ids = memory_zeroed(self->jobs.count * sizeof *self->ids);
     for (size_t answered = 0, sent = 0; answered < self->part_count; answered++) {
-        /* The first goes alone: if it is refused, nothing must follow. */
-        while (sent < self->part_count && sent < answered + (answered ? PARTS_IN_FLIGHT : 1))
+        /* The first goes alone: if it is refused, nothing must follow. All do if they need the ids of those before. */
+        while (sent < self->part_count &&
+               sent < answered + (answered && !json_object_size(self->jobs.references) ? PARTS_IN_FLIGHT : 1))
             send_part(self, sent++, false);
         take_reply(self, answered, link_receive(&self->jobd));
     }

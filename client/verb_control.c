@@ -1,4 +1,6 @@
-/* wait, cancel, retry, signal and clean. */
+/* wait, and the verbs that change jobs. */
+#include "client/job_choice.h"
+#include "client/job_options.h"
 #include "client/job_status.h"
 #include "client/screen/terminal.h"
 #include "client/set_wait.h"
@@ -8,61 +10,14 @@
 
 #include <inttypes.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define UNFINISHED "waiting,queued,running"
+#define ENDED "succeeded,failed,timedOut,cancelled,discarded,skipped,interrupted"
 
-enum { JOBS_A_REQUEST = 2000 };
+enum { JOBS_A_REQUEST = 2000, MOST_REFUSALS_SHOWN = 20 };
 
 static daemon_link jobd;
-
-static id_set ids_of_words(const invocation *command) {
-    id_range *ranges = memory_resize(NULL, command->word_count, sizeof *ranges);
-    for (size_t i = 0; i < command->word_count; i++)
-        ranges[i].first = ranges[i].last = parse_job_id(command, command->words[i]);
-    id_set ids = {0};
-    id_set_add_unsorted(&ids, ranges, command->word_count);
-    free(ranges);
-    return ids;
-}
-
-static id_set select_jobs(const invocation *command, const char *states) {
-    json_t *request = json_pack("{ssss*sb}", "op", "select", "state", states, "hold", true);
-    if (option_is_on(command, "all"))
-        json_object_set_new(request, "scheduled", json_false());
-    link_add_option(request, command, "pool");
-    link_add_option(request, command, "batch");
-    json_t *reply = link_call(&jobd, request);
-    id_set ids = {0};
-    id_set_from_json(&ids, json_object_get(reply, "ids"));
-    json_decref(reply);
-    return ids;
-}
-
-/* `batch_states` may be NULL for all. */
-static id_set choose_jobs(const invocation *command, const char *batch_states) {
-    const char *batch = option_value(command, "batch");
-    if ((command->word_count > 0) + (batch != NULL) + option_is_on(command, "all") != 1)
-        usage_error(command,
-                    command->verb->run == verb_retry ? "give job ids or --batch" : "give job ids, --batch or --all");
-    if (command->word_count && option_is_on(command, "pool"))
-        usage_error(command, "--pool goes with --all or --batch");
-    if (command->word_count)
-        return ids_of_words(command);
-    id_set ids = select_jobs(command, batch ? batch_states : UNFINISHED);
-    if (batch && !ids.count) {
-        id_set whole = select_jobs(command, NULL);
-        if (!whole.count)
-            die("you have no batch \"%s\"; `jobctl list` shows the jobs that are kept", batch);
-        id_set_free(&whole);
-    }
-    /* A job that asks for all does not mean itself. */
-    id_set others = {0};
-    ID_SET_EACH (id, &ids)
-        if (id != link_calling_job())
-            id_set_add(&others, id);
-    id_set_free(&ids);
-    return others;
-}
 
 static int wait_for_one(const invocation *command, int64_t id, int64_t timeout) {
     failure_status = EXIT_NO_STATUS;
@@ -80,36 +35,48 @@ static int wait_for_one(const invocation *command, int64_t id, int64_t timeout) 
 
 int verb_wait(const invocation *command) {
     int64_t timeout = option_number(command, "timeout", FIELD_DURATION);
-    id_set ids = choose_jobs(command, NULL);
-    set_wait plan = {&ids, option_value(command, "batch"), timeout, .prints_json = option_is_on(command, "json")};
-    int status =
-        command->word_count == 1 ? wait_for_one(command, ids.ranges->first, timeout) : set_wait_run(&plan, &jobd);
-    id_set_free(&ids);
+    job_choice choice = job_choice_make(command, &jobd, "wait");
+    set_wait plan = {&choice.ids, option_value(command, "batch"), timeout,
+                     .prints_json = option_is_on(command, "json")};
+    bool is_one = choice.is_explicit && command->word_count == 1 && id_set_size(&choice.ids) == 1;
+    int status = is_one ? wait_for_one(command, choice.ids.ranges->first, timeout) : set_wait_run(&plan, &jobd);
+    id_set_free(&choice.ids);
     return status;
 }
 
+/* Children are cancelled before their parents, so that they are not skipped; and what `first` moves last ends up in
+ * front. */
+static bool goes_backwards(const char *op) {
+    return strcmp(op, "cancel") == 0 || strcmp(op, "first") == 0;
+}
+
+/* Takes `jobs` over, as the member of this name. */
+static json_t *request_for(const char *op, const char *member, json_t *jobs, json_t *changes) {
+    json_t *request = json_pack("{sssosO*}", "op", op, member, jobs, "set", changes);
+    link_add_token(request);
+    return request;
+}
+
 /* One request for each, so that a wrong id does not hold up the others. */
-static int control_each(const invocation *command, const id_set *ids, const char *op) {
+static int control_each(const invocation *command, const id_set *ids, const char *op, json_t *changes) {
     int status = 0;
     json_t *jobs = json_array();
-    bool cancels = command->verb->run == verb_cancel;
-    /* Children are cancelled before their parents, so that they are not skipped; a retry goes the other way. */
+    bool backwards = goes_backwards(op);
     for (size_t i = 0; i < ids->count; i++) {
-        id_range range = ids->ranges[cancels ? ids->count - 1 - i : i];
+        id_range range = ids->ranges[backwards ? ids->count - 1 - i : i];
         for (int64_t step = 0; step <= range.last - range.first; step++) {
-            json_int_t id = cancels ? range.last - step : range.first + step;
-            json_t *reply =
-                link_try(&jobd, json_pack("{sssIso*}", "op", op, "id", id, "token", cancels ? NULL : token_create()));
+            json_int_t id = backwards ? range.last - step : range.first + step;
+            json_t *reply = link_try(&jobd, request_for(op, "id", json_integer(id), changes));
             json_t *job = json_object_get(reply, "job");
             job_state state = job_state_from_name(text_at(job, "state"));
             if (!job) {
                 say("%s", reply_error_message(reply));
                 status = 1;
-            } else if (cancels && job_state_has_ended(state) && state != JOB_CANCELLED) {
+            } else if (strcmp(op, "cancel") == 0 && job_state_has_ended(state) && state != JOB_CANCELLED) {
                 say("job %" PRId64 " had already ended as %s", (int64_t)id, text_at(job, "state"));
             }
             if (job)
-                json_array_insert(jobs, cancels ? 0 : json_array_size(jobs), job);
+                json_array_insert(jobs, backwards ? 0 : json_array_size(jobs), job);
             json_decref(reply);
         }
     }
@@ -150,41 +117,109 @@ static void report_count(const invocation *command, const char *what, int64_t co
     json_decref(object);
 }
 
-int verb_cancel(const invocation *command) {
-    id_set ids = choose_jobs(command, UNFINISHED);
-    int64_t count = id_set_size(&ids);
-    int status = command->word_count ? control_each(command, &ids, "cancel") : 0;
-    while (!command->word_count && ids.count)
-        json_decref(link_call(&jobd, json_pack("{ssso}", "op", "cancel", "ids", take_some(&ids, true))));
-    if (!command->word_count)
-        report_count(command, "cancelled", count);
+static int64_t size_of_set(const json_t *array) {
+    id_set ids = {0};
+    id_set_from_json(&ids, array);
+    int64_t size = id_set_size(&ids);
     id_set_free(&ids);
-    return status;
+    return size;
 }
 
-static int retry_in_parts(const invocation *command, id_set *ids) {
+/* `done` is a past participle. */
+static int control_in_parts(const invocation *command, id_set *ids, const char *op, const char *done, json_t *changes) {
     int64_t count = id_set_size(ids);
     int64_t refused = 0;
     while (ids->count) {
-        json_t *reply = link_call(
-            &jobd, json_pack("{sssoso}", "op", "retry", "ids", take_some(ids, false), "token", token_create()));
+        json_t *part = take_some(ids, goes_backwards(op));
+        int64_t size = size_of_set(part);
+        json_t *reply = link_try(&jobd, request_for(op, "ids", part, changes));
+        if (strcmp(reply_error_code(reply), "conflict") == 0) { /* for every one of them */
+            say("%s", reply_error_message(reply));
+            refused += size;
+        } else {
+            link_expect(reply);
+        }
         size_t index;
         const json_t *refusal;
         json_array_foreach (json_object_get(reply, "refused"), index, refusal)
-            if (refused++ < 20)
-                say("job %" PRId64 " was not retried: %s", integer_at(refusal, "id"), reply_error_message(refusal));
+            if (refused++ < MOST_REFUSALS_SHOWN)
+                say("job %" PRId64 " was not %s: %s", integer_at(refusal, "id"), done, reply_error_message(refusal));
         if (is_true_at(reply, "unconfirmed"))
-            say("the daemon was restarted meanwhile, and cannot tell of every job that it refused to retry");
+            say("the daemon was restarted meanwhile, and cannot tell of every job that was not %s", done);
+        count -= strcmp(op, "retry") == 0 ? size_of_set(json_object_get(reply, "unneeded")) : 0;
         json_decref(reply);
     }
-    report_count(command, "retried", count - refused);
+    report_count(command, done, count - refused);
     return refused > 0;
 }
 
+static int control(const invocation *command, const char *op, const char *done, json_t *changes) {
+    job_choice choice = job_choice_make(command, &jobd, op);
+    int status = choice.is_explicit ? control_each(command, &choice.ids, op, changes)
+                                    : control_in_parts(command, &choice.ids, op, done, changes);
+    id_set_free(&choice.ids);
+    return status;
+}
+
+static bool is_root_without_scope(const invocation *command) {
+    return !geteuid() && !option_is_on(command, "user") && !option_is_on(command, "all-users");
+}
+
+/* Of the jobs that the request would select for all users. It takes the request over. */
+static int64_t count_of_other_users(json_t *request) {
+    json_t *for_all = json_copy(request);
+    json_object_set_new(for_all, "allUsers", json_true());
+    json_object_set_new(request, "user", json_string("0"));
+    id_set all = job_choice_try_select(&jobd, for_all);
+    id_set own = all.count ? job_choice_try_select(&jobd, json_incref(request)) : (id_set){0};
+    id_set others = {0};
+    id_set_add_others(&others, &all, &own);
+    int64_t count = id_set_size(&others);
+    json_decref(request);
+    id_set_free(&all);
+    id_set_free(&own);
+    id_set_free(&others);
+    return count;
+}
+
+int verb_cancel(const invocation *command) {
+    int status = control(command, "cancel", "cancelled", NULL);
+    if (!option_is_on(command, "all") || !is_root_without_scope(command))
+        return status;
+    json_t *request = json_pack("{sssb}", "state", UNFINISHED, "scheduled", false);
+    job_choice_add_to(request, command, &jobd);
+    int64_t left = count_of_other_users(request);
+    if (left)
+        say("%" PRId64 " job%s of other users remain%s; --all-users cancels those too", left, left == 1 ? "" : "s",
+            left == 1 ? "s" : "");
+    return status;
+}
+
 int verb_retry(const invocation *command) {
-    id_set ids = choose_jobs(command, "failed,timedOut,cancelled,discarded,skipped,interrupted");
-    int status = command->word_count ? control_each(command, &ids, "retry") : retry_in_parts(command, &ids);
-    id_set_free(&ids);
+    return control(command, "retry", "retried", NULL);
+}
+
+int verb_pause(const invocation *command) {
+    return control(command, "pause", "paused", NULL);
+}
+
+int verb_resume(const invocation *command) {
+    return control(command, "resume", "resumed", NULL);
+}
+
+int verb_first(const invocation *command) {
+    return control(command, "first", "moved", NULL);
+}
+
+int verb_set(const invocation *command) {
+    json_t *changes = job_options_read_changes(command);
+    if (!json_object_size(changes))
+        usage_error(command, "say what to change, by an option or a command after --%s",
+                    job_choice_has_filter(command)
+                        ? "; --pool and --name only choose jobs, and --to-pool and --rename change them"
+                        : "");
+    int status = control(command, "update", "changed", changes);
+    json_decref(changes);
     return status;
 }
 
@@ -202,23 +237,35 @@ static int parse_signal(const invocation *command, const char *word) {
 int verb_signal(const invocation *command) {
     require_words(command, 2, 2);
     int number = parse_signal(command, command->words[0]);
-    json_t *reply =
-        link_call(&jobd, json_pack("{sssisIso}", "op", "signal", "signal", number, "id",
-                                   (json_int_t)parse_job_id(command, command->words[1]), "token", token_create()));
+    json_t *reply = link_call(&jobd, json_pack("{sssisIso}", "op", "signal", "signal", number, "id",
+                                               (json_int_t)job_choice_one(command, &jobd, command->words[1]), "token",
+                                               token_create()));
     if (option_is_on(command, "json"))
         print_json(json_object_get(reply, "job"));
     json_decref(reply);
     return 0;
 }
 
+/* Unless root agrees, the request is narrowed to root's own jobs. */
+static void ask_before_cleaning_others(json_t *request) {
+    json_t *search = json_copy(request);
+    json_object_update_missing_new(search, json_pack("{ss}", "state", ENDED));
+    int64_t count = count_of_other_users(search);
+    char question[100];
+    snprintf(question, sizeof question, "jobctl: also remove %" PRId64 " ended job%s of other users?", count,
+             count == 1 ? "" : "s");
+    if (count && !terminal_confirm(question))
+        json_object_set_new(request, "user", json_string("0"));
+}
+
 int verb_clean(const invocation *command) {
-    static const char *const filters[] = {"pool", "state", "name", "batch"};
-    require_words(command, 0, 0);
     json_t *request =
         json_pack("{ssso}", "op", "clean", "olderThan",
                   field_number_to_json(FIELD_DURATION, option_number(command, "older-than", FIELD_DURATION)));
-    for (size_t i = 0; i < COUNT_OF(filters); i++)
-        link_add_option(request, command, filters[i]);
+    job_choice_add_to(request, command, &jobd);
+    if (is_root_without_scope(command) && !option_is_on(command, "batch") && isatty(STDIN_FILENO) &&
+        isatty(STDERR_FILENO))
+        ask_before_cleaning_others(request);
     json_t *reply = link_call(&jobd, request);
     report_count(command, "removed", integer_at(reply, "removed"));
     if (integer_at(reply, "kept"))

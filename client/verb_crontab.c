@@ -1,11 +1,11 @@
 /* crontab, with the messages and exit codes of Debian's crontab(1). */
+#include "client/editor.h"
 #include "client/link.h"
 #include "client/screen/terminal.h"
 #include "client/verbs.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 static daemon_link jobd;
@@ -41,26 +41,6 @@ static bool is_valid(const char *path, const buffer *table) {
     return !has_errors;
 }
 
-static bool confirm(const char *question) {
-    char answer[64];
-    fprintf(stderr, "%s (y/n) ", question);
-    return fgets(answer, sizeof answer, stdin) && (*answer == 'y' || *answer == 'Y');
-}
-
-static bool run_editor(const char *path) {
-    pid_t pid = fork();
-    if (pid == 0) {
-        execl("/bin/sh", "sh", "-c", "eval \"${VISUAL:-${EDITOR:-$(command -v sensible-editor || echo vi)}}\" '\"$0\"'",
-              path, NULL);
-        _exit(127);
-    }
-    signal(SIGINT, SIG_IGN); /* Ctrl-C is the editor's meanwhile */
-    int status = 1;
-    waitpid(pid, &status, 0);
-    signal(SIGINT, SIG_DFL);
-    return status == 0;
-}
-
 static bool are_equal(const buffer *a, const buffer *b) {
     return a->size == b->size && (!a->size || memcmp(a->data, b->data, a->size) == 0);
 }
@@ -81,13 +61,13 @@ static bool edit_and_install(const invocation *command, const char *path, const 
     bool is_ready;
     do {
         buffer_free(&edited);
-        is_ready = run_editor(path);
+        is_ready = editor_run(path);
         if (!is_ready) {
             say("the editor failed, so nothing was installed");
             break;
         }
         is_ready = cron_read_table(path, &edited) && (are_equal(&edited, original) || is_valid(path, &edited));
-    } while (!is_ready && confirm("Do you want to retry the same edit?"));
+    } while (!is_ready && terminal_confirm("Do you want to retry the same edit?"));
     bool is_done = is_ready && are_equal(&edited, original);
     if (is_done) {
         fputs("No modification made\n", stderr);
@@ -106,12 +86,7 @@ static int edit(const invocation *command) {
     buffer original = {0};
     if (!fetch(command, &original))
         return 1;
-    const char *folder = getenv("TMPDIR");
-    char *path = memory_format("%s/crontab.XXXXXX", folder && *folder ? folder : "/tmp");
-    int fd = mkstemp(path);
-    if (fd < 0 || write(fd, original.size ? original.data : "", original.size) != (ssize_t)original.size ||
-        close(fd) < 0)
-        die("cannot write %s: %m", path);
+    char *path = editor_make_file("crontab", &original);
     last_words = memory_format("crontab: edits left in %s\n", path);
     bool is_done = edit_and_install(command, path, &original);
     if (is_done)
@@ -164,7 +139,7 @@ int verb_crontab(const invocation *command) {
     if (option_is_on(command, "edit"))
         return edit(command);
     if (option_is_on(command, "remove"))
-        return option_is_on(command, "interactive") && !confirm("crontab: really delete the crontab?")
+        return option_is_on(command, "interactive") && !terminal_confirm("crontab: really delete the crontab?")
                    ? 0
                    : conclude(ask(command, "crontab.remove", NULL));
     failure_status = EXIT_NO_STATUS; /* programs such as Ansible take 1 for an empty table, and then write it back */

@@ -1,4 +1,5 @@
 /* queue and resources. */
+#include "client/job_choice.h"
 #include "client/link.h"
 #include "client/screen/job_table.h"
 #include "client/screen/table.h"
@@ -75,11 +76,10 @@ static void print_users(const json_t *users) {
 }
 
 int verb_queue(const invocation *command) {
-    require_words(command, 0, 0);
     int64_t limit = option_is_on(command, "all") ? UNBOUNDED : option_number(command, "limit", FIELD_INTEGER);
     json_t *request =
         json_pack("{ssso}", "op", "queue", "limit", field_number_to_json(FIELD_INTEGER, value_or(limit, USUAL_LIMIT)));
-    link_add_filters(request, command);
+    job_choice_add_to(request, command, &jobd);
     json_t *reply = link_call(&jobd, request);
     const json_t *jobs = json_object_get(reply, "jobs");
     if (option_is_on(command, "json"))

@@ -1,4 +1,4 @@
-/* submit, run and logs. */
+/* submit and run. */
 #include "client/caller_runs.h"
 #include "client/job_options.h"
 #include "client/job_status.h"
@@ -18,10 +18,11 @@ enum { LAST_CHANCE_MS = 1000 };
 
 static volatile sig_atomic_t interruptions;
 
-static json_t *submit_request(const job_spec *spec) {
+static json_t *submit_request(const invocation *command, const job_spec *spec) {
     json_t *request = fields_to_json(JOB_FIELDS, spec);
     json_object_set_new(request, "op", json_string("submit"));
     json_object_set_new(request, "token", token_create());
+    link_add_option(request, command, "batch");
     link_add_caller(request);
     return request;
 }
@@ -34,7 +35,7 @@ int verb_submit(const invocation *command) {
     static daemon_link jobd;
     job_spec spec;
     job_options_read_with_program(command, &spec);
-    json_t *reply = link_try(&jobd, submit_request(&spec));
+    json_t *reply = link_try(&jobd, submit_request(command, &spec));
     if (strcmp(reply_error_code(reply), "rejected") == 0 || strcmp(reply_error_code(reply), "shutdown") == 0)
         failure_status = EXIT_REFUSED;
     link_expect(reply);
@@ -78,7 +79,7 @@ static void cancel_job(int64_t id) {
     link_close(&jobd);
 }
 
-/* Streams the output until its end. With a `waiter`, whose wait is out, it returns that reply, and cancels the job when
+/* Streams the output until its end. It returns the reply to the wait that `waiter` has out, and cancels the job when
  * it is interrupted or its output is no longer read. */
 static json_t *follow(output_stream first, daemon_link *waiter) {
     output_stream streams[] = {first, first};
@@ -89,16 +90,16 @@ static json_t *follow(output_stream first, daemon_link *waiter) {
         output_stream_ask(&streams[stream], &readers[stream]);
     }
     json_t *ended = NULL;
-    for (bool has_cancelled = false; readers[0].unanswered.size || readers[1].unanswered.size || (waiter && !ended);) {
+    for (bool has_cancelled = false; readers[0].unanswered.size || readers[1].unanswered.size || !ended;) {
         bool is_broken = streams[0].is_broken || streams[1].is_broken;
-        if (waiter && !has_cancelled && (interruptions || is_broken || *reply_error_code(ended))) {
+        if (!has_cancelled && (interruptions || is_broken || *reply_error_code(ended))) {
             cancel_job(first.job);
             has_cancelled = true;
         }
         if (is_broken || interruptions > 1)
             _exit(128 + (is_broken ? SIGPIPE : SIGINT));
         json_t *reply;
-        daemon_link *source = link_await(links, waiter ? 3 : 2, -1, false, &reply);
+        daemon_link *source = link_await(links, 3, -1, false, &reply);
         if (source && source == waiter)
             ended = reply;
         else if (source)
@@ -131,7 +132,7 @@ int verb_run(const invocation *command) {
     job_spec spec;
     job_options_read_with_program(command, &spec);
     spec.output_limit = value_or(spec.output_limit, UNBOUNDED);
-    json_t *request = submit_request(&spec);
+    json_t *request = submit_request(command, &spec);
     json_object_set_new(request, "hold", json_true());
     catch_interruptions();
     link_send(&jobd, request);
@@ -154,27 +155,4 @@ int verb_run(const invocation *command) {
     json_decref(reply);
     fields_free(JOB_FIELDS, &spec);
     return status;
-}
-
-static int write_logs(const invocation *command, bool follows) {
-    static daemon_link jobd;
-    require_words(command, 1, 1);
-    int64_t id = parse_job_id(command, command->words[0]);
-    int64_t attempt = option_number(command, "attempt", FIELD_INTEGER);
-    if (follows)
-        follow(
-            (output_stream){
-                .job = id, .attempt = attempt, .follows = true, .goes_on_to_later_attempts = attempt == UNSET},
-            NULL);
-    else
-        output_print(&jobd, id, attempt);
-    return 0;
-}
-
-int verb_logs(const invocation *command) {
-    return write_logs(command, option_is_on(command, "follow"));
-}
-
-int verb_follow(const invocation *command) {
-    return write_logs(command, true);
 }

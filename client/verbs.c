@@ -1,25 +1,20 @@
 #include "client/verbs.h"
 
+#include "proto/base/memory.h"
 #include "proto/base/text.h"
 
 #define CLEAN_ENV                                                                                                      \
     { "clean-env", NULL, "leave your environment out", 0 }
 #define OF_POOL                                                                                                        \
     { "pool", "NAME", "only this pool's", 0 }
-#define OF_BATCH                                                                                                       \
-    { "batch", "NAME", "the jobs of this batch", 0 }
-#define OF_STATE                                                                                                       \
-    { "state", "STATE,...", "only jobs in these states", 0 }
-#define OF_NAME                                                                                                        \
-    { "name", "NAME", "only jobs with this name", 0 }
-
 #define NEEDS                                                                                                          \
     {"cpus", "N", "start once it can have so many CPUs; two decimals may follow", 0},                                  \
         {"memory", "SIZE", "likewise for memory, such as 16G", 0}, {                                                   \
         "gpus", "N", "likewise for GPUs; jobs with 0.5 share one, and 0 hides them all", 0                             \
     }
 
-static const option SUBMIT[] = {NEEDS, CLEAN_ENV, {0}};
+static const option SUBMIT[] = {{"batch", "NAME", "add it to this batch", 0}, NEEDS, CLEAN_ENV, {0}};
+static const option SCHEDULE_ADD[] = {NEEDS, CLEAN_ENV, {0}};
 static const option BATCH[] = {
     {"batch", "NAME", "its name, for list, wait, cancel and retry (default: a new one)", 0},
     {"wait", NULL, "wait for the jobs, with a progress bar and a summary of failures", 0},
@@ -32,40 +27,36 @@ static const option BATCH[] = {
     CLEAN_ENV,
     {0},
 };
+static const option SET[] = {
+    {"to-pool", "NAME", "move them to this pool", 0}, {"rename", "NAME", "give them this name", 0}, NEEDS, {0}};
 static const option WAIT[] = {
-    {"all", NULL, "all your jobs that are unfinished now", 0},     OF_POOL, OF_BATCH,
-    {"timeout", "DURATION", "give up waiting after this long", 0}, {0},
+    {"all", NULL, "all your jobs that are unfinished now", 0},
+    {"timeout", "DURATION", "give up waiting after this long", 0},
+    {0},
 };
 static const option LOGS[] = {
-    {"follow", NULL, "go on until the job has ended", 'f'},
+    {"follow", NULL, "go on until the jobs have ended; with a filter, also with later ones", 'f'},
+    {"lines", "N", "only the last N lines of each stream", 'n'},
+    {"tag", NULL, "start each line with its job's name or id", 0},
     {"attempt", "N", "this attempt's output (default: the latest)", 0},
     {0},
 };
 static const option LIST[] = {
-    OF_POOL,
-    OF_STATE,
-    OF_NAME,
-    OF_BATCH,
     {"limit", "N", "the newest N (default: 100)", 'n'},
     {"all", NULL, "no limit", 0},
     {"before", "ID", "only jobs older than this one", 0},
+    {"quiet", NULL, "print only the ids, by default of all that match", 'q'},
     {0},
 };
 static const option QUEUE[] = {
-    OF_POOL,
-    OF_STATE,
-    OF_NAME,
-    OF_BATCH,
     {"limit", "N", "the first N (default: 100)", 'n'},
     {"all", NULL, "as many as one reply holds", 0},
     {0},
 };
+static const option BATCHES[] = {{"limit", "N", "the newest N (default: 20)", 'n'}, {0}};
 static const option SHOW[] = {{"env", NULL, "add its environment", 0}, {"stdin", NULL, "add its input", 0}, {0}};
-static const option CANCEL[] = {OF_BATCH, {"all", NULL, "all your unfinished jobs", 0}, OF_POOL, {0}};
-static const option RETRY[] = {{"batch", "NAME", "the jobs of this batch that did not succeed", 0}, {0}};
-static const option CLEAN[] = {
-    OF_POOL, OF_STATE, OF_NAME, OF_BATCH, {"older-than", "DURATION", "only jobs that ended this long ago", 0}, {0},
-};
+static const option ALL[] = {{"all", NULL, "all your unfinished jobs", 0}, {0}};
+static const option CLEAN[] = {{"older-than", "DURATION", "only jobs that ended this long ago", 0}, {0}};
 static const option BY_POOL[] = {OF_POOL, {0}};
 static const option STATS[] = {OF_POOL, {"prometheus", NULL, "print all metrics, as /metrics has them", 0}, {0}};
 static const option WEB[] = {{"port", "N", "the port on 127.0.0.1 (default: a free one)", 0}, {0}};
@@ -94,82 +85,144 @@ static const option CRON_CHECK[] = {
 #define COMMAND_FORMS "[OPTIONS] 'SHELL TEXT'\n[OPTIONS] -- PROGRAM [ARGUMENT...]"
 
 const verb VERBS[] = {
-    {"submit", "add", verb_submit, COMMAND_FORMS, "Queue a job and print its id", .options = SUBMIT, true, true},
-    {"run", NULL, verb_run, COMMAND_FORMS, "Run a job, pass on its output, and exit as it did", .options = SUBMIT, true,
-     true},
+    {"submit", "add", verb_submit, COMMAND_FORMS, "Queue a job and print its id",
+     .example = "jobctl submit --name nap 'sleep 600'", .options = SUBMIT, true, true, .heading = "Run jobs"},
+    {"run", NULL, verb_run, COMMAND_FORMS, "Run a job, pass on its output, and exit as it did",
+     .example = "jobctl run --timeout 1m -- echo hello", .options = SUBMIT, true, true},
     {"batch", NULL, verb_batch,
      "[OPTIONS] [--jsonl] [FILE]\n[OPTIONS] [-0] -- PROGRAM [ARGUMENT...] {}\n[OPTIONS] [-0] --shell 'TEXT {}'",
-     "Queue a job for each line, or for each value in place of {}, {.} or {/}", .options = BATCH, true},
-    {"wait", NULL, verb_wait, "ID...\n--all [--pool NAME]\n--batch NAME", "Wait for jobs to end", .options = WAIT,
+     "Queue a job for each line, or for each value in place of {}, {.} or {/}",
+     .example = "seq 3 | jobctl batch --batch squares --shell 'expr {} \\* {}'", .options = BATCH, true},
+    {"wait", NULL, verb_wait, "JOBS\n--all", "Wait for jobs to end", .example = "jobctl wait --batch squares",
+     .options = WAIT, .words = WORDS_JOBS},
+    {"list", "status", verb_list, "[JOBS] [OPTIONS]", "List jobs",
+     .example = "jobctl list --grep sleep --since yesterday", .options = LIST, .words = WORDS_JOBS,
+     .heading = "Look at jobs"},
+    {"logs", "log", verb_logs, "[JOBS] [OPTIONS]", "Write jobs' output; by default that of your last",
+     .example = "jobctl logs --batch squares --tag -n 20", .options = LOGS, .words = WORDS_JOBS},
+    {"follow", NULL, verb_follow, "[JOBS] [OPTIONS]", "The same as logs -f", .example = "jobctl follow last",
+     .options = LOGS, .words = WORDS_JOBS},
+    {"show", NULL, verb_show, "[ID]", "Show all about one job; by default your last", .example = "jobctl show 1",
+     .options = SHOW, .words = WORDS_JOB},
+    {"queue", NULL, verb_queue, "[JOBS] [OPTIONS]", "Show what runs, what is next, and why it waits",
+     .example = "jobctl queue", .options = QUEUE, .words = WORDS_JOBS},
+    {"batches", NULL, verb_batches, "[-n N]", "List batches with their progress", .example = "jobctl batches",
+     .options = BATCHES},
+    {"pause", NULL, verb_pause, "JOBS\n--all", "Hold jobs back, or freeze those that run",
+     .example = "jobctl pause --name nap", .options = ALL, .words = WORDS_JOBS, .heading = "Steer jobs"},
+    {"resume", NULL, verb_resume, "JOBS\n--all", "Let paused jobs go on", .example = "jobctl resume 1", .options = ALL,
      .words = WORDS_JOBS},
-    {"logs", "log", verb_logs, "ID [-f] [--attempt N]", "Write a job's output", .options = LOGS, .words = WORDS_JOB},
-    {"follow", NULL, verb_follow, "ID", "The same as logs -f", .options = LOGS, .words = WORDS_JOB},
-    {"list", "status", verb_list, "[OPTIONS]", "List jobs", .options = LIST},
-    {"queue", NULL, verb_queue, "[OPTIONS]", "Show what runs, what is next, and why it waits", .options = QUEUE},
+    {"signal", NULL, verb_signal, "SIGNAL ID", "Send a signal to a running job", .example = "jobctl signal CONT 1"},
+    {"cancel", "kill", verb_cancel, "JOBS\n--all", "Cancel jobs", .example = "jobctl cancel 1,3-5", .options = ALL,
+     .words = WORDS_JOBS},
+    {"set", NULL, verb_set, "JOBS [OPTIONS] [-- 'SHELL TEXT']\nJOBS [OPTIONS] -- PROGRAM ARGUMENT...",
+     "Change jobs that are not running; an empty value restores a default",
+     .example = "jobctl set 2 --timeout 5m -- echo 'hello again'", .options = SET, .sets_fields = true,
+     .words = WORDS_JOBS},
+    {"edit", NULL, verb_edit, "ID", "Change a job's command in $VISUAL or $EDITOR", .example = "jobctl edit 2",
+     .words = WORDS_JOB},
+    {"retry", "restart", verb_retry, "JOBS", "Run ended jobs again; with a filter, those that did not succeed",
+     .example = "jobctl retry 2", .words = WORDS_JOBS},
+    {"first", NULL, verb_first, "JOBS", "Move jobs ahead of your others of the same priority",
+     .example = "jobctl first --batch squares", .words = WORDS_JOBS},
+    {"clean", NULL, verb_clean, "[JOBS] [OPTIONS]", "Remove ended jobs and their output",
+     .example = "jobctl clean --state succeeded --older-than 7d", .options = CLEAN, .words = WORDS_JOBS},
+    {"top", NULL, verb_top, "", "Watch and control pools, jobs and schedules in the terminal", .example = "jobctl top",
+     .heading = "Watch the daemon"},
+    {"web", NULL, verb_web, "[--port N]", "The same in a browser: serve a page, and print its URL",
+     .example = "jobctl web", .options = WEB},
     {"resources", NULL, verb_resources, "", "Show the machine's CPUs, memory and GPUs, and who has them",
-     .autostart = AUTOSTART_ALWAYS},
-    {"show", NULL, verb_show, "ID", "Show all about one job", .options = SHOW, .words = WORDS_JOB},
-    {"cancel", "kill", verb_cancel, "ID...\n--batch NAME\n--all [--pool NAME]", "Cancel jobs", .options = CANCEL,
-     .words = WORDS_JOBS},
-    {"retry", "restart", verb_retry, "ID...\n--batch NAME", "Run ended jobs again", .options = RETRY,
-     .words = WORDS_JOBS},
-    {"signal", NULL, verb_signal, "SIGNAL ID", "Send a signal to a running job", .options = NULL},
-    {"clean", NULL, verb_clean, "[OPTIONS]", "Remove ended jobs and their output", .options = CLEAN},
-    {"stats", NULL, verb_stats, "[--pool NAME | --prometheus]", "Count workers and jobs", .options = STATS},
-    {"top", NULL, verb_top, "", "Watch and control pools, jobs and schedules in the terminal", .options = NULL},
-    {"web", NULL, verb_web, "[--port N]", "The same in a browser: serve a page, and print its URL", .options = WEB},
-    {"events", NULL, verb_events, "[--pool NAME]", "Print a line of JSON for each change of a job", .options = BY_POOL},
-    {"pool list", NULL, verb_pool_list, "", "List the pools", .options = NULL},
-    {"pool show", NULL, verb_pool_show, "[POOL]", "Show a pool's counts and settings", .words = WORDS_POOL},
-    {"pool set", NULL, verb_pool_set, "[POOL] KEY=VALUE...", "Change a pool's settings, or make a pool",
-     .words = WORDS_POOL, .autostart = AUTOSTART_ALWAYS},
-    {"pool reset", NULL, verb_pool_control, "[POOL]", "Undo what pool set changed", .words = WORDS_POOL,
-     .op = "pool.reset"},
-    {"pool pause", NULL, verb_pool_control, "[POOL]", "Start no more of its jobs", .words = WORDS_POOL,
-     .op = "pool.pause"},
-    {"pool resume", NULL, verb_pool_control, "[POOL]", "End a pause", .words = WORDS_POOL, .op = "pool.resume"},
-    {"pool prestart", NULL, verb_pool_control, "[POOL]", "Start its core workers now", .words = WORDS_POOL,
-     .op = "pool.prestart"},
-    {"pool shutdown", NULL, verb_pool_control, "[POOL] [--now]", "Refuse new jobs, and finish the queue",
-     .options = POOL_SHUTDOWN, .words = WORDS_POOL, .op = "pool.shutdown"},
-    {"pool start", NULL, verb_pool_control, "[POOL]", "Open a pool that was shut down", .words = WORDS_POOL,
-     .op = "pool.start"},
-    {"pool delete", NULL, verb_pool_control, "POOL", "Remove a pool that has no unfinished jobs", .words = WORDS_POOL,
-     .op = "pool.delete", .needs_word = true},
+     .example = "jobctl resources", .autostart = AUTOSTART_ALWAYS},
+    {"stats", NULL, verb_stats, "[--pool NAME | --prometheus]", "Count workers and jobs",
+     .example = "jobctl stats --pool default", .options = STATS},
+    {"events", NULL, verb_events, "[--pool NAME]", "Print a line of JSON for each change of a job",
+     .example = "jobctl events", .options = BY_POOL},
     {"schedule add", NULL, verb_schedule_add,
      "NAME (--cron EXPR [--tz ZONE] | --fixed-rate D | --fixed-delay D) [OPTIONS] COMMAND", "Run a job again and again",
-     .options = SUBMIT, true, true, true},
+     .example = "jobctl schedule add nightly --cron '30 2 * * *' 'df -h'", .options = SCHEDULE_ADD, true, true, true,
+     .heading = "Schedules"},
     {"schedule list", NULL, verb_schedule_list, "", "List schedules, with their next run and last result",
-     .options = NULL},
-    {"schedule show", NULL, verb_schedule_show, "NAME", "Show a schedule and its recent runs", .words = WORDS_SCHEDULE},
-    {"schedule pause", NULL, verb_schedule_control, "NAME", "Stop it from firing", .words = WORDS_SCHEDULE,
-     .op = "schedule.pause"},
-    {"schedule resume", NULL, verb_schedule_control, "NAME", "Let it fire again", .words = WORDS_SCHEDULE,
-     .op = "schedule.resume"},
+     .example = "jobctl schedule list"},
+    {"schedule show", NULL, verb_schedule_show, "NAME", "Show a schedule and its recent runs",
+     .example = "jobctl schedule show nightly", .words = WORDS_SCHEDULE},
+    {"schedule pause", NULL, verb_schedule_control, "NAME", "Stop it from firing",
+     .example = "jobctl schedule pause nightly", .words = WORDS_SCHEDULE, .op = "schedule.pause"},
+    {"schedule resume", NULL, verb_schedule_control, "NAME", "Let it fire again",
+     .example = "jobctl schedule resume nightly", .words = WORDS_SCHEDULE, .op = "schedule.resume"},
     {"schedule run", NULL, verb_schedule_control, "NAME", "Fire it now, and print the job's id",
-     .words = WORDS_SCHEDULE, .op = "schedule.run"},
-    {"schedule remove", NULL, verb_schedule_control, "NAME", "Remove it; its jobs stay", .words = WORDS_SCHEDULE,
-     .op = "schedule.remove"},
-    {"node list", NULL, verb_node_list, "", "List a cluster's nodes, with their load and last heartbeat",
-     .options = NULL},
-    {"node drain", NULL, verb_node_control, "[NODE]", "Give a node no more jobs", .words = WORDS_NODE,
-     .op = "node.drain"},
-    {"node resume", NULL, verb_node_control, "[NODE]", "End a drain", .words = WORDS_NODE, .op = "node.resume"},
-    {"node remove", NULL, verb_node_control, "NODE", "Forget a node that is gone", .words = WORDS_NODE,
-     .op = "node.remove", .needs_word = true},
+     .example = "jobctl schedule run nightly", .words = WORDS_SCHEDULE, .op = "schedule.run"},
+    {"schedule remove", NULL, verb_schedule_control, "NAME", "Remove it; its jobs stay",
+     .example = "jobctl schedule remove nightly", .words = WORDS_SCHEDULE, .op = "schedule.remove"},
     {"crontab", NULL, verb_crontab, "[-u USER] (FILE | - | -l | -e | -r | -n FILE)",
-     "Replace, print, edit or remove your crontab", .options = CRONTAB, .words = WORDS_FILES,
-     .autostart = AUTOSTART_ALWAYS},
+     "Replace, print, edit or remove your crontab", .example = "echo '@daily df -h' | tee my.cron | jobctl crontab -",
+     .options = CRONTAB, .words = WORDS_FILES, .autostart = AUTOSTART_ALWAYS},
     {"cron next", NULL, verb_cron_next, "EXPR [--tz ZONE] [--from TIME] [-n COUNT]", "Print when an expression is due",
-     .options = CRON_NEXT},
+     .example = "jobctl cron next '0 9 * * mon-fri'", .options = CRON_NEXT},
     {"cron check", NULL, verb_cron_check, "[--system] (FILE | FOLDER)...", "Check crontabs and list their jobs",
-     .options = CRON_CHECK, .words = WORDS_FILES},
-    {"reload", NULL, verb_reload, "", "Have the daemon read its config file again", .options = NULL},
+     .example = "jobctl cron check my.cron", .options = CRON_CHECK, .words = WORDS_FILES},
+    {"pool list", NULL, verb_pool_list, "", "List the pools", .example = "jobctl pool list", .heading = "Pools"},
+    {"pool show", NULL, verb_pool_show, "[POOL]", "Show a pool's counts and settings",
+     .example = "jobctl pool show default", .words = WORDS_POOL},
+    {"pool set", NULL, verb_pool_set, "[POOL] KEY=VALUE...", "Change a pool's settings, or make a pool",
+     .example = "jobctl pool set io size=4 nice=10", .words = WORDS_POOL, .autostart = AUTOSTART_ALWAYS},
+    {"pool reset", NULL, verb_pool_control, "[POOL]", "Undo what pool set changed",
+     .example = "jobctl pool reset default", .words = WORDS_POOL, .op = "pool.reset"},
+    {"pool pause", NULL, verb_pool_control, "[POOL]", "Start no more of its jobs", .example = "jobctl pool pause io",
+     .words = WORDS_POOL, .op = "pool.pause"},
+    {"pool resume", NULL, verb_pool_control, "[POOL]", "End a pause", .example = "jobctl pool resume io",
+     .words = WORDS_POOL, .op = "pool.resume"},
+    {"pool prestart", NULL, verb_pool_control, "[POOL]", "Start its core workers now",
+     .example = "jobctl pool prestart io", .words = WORDS_POOL, .op = "pool.prestart"},
+    {"pool shutdown", NULL, verb_pool_control, "[POOL] [--now]", "Refuse new jobs, and finish the queue",
+     .example = "jobctl pool shutdown io --now", .options = POOL_SHUTDOWN, .words = WORDS_POOL, .op = "pool.shutdown"},
+    {"pool start", NULL, verb_pool_control, "[POOL]", "Open a pool that was shut down",
+     .example = "jobctl pool start io", .words = WORDS_POOL, .op = "pool.start"},
+    {"pool delete", NULL, verb_pool_control, "POOL", "Remove a pool that has no unfinished jobs",
+     .example = "jobctl pool delete io", .words = WORDS_POOL, .op = "pool.delete", .needs_word = true},
+    {"node list", NULL, verb_node_list, "", "List a cluster's nodes, with their load and last heartbeat",
+     .example = "jobctl --cluster node list", .heading = "Several hosts"},
+    {"node drain", NULL, verb_node_control, "[NODE]", "Give a node no more jobs",
+     .example = "jobctl --cluster node drain alpha", .words = WORDS_NODE, .op = "node.drain"},
+    {"node resume", NULL, verb_node_control, "[NODE]", "End a drain", .example = "jobctl --cluster node resume alpha",
+     .words = WORDS_NODE, .op = "node.resume"},
+    {"node remove", NULL, verb_node_control, "NODE", "Forget a node that is gone",
+     .example = "jobctl --cluster node remove beta", .words = WORDS_NODE, .op = "node.remove", .needs_word = true},
+    {"reload", NULL, verb_reload, "", "Have the daemon read its config file again", .example = "jobctl reload",
+     .heading = "The daemon itself"},
+    {"backup", NULL, verb_backup, "FILE", "Copy the daemon's database", .example = "jobctl backup jobd-backup.db",
+     .words = WORDS_FILES},
     {"shutdown", NULL, verb_shutdown, "[--now]", "Stop the daemon once its running jobs have ended",
-     .options = SHUTDOWN, .autostart = AUTOSTART_NEVER},
-    {"backup", NULL, verb_backup, "FILE", "Copy the daemon's database", .words = WORDS_FILES},
+     .example = "jobctl shutdown --now", .options = SHUTDOWN, .autostart = AUTOSTART_NEVER},
     {0},
 };
+
+/* What people type who come from pueue, task-spooler, Slurm, at or a shell. */
+static const char *advice_for(const char *word) {
+    static const char *const advice[][2] = {
+        {" rm remove del delete atrm ", "`cancel` ends a job, and `clean` removes an ended one"},
+        {" stop abort scancel qdel ", "`cancel` ends a job, and `pause` freezes it"},
+        {" reset ", "`cancel --all` and then `clean` remove all your jobs"},
+        {" stash hold suspend freeze ", "`pause` holds a job back"},
+        {" start enqueue release unpause continue ", "`resume` lets a paused job go on"},
+        {" switch urgent bump ", "`first` moves a job ahead"},
+        {" parallel slots ", "`pool set size=N` says how many jobs run at once, and `batch` runs many"},
+        {" group groups pools ", "`pool list` shows the pools, and `pool set NAME size=N` makes one"},
+        {" update modify change scontrol ", "`set` changes a job"},
+        {" ls ps jobs sacct atq ", "`list` shows the jobs"},
+        {" squeue qstat ", "`queue` shows what runs and what is next"},
+        {" sbatch qsub ", "`submit` queues a job"},
+        {" srun exec ", "`run` runs a job and waits for it"},
+        {" cat tail output ", "`logs` writes a job's output"},
+        {" info inspect get ", "`show` tells all about a job"},
+        {" rerun requeue ", "`retry` runs a job again"},
+    };
+    char spaced[84];
+    snprintf(spaced, sizeof spaced, " %s ", word);
+    for (size_t i = 0; i < COUNT_OF(advice); i++)
+        if (strstr(advice[i][0], spaced))
+            return advice[i][1];
+    return NULL;
+}
 
 const verb *verbs_find(invocation *command, char ***arguments) {
     char name[80];
@@ -184,8 +237,10 @@ const verb *verbs_find(invocation *command, char ***arguments) {
     for (const verb *each = VERBS; each->name; each++)
         if (strcmp(each->name, name) == 0 || (each->alias && strcmp(each->alias, name) == 0))
             return each;
+    if (advice_for(name))
+        usage_error(command, "unknown verb \"%s\"; %s", name, advice_for(name));
     text_suggestion suggestion = {.word = name};
     for (const verb *each = VERBS; each->name; each++)
         text_suggest(&suggestion, each->name);
-    usage_error(command, "unknown verb \"%s\"; the nearest is \"%s\"", name, suggestion.nearest);
+    usage_error(command, "unknown verb \"%s\"%s", name, text_suggestion_hint(&suggestion, "\"", "\"").text);
 }

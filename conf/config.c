@@ -9,6 +9,7 @@
 #include "proto/base/tcp_address.h"
 #include "proto/base/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <glob.h>
 #include <grp.h>
@@ -186,6 +187,8 @@ static char *next_line(char *line, int size, void *context) {
     if (self->failed || self->rest == self->end)
         return NULL;
     self->failed = !take_line(self, line);
+    if (self->failed)
+        problem_append(self->why, text_note_no_break_space(self->why->message));
     return self->failed ? NULL : line;
 }
 
@@ -219,10 +222,22 @@ static bool apply_setting(reading *self, const char *key, const char *value) {
     return field_parse_text(setting, record, value, self->why);
 }
 
+static const char *likely_slip(const char *value) {
+    size_t length = strlen(value);
+    const char *mark = strpbrk(value, "#;");
+    if (mark && (mark == value || isblank((unsigned char)mark[-1])))
+        return "; a comment needs a line of its own";
+    if (length > 1 && (*value == '"' || *value == '\'') && value[length - 1] == *value)
+        return "; write the value without quotes";
+    return text_note_no_break_space(value);
+}
+
 static int on_setting(void *context, const char *section, const char *key, const char *value) {
     reading *self = context;
     (void)section;
     self->failed = !apply_setting(self, key, value);
+    if (self->failed)
+        problem_append(self->why, *text_note_no_break_space(key) ? text_note_no_break_space(key) : likely_slip(value));
     return !self->failed;
 }
 

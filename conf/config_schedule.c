@@ -34,7 +34,7 @@ bool config_schedule_set(config_schedule *self, const char *key, const char *val
     void *record = setting ? (void *)&self->rule : (void *)&self->job;
     setting = setting ? setting : find_key(JOB_FIELDS, key, &suggestion);
     if (!setting)
-        return FAIL_BAD(why, "unknown key \"%.80s\"; the nearest is \"%s\"", key, suggestion.nearest);
+        return FAIL_BAD(why, "unknown key \"%.80s\"%s", key, text_suggestion_hint(&suggestion, "\"", "\"").text);
     if (setting->kind == FIELD_ENVIRONMENT)
         return add_variable(&self->job, value, why);
     if (field_is_set(setting, record))

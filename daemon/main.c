@@ -1,10 +1,10 @@
 /* jobd: the daemon. */
 #include "conf/calendar/time_zone.h"
 #include "daemon/attempts/stop_jobs.h"
-#include "daemon/jobs/bulk.h"
 #include "daemon/jobs/delays.h"
 #include "daemon/jobs/drain.h"
 #include "daemon/jobs/recovery.h"
+#include "daemon/jobs/steering.h"
 #include "daemon/os/accounts.h"
 #include "daemon/os/active_config.h"
 #include "daemon/os/children.h"
@@ -197,7 +197,7 @@ int main(int argc, char **argv) {
     blocking_init();
     wiring_connect_layers();
     pool_control_load();
-    bulk_init();
+    bulk_init(steering_apply);
     delays_init();
     retention_init();
     recovery_run();

@@ -24,8 +24,8 @@ static void report_unknown(const field *table, const char *name, const char *wha
     text_suggestion suggestion = {.word = name};
     for (; table->name; table++)
         text_suggest(&suggestion, table->name);
-    problem_set(why, PROBLEM_BAD_REQUEST, "unknown %s \"%.80s\"; the nearest is \"%s\"", what, name,
-                suggestion.nearest);
+    problem_set(why, PROBLEM_BAD_REQUEST, "unknown %s \"%.80s\"%s", what, name,
+                text_suggestion_hint(&suggestion, "\"", "\"").text);
 }
 
 const field *field_find_loosely(const field *table, const char *name, const char *what, problem *why) {

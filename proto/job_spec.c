@@ -44,15 +44,22 @@ const field JOB_FIELDS[] = {
     {"delay", FIELD_DURATION, AT(delay), .column = "delay", FOR_QUEUE, UNLISTED,
      .help = "start no sooner than this long from now"},
     {"at", FIELD_TIME, AT(at), .column = "at", FOR_QUEUE, UNLISTED,
-     .help = "start no sooner than this: RFC 3339, or a local HH:MM"},
+     .help = "start no sooner than this: such as 09:00, \"tomorrow 9:00\" or \"2027-03-28 09:00\""},
     {"after", FIELD_IDS, AT(after), 0, MOST_JOBS_IN_A_REQUEST, FOR_QUEUE,
      .help = "start once these jobs have succeeded"},
+    {"afterAny", FIELD_IDS, AT(after_any), 0, MOST_JOBS_IN_A_REQUEST,
+     .help = "start once these jobs have ended, in any way"},
+    {"afterFailure", FIELD_IDS, AT(after_failure), 0, MOST_JOBS_IN_A_REQUEST,
+     .help = "start once these jobs have ended, if one did not succeed"},
+    {"paused", FIELD_BOOLEAN, AT(paused), .help = "do not start before `jobctl resume`"},
     {"key", FIELD_TEXT, AT(key), 1, LONGEST_LABEL, .column = "key", FOR_QUEUE,
      .help = "make no job if one with this key is kept"},
     {"unique", FIELD_TEXT, AT(unique), 1, LONGEST_LABEL, .column = "unique_value", FOR_QUEUE,
      .help = "make no job if one with this value is unfinished"},
     {"outputLimit", FIELD_SIZE, AT(output_limit), 0, LARGEST_SIZE, .may_be_unbounded = true, .usual = "1GiB",
      .column = "output_limit", FOR_NODE, UNLISTED, .help = "keep this much of each stream: head and tail"},
+    {"mergeOutput", FIELD_BOOLEAN, AT(merge_output), .column = "merge_output", FOR_NODE,
+     .help = "keep stderr within stdout, in order"},
     {"leftovers", FIELD_CHOICE, AT(leftovers), .choices = LEFTOVERS, .usual = "kill", .column = "leftovers", FOR_NODE,
      UNLISTED, .help = "what happens to background processes at the end"},
     {"user", FIELD_TEXT, AT(user), 1, 255, .column = "user", FOR_BOTH, .help = "run as this user (root only)"},
@@ -118,7 +125,7 @@ bool job_reader_next(job_reader *self, const json_t *fields, job_spec *own, job_
     for (const field *each = JOB_FIELDS; each->name; each++)
         if (each->column && !field_is_number(each))
             self->text_size += ((const buffer *)field_member(each, whole))->size;
-    self->parent_count += whole->after.size / sizeof(int64_t);
+    self->parent_count += job_spec_parent_count(whole);
     if (self->text_size > MOST_TEXT_IN_A_REQUEST || self->parent_count > MOST_PARENTS_IN_A_REQUEST)
         return FAIL(
             why, PROBLEM_TOO_LARGE,
@@ -131,9 +138,16 @@ const char *job_spec_pool(const job_spec *self) {
     return self->pool.data ? self->pool.data : DEFAULT_POOL;
 }
 
-const int64_t *job_spec_after(const job_spec *self, size_t *count) {
-    *count = self->after.size / sizeof(int64_t);
-    return (const int64_t *)(const void *)self->after.data;
+const field *job_spec_after_field(after_kind kind) {
+    return field_find(JOB_FIELDS, kind == AFTER_SUCCESS ? "after" : kind == AFTER_ANY ? "afterAny" : "afterFailure");
+}
+
+const int64_t *job_spec_after(const job_spec *self, after_kind kind, size_t *count) {
+    const buffer *ids = kind == AFTER_SUCCESS ? &self->after
+                        : kind == AFTER_ANY   ? &self->after_any
+                                              : &self->after_failure;
+    *count = ids->size / sizeof(int64_t);
+    return (const int64_t *)(const void *)ids->data;
 }
 
 void job_spec_add_program(const job_spec *self, buffer *words) {

@@ -23,6 +23,8 @@ typedef struct {
     buffer env;
     buffer input;
     buffer after;
+    buffer after_any;
+    buffer after_failure;
     buffer key;
     buffer unique;
     buffer user;
@@ -38,6 +40,8 @@ typedef struct {
     int64_t at;
     int64_t output_limit;
     int64_t leftovers;
+    int64_t paused;
+    int64_t merge_output;
 } job_spec;
 
 /* A field's column, default, option, help, line in `jobctl show` and way through a cluster all follow from its row. */
@@ -65,7 +69,17 @@ typedef struct {
 bool job_reader_next(job_reader *self, const json_t *fields, job_spec *own, job_spec *whole, problem *why);
 
 const char *job_spec_pool(const job_spec *self);
-const int64_t *job_spec_after(const job_spec *self, size_t *count);
+
+/* The three ways to depend on a job, as bits. The numbers are stored. */
+typedef enum { AFTER_SUCCESS = 1, AFTER_ANY = 2, AFTER_FAILURE = 4 } after_kind;
+#define EACH_AFTER_KIND(kind) for (after_kind kind = AFTER_SUCCESS; (kind) <= AFTER_FAILURE; (kind) *= 2)
+
+const field *job_spec_after_field(after_kind kind);
+const int64_t *job_spec_after(const job_spec *self, after_kind kind, size_t *count);
+/* The ids in all three. */
+static inline size_t job_spec_parent_count(const job_spec *self) {
+    return (self->after.size + self->after_any.size + self->after_failure.size) / sizeof(int64_t);
+}
 
 /* Appends the words to execute: `argv`, or the interpreter with `command`. */
 void job_spec_add_program(const job_spec *self, buffer *words);

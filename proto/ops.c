@@ -7,25 +7,37 @@
 #define TAKES(...) .optional = NAMES(__VA_ARGS__)
 #define FILTERS "pool", "state", "name", "batch"
 #define ID_OR_IDS .either = NAMES("id", "ids")
+#define IN_DAEMON(...) .only_in_daemon = NAMES(__VA_ARGS__)
+#define MORE_FILTERS "schedule", "user", "since", "until", "grep", "allUsers"
+#define OR_FILTERS(states)                                                                                             \
+    ID_OR_IDS, IN_DAEMON(FILTERS, MORE_FILTERS), .filters_name_jobs = true, .usual_states = (states)
+#define UNFINISHED "waiting,queued,running"
+#define UNSUCCESSFUL "failed,timedOut,cancelled,discarded,skipped,interrupted"
+#define NOT_IN_CLUSTER .instead_in_cluster = "cancel the job, and submit it anew"
 #define NO_CRONTABS .instead_in_cluster = "use `schedule add`, or one node's own daemon"
 
 const op_form OPS[] = {
-    {"submit", FOR_USERS, TAKES("token", "caller", "hold"), .takes_job_fields = true},
+    {"submit", FOR_USERS, TAKES("token", "caller", "hold"), IN_DAEMON("batch"), .takes_job_fields = true},
     {"batch", FOR_USERS, NEEDS("jobs"), TAKES("batch", "defaults", "token", "caller", "hold", "feed", "check")},
-    {"get", FOR_USERS, NEEDS("id"), TAKES("env", "stdin", "hold")},
-    {"show", FOR_USERS, NEEDS("id"), TAKES("env", "stdin", "hold")},
-    {"list", FOR_USERS, TAKES(FILTERS, "limit", "before")},
-    {"queue", FOR_USERS, TAKES(FILTERS, "limit"), .instead_in_cluster = "use `list`, or one node's own daemon"},
+    {"get", FOR_USERS, NEEDS("id"), TAKES("env", "stdin", "hold", "usage")},
+    {"show", FOR_USERS, NEEDS("id"), TAKES("env", "stdin", "hold", "usage")},
+    {"list", FOR_USERS, TAKES(FILTERS, "limit", "before"), IN_DAEMON("ids", MORE_FILTERS)},
+    {"queue", FOR_USERS, TAKES(FILTERS, "limit", "ids", MORE_FILTERS),
+     .instead_in_cluster = "use `list`, or one node's own daemon"},
     {"resources", FOR_USERS, .instead_in_cluster = "ask one node's own daemon"},
-    {"select", FOR_USERS, TAKES(FILTERS, "scheduled", "hold")},
+    {"select", FOR_USERS, TAKES(FILTERS, "scheduled", "hold"), IN_DAEMON("ids", "olderThan", MORE_FILTERS)},
     {"tally", FOR_USERS, NEEDS("ids")},
     {"batch.list", FOR_USERS, TAKES("limit")},
-    {"wait", FOR_USERS, ID_OR_IDS, TAKES("timeout", "caller", "hold", "cancelOnFailure")},
+    {"wait", FOR_USERS, OR_FILTERS(NULL), TAKES("timeout", "caller", "hold", "cancelOnFailure")},
     {"logs", FOR_USERS, NEEDS("id"), TAKES("attempt", "stream", "offset", "tail", "wait", "hold")},
-    {"cancel", FOR_USERS, ID_OR_IDS, TAKES("unstarted")},
-    {"retry", FOR_USERS, ID_OR_IDS, TAKES("token")},
+    {"cancel", FOR_USERS, OR_FILTERS(UNFINISHED), TAKES("unstarted")},
+    {"retry", FOR_USERS, OR_FILTERS(UNSUCCESSFUL), TAKES("token")},
+    {"update", FOR_USERS, NEEDS("set"), OR_FILTERS("waiting,queued," UNSUCCESSFUL), TAKES("token"), NOT_IN_CLUSTER},
+    {"pause", FOR_USERS, OR_FILTERS(UNFINISHED), TAKES("token"), NOT_IN_CLUSTER},
+    {"resume", FOR_USERS, OR_FILTERS(UNFINISHED), TAKES("token"), NOT_IN_CLUSTER},
+    {"first", FOR_USERS, OR_FILTERS("waiting,queued"), TAKES("token"), NOT_IN_CLUSTER},
     {"signal", FOR_USERS, NEEDS("id", "signal"), TAKES("token")},
-    {"clean", FOR_USERS, TAKES(FILTERS, "olderThan")},
+    {"clean", FOR_USERS, TAKES(FILTERS, "olderThan"), IN_DAEMON("ids", MORE_FILTERS)},
     {"events", FOR_USERS, TAKES("pool")},
     {"stats", FOR_USERS, TAKES("pool")},
     {"metrics", .access = FOR_USERS},
@@ -61,19 +73,27 @@ const op_form OPS[] = {
     {0},
 };
 
+const op_form *ops_find(const char *name) {
+    for (const op_form *form = OPS; form->name; form++)
+        if (strcmp(form->name, name) == 0)
+            return form;
+    return NULL;
+}
+
 const op_form *ops_find_form(const json_t *request, problem *why) {
     const char *name = json_string_value(json_object_get(request, "op"));
     if (!name) {
         problem_set(why, PROBLEM_BAD_REQUEST, "a request needs an op, as in {\"op\":\"stats\"}");
         return NULL;
     }
-    for (const op_form *form = OPS; form->name; form++)
-        if (strcmp(form->name, name) == 0)
-            return form;
+    const op_form *found = ops_find(name);
+    if (found)
+        return found;
     text_suggestion suggestion = {.word = name};
     for (const op_form *form = OPS; form->name; form++)
         text_suggest(&suggestion, form->name);
-    problem_set(why, PROBLEM_BAD_REQUEST, "unknown op \"%.80s\"; the nearest is \"%s\"", name, suggestion.nearest);
+    problem_set(why, PROBLEM_BAD_REQUEST, "unknown op \"%.80s\"%s", name,
+                text_suggestion_hint(&suggestion, "\"", "\"").text);
     return NULL;
 }
 

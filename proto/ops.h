@@ -16,13 +16,18 @@ typedef struct {
     op_access access;
     const char *const *required;
     const char *const *optional;
-    const char *const *either; /* two, of which it needs exactly one */
+    const char *const *either;         /* two, of which it needs exactly one */
+    const char *const *only_in_daemon; /* more optional ones, which a cluster refuses */
+    bool filters_name_jobs;            /* in place of `ids`, or among them */
+    const char *usual_states;          /* of the jobs that filters name, unless `state` is one of them; NULL for all */
     bool takes_job_fields;
     const char *instead_in_cluster; /* advice, for one that a cluster lacks */
 } op_form;
 
 extern const op_form OPS[];
 
+/* NULL if there is no such op. */
+const op_form *ops_find(const char *name);
 /* That of the request's op; NULL if there is no such op. */
 const op_form *ops_find_form(const json_t *request, problem *why);
 

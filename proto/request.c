@@ -37,6 +37,13 @@ const field ARGUMENT_FIELDS[] = {
     {"stdin", FIELD_BOOLEAN, AT(input), IN_CLUSTER},
     {"signal", FIELD_INTEGER, AT(signal), 1, NSIG - 1, IN_CLUSTER},
     {"olderThan", FIELD_DURATION, AT(older_than), IN_CLUSTER},
+    {"schedule", FIELD_TEXT, AT(schedule), 1, LONGEST_LABEL, .help = NULL},
+    {"since", FIELD_TIME, AT(since), .help = NULL},
+    {"until", FIELD_TIME, AT(until), .help = NULL},
+    {"grep", FIELD_TEXT, AT(grep), 1, LONGEST_LABEL, .help = NULL},
+    {"allUsers", FIELD_BOOLEAN, AT(all_users), .help = NULL},
+    {"usage", FIELD_BOOLEAN, AT(usage), .help = NULL},
+    {"set", FIELD_OBJECT, AT(set), .help = NULL},
     {"path", FIELD_TEXT, AT(path), 1, PATH_MAX - 8, .help = NULL},
     {"user", FIELD_TEXT, AT(user), 1, 255, .help = NULL},
     {"owner", FIELD_TEXT, AT(owner), 1, 255, IN_CLUSTER},
@@ -63,9 +70,24 @@ static bool is_given(const char *name, const request_arguments *arguments) {
     return field_is_set(field_find(ARGUMENT_FIELDS, name), arguments);
 }
 
+bool request_has_filter(const request_arguments *arguments, bool beyond_index) {
+    return arguments->schedule.data || arguments->user.data || arguments->since != UNSET || arguments->until != UNSET ||
+           arguments->grep.data ||
+           (!beyond_index &&
+            (arguments->pool.data || arguments->state.data || arguments->name.data || arguments->batch.data));
+}
+
+bool request_check_for_cluster(const op_form *form, const request_arguments *arguments, problem *why) {
+    for (const char *const *name = form->only_in_daemon; name && *name; name++)
+        if (is_given(*name, arguments))
+            return FAIL_BAD(why, "%s: a cluster does not take this field for %s", *name, form->name);
+    return fields_check_for_cluster(ARGUMENT_FIELDS, arguments, why);
+}
+
 static bool take_form(const op_form *form, json_t *request, request_arguments *arguments, problem *why) {
     if (!take_fields(form->required, request, arguments, why) || !take_fields(form->either, request, arguments, why) ||
-        !take_fields(form->optional, request, arguments, why))
+        !take_fields(form->optional, request, arguments, why) ||
+        !take_fields(form->only_in_daemon, request, arguments, why))
         return false;
     json_object_del(request, "op");
     if (json_object_size(request) && !form->takes_job_fields)
@@ -74,8 +96,13 @@ static bool take_form(const op_form *form, json_t *request, request_arguments *a
     for (const char *const *name = form->required; name && *name; name++)
         if (!is_given(*name, arguments))
             return FAIL_BAD(why, "%s needs the field %s", form->name, *name);
+    if (form->filters_name_jobs && arguments->id == UNSET && request_has_filter(arguments, false))
+        return true;
+    if (form->filters_name_jobs && request_has_filter(arguments, false))
+        return FAIL_BAD(why, "%s takes filters with ids, and not with id", form->name);
     return !form->either || is_given(form->either[0], arguments) != is_given(form->either[1], arguments) ||
-           FAIL_BAD(why, "%s needs either %s or %s", form->name, form->either[0], form->either[1]);
+           FAIL_BAD(why, "%s needs either %s or %s%s", form->name, form->either[0], form->either[1],
+                    form->filters_name_jobs ? ", or a filter" : "");
 }
 
 bool request_take_arguments(const op_form *form, json_t *request, request_arguments *arguments, id_set *ids,

@@ -28,6 +28,12 @@ typedef struct {
     int64_t input;
     int64_t signal;
     int64_t older_than;
+    int64_t since;
+    int64_t until;
+    int64_t all_users;
+    int64_t usage;
+    buffer schedule;
+    buffer grep;
     buffer pool;
     buffer state;
     buffer name;
@@ -40,11 +46,18 @@ typedef struct {
     buffer table;
     json_t *ids;
     json_t *settings;
+    json_t *set;
     json_t *defaults;
     json_t *jobs;
 } request_arguments;
 
 extern const field ARGUMENT_FIELDS[];
+
+/* Whether it has a filter; with `beyond_index`, one other than pool, state, name and batch. */
+bool request_has_filter(const request_arguments *arguments, bool beyond_index);
+
+/* Fails, with its name, for a field that a cluster would not act on. */
+bool request_check_for_cluster(const op_form *form, const request_arguments *arguments, problem *why);
 
 /* Moves the op's own fields out of the request, and adds `id` or `ids` to the set. */
 bool request_take_arguments(const op_form *form, json_t *request, request_arguments *arguments, id_set *ids,

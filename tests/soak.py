@@ -19,7 +19,7 @@ CLAIM = (
 Outcome = tuple[str, int | None]
 
 
-def make_job(number: int, chance: random.Random, succeeding: list[int]) -> tuple[Json, list[Outcome]]:
+def make_job(number: int, chance: random.Random, succeeding: list[int], failing: list[int]) -> tuple[Json, list[Outcome]]:
     """A job, and what each of its attempts must give. Its id will be its number."""
     job: Json = {"env": {"N": str(number)}, "name": str(number)}
     kind = chance.random()
@@ -30,12 +30,18 @@ def make_job(number: int, chance: random.Random, succeeding: list[int]) -> tuple
         return job, [("failed", 1), ("succeeded", 0)]
     if kind < 0.15 and succeeding:
         job["after"] = chance.choices(succeeding[-20:], k=2)
+    elif kind < 0.2 and succeeding and failing:
+        job[chance.choice(["afterAny", "afterFailure"])] = [chance.choice(each[-20:]) for each in (succeeding, failing)]
+    elif kind < 0.21 and succeeding:
+        return {**job, "command": MARK, "afterFailure": succeeding[-2:]}, []
+    elif kind < 0.25:
+        return {**job, "command": "echo replaced >>marks", "paused": True}, [("failed", 9)]
     code = chance.choice([0, 0, chance.randrange(1, 120)])
     return {**job, "command": f"{MARK}; exit {code}"}, [("failed" if code else "succeeded", code)]
 
 
 def add_needs(job: Json, chance: random.Random) -> None:
-    if "timeout" in job or chance.random() < 0.6:
+    if "timeout" in job or "paused" in job or chance.random() < 0.6:
         return
     job |= {"command": CLAIM + job["command"], "needs": {"gpus": chance.choice([1, 1, 1, 2, 3])}}
     if chance.random() < 0.3:
@@ -43,6 +49,18 @@ def add_needs(job: Json, chance: random.Random) -> None:
         job["locks"] = [job["env"]["LOCK"]]
     if chance.random() < 0.02:  # so that many a kill finds a device in use
         job["command"] = job["command"].replace(MARK, MARK + "; sleep 0.03")
+
+
+def steer(jobs: dict[int, Json], chance: random.Random, turn: int) -> list[Json]:
+    """Mends the jobs that were submitted as paused, and pauses and moves others, in whatever state it finds them."""
+    held, some = [number for number, job in jobs.items() if "paused" in job], chance.choices(list(jobs), k=10)
+    requests: list[Json] = [
+        {"op": "update", "ids": held, "set": {"command": f"{MARK}; exit 9"}},
+        {"op": "pause", "ids": some[:5]},
+        {"op": "first", "ids": some[5:]},
+        {"op": "resume", "ids": held + some[:5]},
+    ]
+    return [request | {"token": f"{request['op']} {turn}"} for request in requests]
 
 
 def judge(daemon: Daemon, expected: dict[int, list[Outcome]]) -> dict[str, int]:
@@ -71,22 +89,28 @@ def run_with_kills(daemon: Daemon, jobs: int, kills: int, seed: int) -> dict[str
     chance = random.Random(seed)
     expected: dict[int, list[Outcome]] = {}
     succeeding: list[int] = []
+    failing: list[int] = []
     (daemon.folder / "meetings").touch()
     daemon.start(CONFIG)
     for turn in range(kills):
         numbers = range(len(expected) + 1, jobs * (turn + 1) // kills + 1)
         request: Json = {"op": "batch", "token": str(turn), "defaults": {"cwd": str(daemon.folder)}, "jobs": []}
         for number in numbers:
-            job, expected[number] = make_job(number, chance, succeeding)
+            job, expected[number] = make_job(number, chance, succeeding, failing)
             add_needs(job, chance)
             request["jobs"].append(job)
-            succeeding += [number] if expected[number][-1][0] == "succeeded" else []
+            if expected[number]:
+                (succeeding if expected[number][-1][0] == "succeeded" else failing).append(number)
+        steering = steer(dict(zip(numbers, request["jobs"])), chance, turn)
         with daemon.connect() as client:
-            client.send(request)
+            client.send(request, *steering)
             # The moment of the kill is the random part: during the submit, or anywhere in the work.
             time.sleep(chance.uniform(0, chance.choice([0.004, 0.1, 0.2])))
             daemon.kill()
         assert daemon.start().call(**request)["ids"] == list(numbers)
+        for step in steering:
+            reply = daemon.ask(**step)
+            assert reply["ok"] or (reply["error"]["code"] == "conflict" and step["op"] != "update"), reply
         # So that on a slow machine too the work is done between the kills, and not after the last.
         daemon.call("wait", id=max(1, numbers.start - len(numbers)))
     while not daemon.ask("wait", ids=[[1, jobs]], timeout=30)["ok"]:

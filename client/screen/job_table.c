@@ -32,7 +32,8 @@ void describe_run_time(buffer *out, const json_t *job) {
 static void add_row(table *rows, const json_t *job, bool shows_user) {
     const char *state = text_at(job, "state");
     describe_value(table_add(rows, PLAIN), json_object_get(job, "id"));
-    buffer_add_text(table_add(rows, colour_of_state(state)), state);
+    bool is_paused = is_true_at(job, "paused") && !job_state_has_ended(job_state_from_name(state));
+    buffer_format(table_add(rows, colour_of_state(state)), is_paused ? "%s, paused" : "%s", state);
     buffer *exit = table_add(rows, PLAIN);
     const char *signal_name = sigabbrev_np((int)integer_at(job, "signal"));
     if (integer_at(job, "signal") && signal_name)

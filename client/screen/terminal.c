@@ -128,22 +128,26 @@ void describe_field(buffer *out, const field *entry, const json_t *value) {
         describe_value(out, value);
 }
 
-void describe_program(buffer *out, const json_t *job) {
+void describe_words_for_shell(buffer *out, const json_t *words) {
     static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%";
-    describe_value(out, json_object_get(job, "command"));
-    buffer line = {0};
     size_t index;
     const json_t *argument;
-    json_array_foreach (json_object_get(job, "argv"), index, argument) {
+    json_array_foreach (words, index, argument) {
         buffer word = {0};
         text_from_json(argument, &word);
-        buffer_add_text(&line, index ? " " : "");
+        buffer_add_text(out, index ? " " : "");
         if (word.size && !word.data[strspn(word.data, harmless)])
-            buffer_add_text(&line, word.data);
+            buffer_add_text(out, word.data);
         else
-            text_shell_quote(&line, word.size ? word.data : "");
+            text_shell_quote(out, word.size ? word.data : "");
         buffer_free(&word);
     }
+}
+
+void describe_program(buffer *out, const json_t *job) {
+    describe_value(out, json_object_get(job, "command"));
+    buffer line = {0};
+    describe_words_for_shell(&line, json_object_get(job, "argv"));
     text_escape(out, line.data, line.size);
     buffer_free(&line);
 }
@@ -155,9 +159,14 @@ void describe_outcome(buffer *out, const json_t *job) {
     buffer_add_text(out, state);
     if (*waiting_for)
         buffer_format(out, " for %s",
-                      strcmp(waiting_for, "jobs") == 0   ? "other jobs"
-                      : strcmp(waiting_for, "room") == 0 ? "room in its pool"
-                                                         : "its time");
+                      strcmp(waiting_for, "jobs") == 0     ? "other jobs"
+                      : strcmp(waiting_for, "resume") == 0 ? "`jobctl resume`"
+                      : strcmp(waiting_for, "room") == 0   ? "room in its pool"
+                                                           : "its time");
+    if (is_true_at(job, "paused") && job_state_from_name(state) == JOB_RUNNING)
+        buffer_add_text(out, ", but frozen");
+    if (is_true_at(job, "unneeded"))
+        buffer_add_text(out, ", since nothing failed");
     if (*text_at(job, "error")) {
         buffer_add_text(out, ": ");
         describe_value(out, json_object_get(job, "error"));
@@ -178,4 +187,10 @@ void print_json(const json_t *value) {
     size_t style = isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0;
     json_dumpf(value, stdout, style | JSON_COMPACT | JSON_REAL_PRECISION(15));
     putchar('\n');
+}
+
+bool terminal_confirm(const char *question) {
+    char answer[64];
+    fprintf(stderr, "%s (y/n) ", question);
+    return fgets(answer, sizeof answer, stdin) && (*answer == 'y' || *answer == 'Y');
 }

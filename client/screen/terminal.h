@@ -22,6 +22,9 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void die_with(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 #define die(...) die_with(failure_status, __VA_ARGS__)
 
+/* Asks on stderr, and reads the answer from stdin. */
+bool terminal_confirm(const char *question);
+
 /* 0 if the stream is not a terminal. */
 int terminal_width(FILE *stream);
 
@@ -41,6 +44,8 @@ void describe_field(buffer *out, const field *entry, const json_t *value);
 /* An amount of a resource or its devices; and an object of those, as in "cpus=4 gpus=[0,3]". */
 void describe_amount(buffer *out, const char *resource, const json_t *amount);
 void describe_needs(buffer *out, json_t *needs);
+/* Not escaped. */
+void describe_words_for_shell(buffer *out, const json_t *words);
 /* Appends what a job runs, as a shell would take it, escaped. */
 void describe_program(buffer *out, const json_t *job);
 

@@ -235,10 +235,12 @@ void attempt_return_signals(attempt *self, signal_set signals) {
     pthread_mutex_unlock(&lock);
 }
 
-void attempt_route_control(attempt *self, control_target target, int fd) {
+void attempt_route_control(attempt *self, control_target target, int fd, int64_t runner_id) {
     pthread_mutex_lock(&lock);
     self->control.target = target;
     self->control.fd = fd;
+    self->control.runner_id = runner_id;
+    self->control.must_tell_frozen = self->control.must_tell_frozen || self->control.is_frozen;
     control_send(&self->control);
     pthread_mutex_unlock(&lock);
 }
@@ -249,7 +251,7 @@ void attempt_note_output(attempt *self, const int64_t lengths[STREAM_COUNT]) {
     if (self->is_followed)
         store_wake(&self->op);
     self->is_followed = false;
-    if (self->control.pending_signals) /* the runner's socket was full */
+    if (self->control.pending_signals || self->control.must_tell_frozen) /* the runner's socket was full */
         control_send(&self->control);
     pthread_mutex_unlock(&lock);
 }
@@ -356,6 +358,33 @@ void attempts_signal(int64_t job, int number) {
     pthread_mutex_unlock(&lock);
 }
 
+void attempts_freeze(int64_t job, bool is_frozen) {
+    pthread_mutex_lock(&lock);
+    attempt *self = latest_of(job);
+    if (self) {
+        self->control.is_frozen = is_frozen;
+        self->control.must_tell_frozen = true;
+        control_send(&self->control);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static attempt_control control_of(int64_t job) {
+    pthread_mutex_lock(&lock);
+    const attempt *self = latest_of(job);
+    attempt_control control = self ? self->control : (attempt_control){0};
+    pthread_mutex_unlock(&lock);
+    return control;
+}
+
+bool attempts_can_freeze(int64_t job) {
+    return !control_of(job).cannot_freeze;
+}
+
+int64_t attempts_runner_of(int64_t job) {
+    return control_of(job).runner_id;
+}
+
 int64_t attempts_follow(int64_t job, int stream) {
     pthread_mutex_lock(&lock);
     attempt *self = latest_of(job);
@@ -423,6 +452,10 @@ void attempts_adopt(pool *home, const job_row *job, const journal_record *record
     self->started_at = value_or(job->last.started_at, record->started_at_ms);
     self->claim = CLAIM_HELD;
     self->control.is_cancelled = job->cancel_requested;
+    /* The last daemon may have stored a pause or its end, and not have passed it on. */
+    self->control.must_tell_frozen = record->flags & RECORD_CAN_FREEZE;
+    self->control.cannot_freeze = !self->control.must_tell_frozen;
+    self->control.is_frozen = job->paused;
     pthread_mutex_unlock(&lock);
     if (!executor_adopt(pool_executor(home), held))
         log_fatal("cannot start a thread for running job %lld; it carries on, for a later start", (long long)job->id);

@@ -74,7 +74,7 @@ bool attempt_await_claim(attempt *self);
 bool attempt_is_cancelled(attempt *self);
 
 /* Where cancels and signals go from now on, and those that came before. */
-void attempt_route_control(attempt *self, control_target target, int fd);
+void attempt_route_control(attempt *self, control_target target, int fd, int64_t runner_id);
 
 /* Takes the signals that came before the start, or puts them back if the attempt did not start after all. */
 signal_set attempt_take_signals(attempt *self);
@@ -105,6 +105,11 @@ void attempts_return_to_queue(int64_t job);
 
 void attempts_cancel(int64_t job);
 void attempts_signal(int64_t job, int number);
+void attempts_freeze(int64_t job, bool is_frozen);
+/* False only for a job that an older version's runner has. */
+bool attempts_can_freeze(int64_t job);
+/* Any thread: the runner that has the job, or 0. */
+int64_t attempts_runner_of(int64_t job);
 
 /* The stream's length as last reported. The next report wakes the attempt's store operation. */
 int64_t attempts_follow(int64_t job, int stream);

@@ -1,5 +1,5 @@
-/* Cancels and signals on their way to an attempt's runner. They wait here while it has none, or its socket is full.
- * Not locked: attempt.c calls it under its own mutex. All zero to begin with. */
+/* Cancels, pauses and signals on their way to an attempt's runner. They wait here while it has none, or its socket is
+ * full. Not locked: attempt.c calls it under its own mutex. All zero to begin with. */
 #pragma once
 
 #include "daemon/runner/protocol/wire.h"
@@ -11,6 +11,10 @@ typedef struct {
     control_target target;
     int fd;
     bool is_cancelled;
+    bool cannot_freeze;
+    bool is_frozen;
+    bool must_tell_frozen;
+    int64_t runner_id; /* while the target is the job */
     signal_set pending_signals;
 } attempt_control;
 

@@ -121,9 +121,9 @@ static run_status await_result(worker *self, attempt *work) {
     const attempt_order *order = attempt_order_of(work);
     attempt_ending *ending = attempt_ending_of(work);
     journal_record record;
-    attempt_route_control(work, CONTROL_TO_JOB, runner_link_fd(self->runner));
+    attempt_route_control(work, CONTROL_TO_JOB, runner_link_fd(self->runner), runner_link_id(self->runner));
     bool answered = runner_link_await(self->runner, order->job, order->number, &record, on_output, work);
-    attempt_route_control(work, CONTROL_NOWHERE, -1);
+    attempt_route_control(work, CONTROL_NOWHERE, -1, 0);
     CRASH_POINT("result-received");
     run_status status = answered ? take_record(work, &record) : judge_lost_runner(work, self->runner);
     if (status == RUN_STARTED)
@@ -185,7 +185,7 @@ static task_outcome end_unstarted(attempt *work, job_state outcome, const char *
 }
 
 static void route_to_hook(void *work, int fd) {
-    attempt_route_control(work, fd < 0 ? CONTROL_NOWHERE : CONTROL_TO_HOOK, fd);
+    attempt_route_control(work, fd < 0 ? CONTROL_NOWHERE : CONTROL_TO_HOOK, fd, 0);
 }
 
 static task_outcome start_attempt(worker *self, attempt *work) {

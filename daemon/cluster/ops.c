@@ -198,7 +198,7 @@ static json_t *serve(query *self) {
     self->op = op->name;
     self->function = op->function;
     bool is_valid = request_take_arguments(form, self->rest, &self->arguments, &self->ids, &self->why) &&
-                    fields_check_for_cluster(ARGUMENT_FIELDS, &self->arguments, &self->why) && describe(self);
+                    request_check_for_cluster(form, &self->arguments, &self->why) && describe(self);
     json_t *fields = is_valid ? op->serve(self) : NULL;
     if (fields && self->arguments.hold == true)
         clients_hold(self->client, &self->ids);

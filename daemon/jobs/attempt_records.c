@@ -38,6 +38,7 @@ static void fill_in_order(attempt_order *order, const job_row *job) {
     order->runs_after_hook = settings->after_execute.size > 0;
     fields_free(JOB_FIELDS, &order->spec);
     store_job_load_spec(job, true, &order->spec, NULL);
+    order->merges_streams = order->spec.merge_output == true;
     if (!order->spec.interpreter.data)
         buffer_add_text(&order->spec.interpreter, settings->interpreter.data);
     job_row about_to_run = *job;
@@ -94,6 +95,10 @@ static store_status record_start(attempt *work, const attempt_view *view) {
             return STORE_PARKED;
         if (steps_dooms(job.id)) {
             change_cancel(&job);
+            return STORE_PARKED;
+        }
+        if (job.paused && change_withdraw(&job)) { /* it was under way at its pause, but did not start after all */
+            lifecycle_apply(&job, JOB_EVENT_ADVANCE);
             return STORE_PARKED;
         }
         if (!store_has_disk_space())

@@ -7,6 +7,7 @@
 #include "daemon/os/crash_point.h"
 #include "daemon/store/claims.h"
 #include "daemon/store/job_rows.h"
+#include "proto/base/members.h"
 #include "proto/base/memory.h"
 
 enum { MOST_CANCELLED_AT_ONCE = 250 };
@@ -21,6 +22,7 @@ typedef struct intent {
 } intent;
 
 static TAILQ_HEAD(, intent) intents = TAILQ_HEAD_INITIALIZER(intents);
+static job_changer *change_one;
 
 static void forget(void *subject, int64_t unused) {
     (void)unused;
@@ -31,6 +33,7 @@ static void forget(void *subject, int64_t unused) {
     TAILQ_REMOVE(&intents, self, link);
     id_set_free(&self->row.jobs);
     json_decref(self->refusals);
+    json_decref(self->row.details);
     free(self);
 }
 
@@ -53,6 +56,7 @@ static void leave_for_later(intent_row row, json_t *refusals) {
     id_set jobs = row.jobs;
     row.jobs = (id_set){0};
     id_set_add_all(&row.jobs, &jobs);
+    json_incref(row.details);
     row.request = steps_request();
     store_intent_add(&row);
     take_on(&row)->refusals = json_incref(refusals);
@@ -71,26 +75,23 @@ static void drop_last_refusal(void *refusals, int64_t index) {
     json_array_remove(refusals, (size_t)index);
 }
 
-static void retry_job(int64_t id, bool is_for_owner, json_t *refusals) {
+static void change_job(const intent_row *row, int64_t id, json_t *refusals) {
     job_row job;
     problem why;
-    /* One that is unfinished by now has come back with a job that it was skipped for. */
-    if (!store_job_load(id, &job) || !job_state_has_ended(job.state) || change_retry(&job, is_for_owner, &why) ||
-        !refusals)
+    if (!store_job_load(id, &job) || change_one(&job, (intent_action)row->action, row->details, &why) || !refusals)
         return;
     store_on_rollback(drop_last_refusal, refusals, (int64_t)json_array_size(refusals));
     json_array_append_new(refusals, json_pack("{sIso}", "id", (json_int_t)id, "error", problem_to_json(&why)));
 }
 
-static void link_parent(int64_t id, int64_t child) {
-    job_row parent;
-    store_edge_add(id, child, store_job_load(id, &parent) ? dependencies_edge_from(&parent) : EDGE_BROKEN);
+static after_kind kind_of_link(const intent_row *row) {
+    return (after_kind)integer_at(row->details, "kind");
 }
 
-static void finish_linking(int64_t id) {
+static void finish_linking(const intent_row *row) {
     job_row child;
-    store_edge_remove(PARENTS_TO_COME, id);
-    if (store_job_load(id, &child) && child.waits_for == WAITS_FOR_JOBS)
+    store_edge_remove(PARENTS_TO_COME(kind_of_link(row)), row->child);
+    if (store_job_load(row->child, &child) && child.waits_for == WAITS_FOR_JOBS)
         lifecycle_apply(&child, JOB_EVENT_ADVANCE);
 }
 
@@ -98,19 +99,21 @@ static void finish_linking(int64_t id) {
  * free. False if the step has ended before the set. */
 static bool work_on(intent_row *row, json_t *refusals) {
     bool cancels = row->action == INTENT_CANCEL;
+    int64_t start = row->cursor;
     for (int64_t id; (id = (cancels ? id_set_before : id_set_after)(&row->jobs, row->cursor)) != UNSET;
          row->cursor = id) {
-        if (!steps_take())
+        /* An update may bring megabytes for each job. */
+        if ((row->action == INTENT_UPDATE && row->cursor != start && store_time_is_up()) || !steps_take())
             return false;
         if (cancels)
             cancel_job(id, NULL);
         else if (row->action != INTENT_LINK)
-            retry_job(id, row->action == INTENT_RETRY, refusals);
+            change_job(row, id, refusals);
         else if (store_job_load(row->child, &(job_row){0})) /* it may have been cancelled and cleaned */
-            link_parent(id, row->child);
+            dependencies_link(id, row->child, kind_of_link(row));
     }
     if (row->action == INTENT_LINK)
-        finish_linking(row->child);
+        finish_linking(row);
     return true;
 }
 
@@ -157,8 +160,9 @@ static store_status take_step(store_op *op) {
     return STORE_PARKED;
 }
 
-void bulk_init(void) {
+void bulk_init(job_changer *changer) {
     static store_op worker = {.run = take_step};
+    change_one = changer;
     store_intents_each(inherit);
     steps_init(&worker);
 }
@@ -203,13 +207,15 @@ void bulk_cancel_unstarted(const id_set *jobs) {
     id_set_free(&claimed);
 }
 
-void bulk_retry(const id_set *jobs, bool is_for_owner, json_t *refusals) {
-    intent_row row = {.action = is_for_owner ? INTENT_RETRY : INTENT_RETRY_FOR_MEMBER, .child = UNSET, .jobs = *jobs};
+void bulk_change(const id_set *jobs, intent_action action, json_t *details, json_t *refusals) {
+    intent_row row = {.action = action, .child = UNSET, .jobs = *jobs, .details = details};
     if (!work_on(&row, refusals))
         leave_for_later(row, refusals);
 }
 
-void bulk_link(int64_t child, const id_set *parents) {
-    store_edge_add(PARENTS_TO_COME, child, EDGE_PENDING);
-    leave_for_later((intent_row){.action = INTENT_LINK, .child = child, .jobs = *parents}, NULL);
+void bulk_link(int64_t child, after_kind kind, const id_set *parents) {
+    store_edge_add((edge){PARENTS_TO_COME(kind), child, EDGE_PENDING, kind});
+    json_t *details = json_pack("{si}", "kind", (int)kind);
+    leave_for_later((intent_row){.action = INTENT_LINK, .child = child, .jobs = *parents, .details = details}, NULL);
+    json_decref(details);
 }

@@ -1,10 +1,13 @@
 #include "daemon/jobs/change.h"
 
+#include "daemon/attempts/attempt.h"
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/queueing.h"
 #include "daemon/jobs/quota.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/edges.h"
+#include "daemon/store/job_changes.h"
+#include "daemon/store/job_rows.h"
 
 #include <inttypes.h>
 
@@ -52,6 +55,10 @@ bool change_may_reopen(const job_row *job, problem *why) {
         return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " needs job %" PRId64 ", which did not succeed%s", job->id,
                     other,
                     store_job_load(other, &needed) ? "; retry that one" : " and is no longer kept; submit it anew");
+    if (store_edges_sum_up(job) == PARENTS_NEED_NOTHING)
+        return FAIL(why, PROBLEM_CONFLICT,
+                    "job %" PRId64 " runs only after a failure, and the jobs in its afterFailure have succeeded",
+                    job->id);
     other = store_job_rival(job);
     return other == UNSET || FAIL(why, PROBLEM_CONFLICT,
                                   "job %" PRId64 " now holds the key or unique value of job %" PRId64, other, job->id);
@@ -65,5 +72,34 @@ bool change_retry(job_row *job, bool is_for_owner, problem *why) {
         !quota_check(job->uid, 1, why))
         return false;
     lifecycle_apply(job, JOB_EVENT_RETRY);
+    return true;
+}
+
+static void tell_attempt(void *unused, int64_t id) {
+    (void)unused;
+    job_row job;
+    if (store_job_load(id, &job))
+        attempts_freeze(id, job.paused);
+}
+
+bool change_pause(job_row *job, bool paused, problem *why) {
+    if (job->paused == paused && !job_state_has_ended(job->state))
+        return true;
+    if (job_state_has_ended(job->state) && job->paused <= paused)
+        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " has already ended as %s", job->id,
+                    JOB_STATE_NAMES[job->state]);
+    if (!attempts_can_freeze(job->id))
+        return FAIL(why, PROBLEM_CONFLICT,
+                    "job %" PRId64
+                    " was started by an older version, which cannot freeze it; `jobctl signal STOP` comes near",
+                    job->id);
+    bool is_withdrawn = !job_state_has_ended(job->state) && change_withdraw(job);
+    job_row unchanged = *job;
+    job->paused = paused;
+    store_job_save_settings(job);
+    if (is_withdrawn)
+        lifecycle_follow_change(job, &unchanged, false);
+    else
+        store_after_commit(tell_attempt, NULL, job->id);
     return true;
 }

@@ -21,3 +21,6 @@ void change_discard(job_row *job);
 /* Whether an ended job could have a new round of attempts. */
 bool change_may_reopen(const job_row *job, problem *why);
 bool change_retry(job_row *job, bool is_for_owner, problem *why);
+
+/* Holds a job back, or freezes it if an attempt is under way; or ends that. */
+bool change_pause(job_row *job, bool paused, problem *why);

@@ -12,19 +12,25 @@ static spread_row *pending;
 static size_t pending_count;
 static bool is_spreading;
 
-edge_state dependencies_edge_from(const job_row *parent) {
-    return parent->state == JOB_SUCCEEDED ? EDGE_MET : job_state_has_ended(parent->state) ? EDGE_BROKEN : EDGE_PENDING;
+edge_state dependencies_edge_from(const job_row *parent, unsigned kinds) {
+    if (parent && !job_state_has_ended(parent->state))
+        return EDGE_PENDING;
+    if (parent && parent->state == JOB_SUCCEEDED)
+        return EDGE_MET;
+    if (kinds & AFTER_SUCCESS)
+        return EDGE_BROKEN;
+    return (kinds & AFTER_FAILURE) && !(parent && store_job_is_unneeded(parent)) ? EDGE_TRIGGERED : EDGE_MET;
 }
 
-/* A parent that was retried may have ended again before a later step gets here, so any change from EDGE_BROKEN is a
- * retry, and any from EDGE_MET too. */
-static void tell_child(job_row *child, edge_state before, edge_state edge) {
+/* A parent that was retried may have ended again before a later step gets here, so any change from another state than
+ * EDGE_PENDING is a retry. */
+static void tell_child(job_row *child, edge_state before, edge_state now) {
     problem ignored;
+    bool is_retry = before != EDGE_PENDING;
     if (child->state == JOB_SKIPPED) {
-        if ((before == EDGE_BROKEN || edge == EDGE_PENDING) && change_may_reopen(child, &ignored) &&
-            quota_check(child->uid, 1, &ignored))
+        if (is_retry && change_may_reopen(child, &ignored) && quota_check(child->uid, 1, &ignored))
             lifecycle_apply(child, JOB_EVENT_REVIVE);
-    } else if (edge == EDGE_MET) {
+    } else if (now != EDGE_BROKEN && !is_retry) {
         if (child->waits_for == WAITS_FOR_JOBS) {
             lifecycle_apply(child, JOB_EVENT_ADVANCE);
             CRASH_POINT("dependent-released");
@@ -35,19 +41,18 @@ static void tell_child(job_row *child, edge_state before, edge_state edge) {
 }
 
 static void tell_children(const job_row *parent, int64_t cursor) {
-    edge_state edge = dependencies_edge_from(parent);
-    edge_state before;
     job_row child;
-    for (int64_t id; (id = store_edge_next_child(parent->id, cursor, &before)) != UNSET; cursor = id) {
+    for (edge at = {.parent = parent->id, .child = cursor}; store_edge_next_child(&at); cursor = at.child) {
         if (!steps_take()) {
             store_spread_save(steps_request(), (spread_row){parent->id, cursor});
             return;
         }
-        if (before == edge)
+        edge_state now = dependencies_edge_from(parent, at.kinds);
+        if (at.state == now)
             continue;
-        store_edge_set(parent->id, id, edge);
-        if (store_job_load(id, &child))
-            tell_child(&child, before, edge);
+        store_edge_set(parent->id, at.child, now);
+        if (store_job_load(at.child, &child))
+            tell_child(&child, at.state, now);
     }
 }
 
@@ -74,6 +79,12 @@ void dependencies_spread(spread_row spread) {
 void dependencies_observe(const job_change *change) {
     int64_t id = change->after->id;
     if (!job_change_is_new(change) && (job_change_ends(change) || job_change_reopens(change)) &&
-        store_edge_next_child(id, 0, &(edge_state){0}) != UNSET)
+        store_edge_next_child(&(edge){.parent = id}))
         dependencies_spread((spread_row){id, 0});
+}
+
+void dependencies_link(int64_t parent, int64_t child, after_kind kind) {
+    job_row row;
+    store_edge_add(
+        (edge){parent, child, dependencies_edge_from(store_job_load(parent, &row) ? &row : NULL, kind), kind});
 }

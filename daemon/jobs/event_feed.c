@@ -1,9 +1,11 @@
 #include "daemon/jobs/event_feed.h"
 
 #include "daemon/os/loop.h"
+#include "daemon/store/job_rows.h"
 #include "daemon/store/store.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 #include <stdatomic.h>
 
@@ -21,6 +23,10 @@ void event_feed_listen(event_listener *listener) {
 }
 
 static void free_batch(event_batch *batch) {
+    for (size_t i = 0; i < batch->count; i++) {
+        buffer_free(&batch->events[i].name);
+        buffer_free(&batch->events[i].batch);
+    }
     free(batch->events);
     free(batch);
 }
@@ -45,6 +51,11 @@ static void drop_batch(void *batch, int64_t unused) {
     free_batch(batch);
 }
 
+static void copy_label(buffer *out, const buffer *label) {
+    if (label->data)
+        buffer_add(out, label->data, label->size);
+}
+
 void event_feed_observe(const job_change *change) {
     const job_row *job = change->after;
     if (!current_listener || !job_change_moves(change))
@@ -57,15 +68,26 @@ void event_feed_observe(const job_change *change) {
     }
     open_batch->events = memory_grow(open_batch->events, open_batch->count, sizeof(feed_event));
     feed_event *event = &open_batch->events[open_batch->count++];
-    *event = (feed_event){job->id,          job->state,      job->uid, job->attempt, job->last.exit_code,
-                          job->last.signal, clock_wall_ms(), ""};
+    *event = (feed_event){job->id,          job->state,      job->uid,  job->attempt, job->last.exit_code,
+                          job->last.signal, clock_wall_ms(), .pool = ""};
     memcpy(event->pool, job->pool, sizeof event->pool);
+    if (change->details) {
+        copy_label(&event->name, &change->details->spec->name);
+        copy_label(&event->batch, change->details->batch);
+    } else {
+        store_job_load_labels(job->id, &event->name, &event->batch);
+    }
+}
+
+static json_t *label_to_json(const buffer *label) {
+    return label->data ? text_to_json(label->data, label->size) : json_null();
 }
 
 json_t *event_feed_to_json(const feed_event *event) {
-    return json_pack("{sssIsssssIsososo}", "event", "job", "id", (json_int_t)event->id, "state",
+    return json_pack("{sssIsssssIsososososo}", "event", "job", "id", (json_int_t)event->id, "state",
                      JOB_STATE_NAMES[event->state], "pool", event->pool, "attempt", (json_int_t)event->attempt,
                      "exitCode", field_number_to_json(FIELD_INTEGER, event->exit_code), "signal",
                      field_number_to_json(FIELD_INTEGER, event->signal), "at",
-                     field_number_to_json(FIELD_TIME, event->at));
+                     field_number_to_json(FIELD_TIME, event->at), "name", label_to_json(&event->name), "batch",
+                     label_to_json(&event->batch));
 }

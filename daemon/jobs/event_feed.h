@@ -12,6 +12,8 @@ typedef struct {
     int64_t signal;
     int64_t at;
     char pool[LONGEST_NAME + 1];
+    buffer name;
+    buffer batch;
 } feed_event;
 
 typedef void event_listener(const feed_event *event);

@@ -9,6 +9,7 @@
 #include "daemon/store/grants.h"
 #include "daemon/store/history.h"
 #include "proto/base/clock.h"
+#include "daemon/store/job_changes.h"
 
 #include <inttypes.h>
 
@@ -38,8 +39,9 @@ static int64_t output_outside_history(const job_row *job) {
     return job_state_has_ended(job->state) ? 0 : job->bytes;
 }
 
-/* `details` is NULL unless the job is new. */
-static void apply(job_row *job, job_event event, job_facts facts, const job_details *details) {
+/* `details` is NULL unless the job is new, and `unchanged` unless its settings have just been changed. */
+static void apply(job_row *job, job_event event, job_facts facts, const job_details *details,
+                  const job_row *unchanged) {
     const job_row before = *job;
     job_transition next;
     take_step(&before, event, &facts, &next);
@@ -50,7 +52,7 @@ static void apply(job_row *job, job_event event, job_facts facts, const job_deta
     if (event == JOB_EVENT_UNSTART)
         store_grants_remove(job->id, job->attempt);
     *job = next.job;
-    job_change change = {&before, job, event, &facts};
+    job_change change = {unchanged ? unchanged : &before, job, event, &facts, details};
 
     if (details)
         store_job_insert(job, details);
@@ -67,26 +69,28 @@ static void apply(job_row *job, job_event event, job_facts facts, const job_deta
     if (before.bytes || job->bytes)
         store_user_charge(job->uid, (history_size){0}, output_outside_history(job) - output_outside_history(&before));
 
-    if (job_change_moves(&change) || (next.effects & EFFECT_WRITE))
+    if (unchanged || job_change_moves(&change) || (next.effects & EFFECT_WRITE))
         for (job_observer *const *observer = all_observers; observer && *observer; observer++)
             (*observer)(&change);
 }
 
-static parents_state parents_of(const job_row *job) {
-    if (!job->has_after || job_is_past_its_parents(job))
-        return PARENTS_SUCCEEDED;
-    if (store_edge_find(job->id, EDGE_BROKEN) != UNSET)
-        return PARENTS_FAILED;
-    return store_edge_find(job->id, EDGE_PENDING) != UNSET ? PARENTS_UNFINISHED : PARENTS_SUCCEEDED;
+static job_facts complete(job_facts facts, const job_row *job) {
+    const pool *home = pools_find(job->pool);
+    facts.now = clock_wall_ms();
+    facts.parents = job_is_past_its_parents(job) ? PARENTS_SUCCEEDED : store_edges_sum_up(job);
+    facts.is_pool_closed = home && pool_is_closed(home);
+    facts.is_doomed = steps_dooms(job->id);
+    return facts;
 }
 
 void lifecycle_apply_with(job_row *job, job_event event, job_facts facts) {
-    const pool *home = pools_find(job->pool);
-    facts.now = clock_wall_ms();
-    facts.parents = parents_of(job);
-    facts.is_pool_closed = home && pool_is_closed(home);
-    facts.is_doomed = steps_dooms(job->id);
-    apply(job, event, facts, NULL);
+    if (job_state_has_ended(job->state)) /* what `first` did is over when the job comes back */
+        store_lead_remove(job);
+    apply(job, event, complete(facts, job), NULL, NULL);
+}
+
+void lifecycle_follow_change(job_row *job, const job_row *unchanged, bool has_new_time) {
+    apply(job, JOB_EVENT_ADVANCE, complete((job_facts){.has_new_time = has_new_time}, job), NULL, unchanged);
 }
 
 void lifecycle_apply(job_row *job, job_event event) {
@@ -94,5 +98,5 @@ void lifecycle_apply(job_row *job, job_event event) {
 }
 
 void lifecycle_add(job_row *job, job_event event, const job_facts *facts, const job_details *details) {
-    apply(job, event, *facts, details);
+    apply(job, event, *facts, details, NULL);
 }

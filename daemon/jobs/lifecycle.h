@@ -10,6 +10,7 @@ typedef struct {
     const job_row *after;
     job_event event;
     const job_facts *facts;
+    const job_details *details; /* NULL unless the job is new */
 } job_change;
 
 /* It may change other jobs. One that hears of a new, unfinished job must not use the database; see job_insert.h. */
@@ -22,6 +23,9 @@ void lifecycle_init(job_observer *const *observers);
  * cannot happen in the job's state ends the daemon. */
 void lifecycle_apply_with(job_row *job, job_event event, job_facts facts);
 void lifecycle_apply(job_row *job, job_event event);
+
+/* For a job that is out of its queue, and whose new settings are stored: puts it where it belongs now. */
+void lifecycle_follow_change(job_row *job, const job_row *unchanged, bool has_new_time);
 
 /* For a job in the state JOB_NEW. The caller gives all the facts, and has dealt with the queue. */
 void lifecycle_add(job_row *job, job_event event, const job_facts *facts, const job_details *details);

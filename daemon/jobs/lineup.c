@@ -17,6 +17,7 @@ typedef struct {
     size_t user_place; /* within a round */
     task merge_key;    /* the latest task up to here in its pool's order, since pools take the oldest first */
     size_t place;
+    task age; /* among other users: that of the youngest up to it, had `first` moved none */
 } entry;
 
 typedef struct {
@@ -37,6 +38,7 @@ static int by_order_in_pool(const void *left, const void *right) {
            : task_priority(a->task) != task_priority(b->task) ? task_priority(b->task) - task_priority(a->task)
            : a->round != b->round                             ? compare_sizes(a->round, b->round)
            : a->user_place != b->user_place                   ? compare_sizes(a->user_place, b->user_place)
+           : a->age != b->age                                 ? compare_sizes(a->age, b->age)
                                                               : compare_sizes(a->task, b->task);
 }
 
@@ -55,13 +57,15 @@ static void add_tasks_of(listing *self, scheduler *shared, executor *home, const
     lanes_collect_all(&queue->lanes, self->only || executor_has_line(home) ? SIZE_MAX : self->limit, &first);
     task *tasks = memory_resize(NULL, first.size, sizeof *tasks);
     size_t count = task_queue_peek(&first, tasks, first.size);
+    task age = 0;
     for (size_t i = 0, round = 0, added = 0; i < count && added < self->limit; i++) {
         round = i && place->takes_turns && task_priority(tasks[i]) == task_priority(tasks[i - 1]) ? round + 1 : 0;
+        age = MAX(age, shared->user_count > 1 ? task_without_first(tasks[i]) : tasks[i]);
         if ((self->only && !id_set_contains(self->only, task_id(tasks[i]))) || executor_has_in_line(home, tasks[i]))
             continue;
         self->entries = memory_grow(self->entries, self->count, sizeof(entry));
         self->entries[self->count++] =
-            (entry){tasks[i], scheduler_bars_others(shared, tasks[i]), round, user_place, .place = 0};
+            (entry){tasks[i], scheduler_bars_others(shared, tasks[i]), round, user_place, .age = age};
         added++;
     }
     free(tasks);
@@ -82,7 +86,7 @@ static void add_pool(listing *self, executor *home, int64_t uid) {
     task latest = 0;
     for (size_t i = start; i < self->count; i++) {
         entry *each = &self->entries[i];
-        each->merge_key = latest = each->bars_others ? 0 : MAX(latest, each->task);
+        each->merge_key = latest = each->bars_others ? 0 : MAX(latest, each->age);
         each->place = i;
     }
 }
@@ -91,11 +95,13 @@ size_t lineup_list(const job_filter *filter, int64_t *ids, size_t limit) {
     id_set only = {0};
     job_filter queued = *filter;
     queued.states = STATE_BIT(JOB_QUEUED);
-    if (filter->name)
+    if (filter->found)
+        id_set_add_all(&only, filter->found);
+    else if (filter->name)
         store_jobs_select(&queued, &only);
     else if (filter->batch)
         store_jobs_select_batch(filter->batch, &only);
-    listing self = {.only = filter->name || filter->batch ? &only : NULL, .limit = limit};
+    listing self = {.only = filter->found || filter->name || filter->batch ? &only : NULL, .limit = limit};
     POOLS_EACH (each)
         if (!filter->pool || strcmp(filter->pool, pool_name(each)) == 0)
             add_pool(&self, pool_executor(each), filter->uid);

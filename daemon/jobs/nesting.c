@@ -161,7 +161,7 @@ static bool lacks_what_waiters_hold(search *self, const pool *home, const job_ro
 
 static bool is_held_up_itself(const job_row *job, void *subject) {
     search *self = subject;
-    if (job_state_has_ended(job->state) || job->waits_for == WAITS_FOR_TIME)
+    if (job_state_has_ended(job->state) || job->waits_for == WAITS_FOR_TIME || job->waits_for == WAITS_FOR_RESUME)
         return false;
     if (job->state == JOB_RUNNING)
         return is_stuck_waiter(job->id, self);

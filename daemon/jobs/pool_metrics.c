@@ -57,9 +57,10 @@ static readings *pending_of(const job_row *job) {
 void pool_metrics_observe(const job_change *change) {
     const job_row *job = change->after;
     const attempt_result *result = change->facts->result;
-    int waiting = (job->state == JOB_WAITING) - (change->before->state == JOB_WAITING);
-    if (waiting)
-        pending_of(job)->waiting += waiting;
+    if (change->before->state == JOB_WAITING)
+        pending_of(change->before)->waiting--;
+    if (job->state == JOB_WAITING)
+        pending_of(job)->waiting++;
     if (job_change_ends(change))
         pending_of(job)->results[job->state]++;
     if (change->event == JOB_EVENT_START && job_change_moves(change) && job->last.started_at != UNSET)

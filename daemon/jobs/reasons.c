@@ -17,7 +17,9 @@ enum { MOST_PARENTS_NAMED = 5 };
 static void explain_skip(buffer *out, const job_row *job) {
     int64_t id = store_edge_find(job->id, EDGE_BROKEN);
     job_row parent;
-    if (id == UNSET)
+    if (store_job_is_unneeded(job))
+        buffer_add_text(out, "it was not needed, since no job in its afterFailure failed");
+    else if (id == UNSET)
         buffer_add_text(out, "a job that it needs had not succeeded; `jobctl retry` runs it now");
     else if (store_job_load(id, &parent))
         buffer_format(out, "it needs job %" PRId64 ", which ended as %s", id, JOB_STATE_NAMES[parent.state]);
@@ -169,6 +171,8 @@ json_t *reasons_describe(const job_row *job) {
     buffer text = {0};
     if (job->state == JOB_SKIPPED)
         explain_skip(&text, job);
+    else if (job->paused && !job_state_has_ended(job->state))
+        buffer_format(&text, "it is paused; `jobctl resume %" PRId64 "` ends that", job->id);
     else if (job->waits_for == WAITS_FOR_JOBS)
         explain_parents(&text, job);
     else if (job->waits_for == WAITS_FOR_TIME)

@@ -4,6 +4,7 @@
 #include "daemon/os/site.h"
 #include "daemon/store/edges.h"
 #include "daemon/store/grants.h"
+#include "daemon/store/job_changes.h"
 #include "daemon/store/schedule_rows.h"
 #include "proto/base/text.h"
 #include "proto/needs.h"
@@ -21,7 +22,7 @@ static void put_number(json_t *object, const char *name, field_kind kind, int64_
 }
 
 static bool is_truncated(const job_row *job, int64_t attempt, const attempt_result *result, unsigned details) {
-    if (result->output_lost || MAX(result->length[0], result->length[1]) > job->output_limit)
+    if (result->output_lost || MAX(result->length[0], result->length[1]) > store_attempt_output_limit(job, attempt))
         return true;
     /* Output is not synced, so a power cut may have taken some of an earlier daemon's. A report on one job
      * can afford to look in any case. */
@@ -51,7 +52,15 @@ static void put_result(json_t *object, const job_row *job, int64_t attempt, cons
     put(object, "error", *result->error ? text_to_json(result->error, strlen(result->error)) : json_null());
 }
 
-static json_t *report_attempts(const job_row *job) {
+static void put_program(json_t *object, const job_row *job, int64_t attempt, const job_spec *present) {
+    job_spec past;
+    const job_spec *spec = store_past_settings_load(job, attempt, &past) ? &past : present;
+    const field *program = field_find(JOB_FIELDS, spec->command.data ? "command" : "argv");
+    put(object, program->name, field_to_json(program, spec));
+    fields_free(JOB_FIELDS, &past);
+}
+
+static json_t *report_attempts(const job_row *job, const job_spec *spec) {
     json_t *attempts = json_array();
     for (int64_t attempt = MAX(1, job->attempt - MOST_ATTEMPTS_REPORTED + 1); attempt <= job->attempt; attempt++) {
         attempt_result result;
@@ -59,6 +68,8 @@ static json_t *report_attempts(const job_row *job) {
             continue;
         json_t *object = json_pack("{ss}", "state", JOB_STATE_NAMES[value_or(result.outcome, JOB_RUNNING)]);
         put_result(object, job, attempt, &result, REPORT_ATTEMPTS);
+        if (job->has_past_settings)
+            put_program(object, job, attempt, spec);
         json_array_append_new(attempts, object);
     }
     return attempts;
@@ -68,8 +79,9 @@ json_t *report_job(const job_row *job, unsigned details) {
     job_spec spec;
     buffer batch = {0};
     store_job_load_spec(job, details & REPORT_ENV_AND_INPUT, &spec, &batch);
-    if (job->has_after)
-        store_edges_parents(job->id, &spec.after);
+    EACH_AFTER_KIND(kind)
+    if (kind == AFTER_SUCCESS ? job->has_after : job->after_kinds & kind)
+        store_edges_parents(job->id, kind, field_member(job_spec_after_field(kind), &spec));
 
     json_t *object = json_object();
     put_number(object, "id", FIELD_INTEGER, job->id);
@@ -89,9 +101,11 @@ json_t *report_job(const job_row *job, unsigned details) {
             ? json_string_nocheck(WAIT_REASON_NAMES[job_waits_for_room(job) ? WAITS_FOR_ROOM : job->waits_for])
             : json_null());
     put_number(object, "readyAt", FIELD_TIME, job->waits_for == WAITS_FOR_TIME ? job->ready_at : UNSET);
+    if (store_job_is_unneeded(job))
+        put(object, "unneeded", json_true());
     put_result(object, job, job->attempt, &job->last, details);
     if (details & REPORT_ATTEMPTS)
-        put(object, "attempts", report_attempts(job));
+        put(object, "attempts", report_attempts(job, &spec));
     fields_free(JOB_FIELDS, &spec);
     buffer_free(&batch);
     return object;

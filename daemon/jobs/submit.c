@@ -1,8 +1,7 @@
 #include "daemon/jobs/submit.h"
 
-#include "daemon/jobs/bulk.h"
 #include "daemon/jobs/change.h"
-#include "daemon/jobs/dependencies.h"
+#include "daemon/jobs/parents.h"
 #include "daemon/jobs/queueing.h"
 #include "daemon/jobs/quota.h"
 #include "daemon/jobs/rejections.h"
@@ -13,16 +12,13 @@
 #include "daemon/pools/resources.h"
 #include "daemon/store/blobs.h"
 #include "daemon/store/charges.h"
-#include "daemon/store/job_search.h"
+#include "daemon/store/job_rows.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/needs.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
-
-/* Once a request has brought so many edges, only a job with few parents still gets its own at once. */
-enum { EDGES_AT_ONCE = 2000, MOST_PARENTS_AT_ONCE = 250, FEW_PARENTS = 8 };
 
 /* What the jobs of one request share. */
 typedef struct {
@@ -56,64 +52,17 @@ static int64_t viewer_of(const submission *request) {
     return request->submitter == account_of_owner()->uid ? UNSET : request->submitter;
 }
 
-static bool check_needs(const pool *home, const buffer *own, problem *why) {
-    const buffer *of_pool = &pool_settings_of(home)->needs;
-    if (!own->size && !of_pool->size)
-        return true;
-    buffer whole = {0};
-    needs_merge(&whole, of_pool->data, own->data);
-    bool is_possible =
-        (resources_check(own->data, why) || FAIL_AT(why, "the job ")) &&
-        (resources_check(whole.data, why) || FAIL_AT(why, "by the setting of pool %s, the job ", pool_name(home)));
-    buffer_free(&whole);
-    return is_possible;
-}
-
-static void select_parents(const job_spec *spec, int64_t highest, id_set *out) {
-    size_t count;
-    const int64_t *after = job_spec_after(spec, &count);
-    id_range *ranges = memory_resize(NULL, count, sizeof *ranges);
-    size_t used = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (used && after[i] <= highest && after[i] - 1 == ranges[used - 1].last)
-            ranges[used - 1].last++;
-        else if (after[i] <= highest)
-            ranges[used++] = (id_range){after[i], after[i]};
-    }
-    id_set_add_unsorted(out, ranges, used);
-    free(ranges);
-}
-
-/* `highest` is the last id that the request may have given by then. */
-static bool check_parents(const job_spec *spec, int64_t highest, int64_t viewer, problem *why) {
-    size_t count;
-    const int64_t *after = job_spec_after(spec, &count);
-    int64_t missing = UNSET;
-    for (size_t i = count; i--;)
-        missing = after[i] < 1 || after[i] > highest ? after[i] : missing;
-    if (count && missing == UNSET) {
-        id_set stored = {0};
-        select_parents(spec, last_id, &stored);
-        job_tally tally = store_jobs_tally(&stored, viewer);
-        missing = tally.first_missing;
-        job_tally_free(&tally);
-        id_set_free(&stored);
-    }
-    if (missing != UNSET)
-        visibility_report_missing(missing, why);
-    return missing == UNSET || FAIL_AT(why, "after: ");
-}
-
 static bool check_job(const submission *request, size_t index, problem *why) {
     const job_spec *own = &request->jobs[index].spec;
     const job_spec *defaults = &request->defaults;
     const char *name = job_spec_pool(own->pool.data ? own : defaults);
     const pool *home = pools_require(name, why);
-    if (!home || !check_needs(home, own->needs.data ? &own->needs : &defaults->needs, why))
+    if (!home || !resources_check_for_pool(pool_name(home), &pool_settings_of(home)->needs,
+                                           own->needs.data ? &own->needs : &defaults->needs, why))
         return false;
     if (!pools_check_open_to(name, viewer_of(request) == UNSET, why))
         return false;
-    return check_parents(own->after.data ? own : defaults, last_id + (int64_t)index, viewer_of(request), why);
+    return parents_check(&request->jobs[index].whole, last_id, (int64_t)index, viewer_of(request), why);
 }
 
 bool submit_check(submission *request, problem *why) {
@@ -130,36 +79,6 @@ static int64_t find_duplicate(const job_spec *spec, int64_t uid) {
     return id == UNSET && spec->unique.data ? store_job_with_unique(uid, &spec->unique) : id;
 }
 
-/* Finds the worst state among the job's parents. With a `child`, it also stores the edges. A job with many waits until
- * later steps have done that. */
-static bool visit_parents(intake *self, const job_spec *spec, int64_t child, parents_state *worst, problem *why) {
-    size_t count;
-    const int64_t *after = job_spec_after(spec, &count);
-    bool has_many = count > (self->edges < EDGES_AT_ONCE ? MOST_PARENTS_AT_ONCE : FEW_PARENTS);
-    *worst = has_many ? PARENTS_UNFINISHED : PARENTS_SUCCEEDED;
-    self->edges += child == UNSET ? 0 : count;
-    if (has_many) {
-        id_set parents = {0};
-        select_parents(spec, LARGEST_ID, &parents);
-        int64_t newest = id_set_before(&parents, INT64_MAX);
-        if (child != UNSET)
-            bulk_link(child, &parents);
-        id_set_free(&parents);
-        return visibility_load_job(newest, UNSET, &(job_row){0}, why) || FAIL_AT(why, "after: ");
-    }
-    for (size_t i = 0; i < count; i++) {
-        job_row parent;
-        if (!visibility_load_job(after[i], UNSET, &parent, why))
-            return FAIL_AT(why, "after: ");
-        edge_state edge = dependencies_edge_from(&parent);
-        if (edge != EDGE_MET && *worst != PARENTS_FAILED)
-            *worst = edge == EDGE_BROKEN ? PARENTS_FAILED : PARENTS_UNFINISHED;
-        if (child != UNSET)
-            store_edge_add(parent.id, child, edge);
-    }
-    return true;
-}
-
 static void fill_in_row(job_row *job, const intake *self, const job_spec *spec, int64_t uid, const pool *home) {
     *job = (job_row){.id = last_id + 1,
                      .state = JOB_NEW,
@@ -170,7 +89,9 @@ static void fill_in_row(job_row *job, const intake *self, const job_spec *spec, 
                      .newest_first = self->parent != UNSET && pool_settings_of(home)->type == POOL_FORK_JOIN,
                      .parent = self->parent,
                      .submitted_at = self->now,
-                     .has_after = (int64_t)(spec->after.size / sizeof(int64_t)),
+                     .paused = spec->paused == true,
+                     .has_after = (int64_t)job_spec_parent_count(spec),
+                     .after_kinds = parents_kinds(spec),
                      .has_demand = spec->needs.data || spec->locks.data,
                      .origin = self->request->origin};
     memcpy(job->pool, pool_name(home), sizeof job->pool);
@@ -264,23 +185,26 @@ static void store_new_job(intake *self, submitted_job *entry, job_row *job, cons
     charge_text(self, entry);
     self->stored++;
     entry->id = last_id = job->id;
-    problem unreachable;
-    parents_state known;
-    visit_parents(self, &entry->whole, job->id, &known, &unreachable);
+    if (job->has_after)
+        EACH_AFTER_KIND(kind)
+    parents_link(&entry->whole, kind, job->id, self->edges);
+    self->edges += (size_t)job->has_after;
     lifecycle_add(job, entry->outcome == OUTCOME_DISCARDED ? JOB_EVENT_DISCARD : JOB_EVENT_SUBMIT, facts, &details);
 }
 
 /* Whether admitting the job takes other statements than its insert. */
 static bool needs_database(const submitted_job *entry) {
     const job_spec *spec = &entry->whole;
-    return spec->key.data || spec->unique.data || spec->after.size || entry->spec.env.size || entry->spec.input.size;
+    return spec->key.data || spec->unique.data || job_spec_parent_count(spec) || entry->spec.env.size ||
+           entry->spec.input.size;
 }
 
 /* Not a job that is owed anything which only the daemon can see to. */
 static bool caller_may_run(const submission *request, const submitted_job *entry, const pool *home) {
     const job_spec *spec = &entry->whole;
-    return !request->is_batch && !request->origin && !spec->key.data && !spec->unique.data && !spec->needs.size &&
-           !spec->locks.size && !pool_settings_of(home)->needs.size && entry->uid == request->submitter;
+    return !request->is_batch && !request->origin && !request->batch.data && !spec->key.data && !spec->unique.data &&
+           spec->merge_output != true && !spec->needs.size && !spec->locks.size &&
+           !pool_settings_of(home)->needs.size && entry->uid == request->submitter;
 }
 
 /* False if the request must wait for room. */
@@ -296,7 +220,7 @@ static bool admit(intake *self, submitted_job *entry) {
     entry->outcome = entry->id == UNSET ? OUTCOME_ACCEPTED : OUTCOME_DUPLICATE;
     if (entry->outcome == OUTCOME_DUPLICATE)
         return true;
-    if (!check_limits(self, entry, &why) || !visit_parents(self, spec, UNSET, &facts.parents, &why)) {
+    if (!check_limits(self, entry, &why) || !parents_sum_up(spec, self->edges, &facts.parents, &why)) {
         refuse_job(entry, &why);
         return true;
     }

@@ -16,7 +16,14 @@ static void cancel_the_rest(job_wait *self) {
     if (!self->cancels_on_failure || self->has_cancelled)
         return;
     store_assign(&self->has_cancelled, true);
-    bulk_cancel(self->ids, NULL);
+    /* A clean-up or an alert is there for just this case. */
+    id_set spared = {0};
+    id_set others = {0};
+    store_jobs_select_outlasting(self->ids, &spared);
+    id_set_add_others(&others, self->ids, &spared);
+    bulk_cancel(&others, NULL);
+    id_set_free(&spared);
+    id_set_free(&others);
 }
 
 static wait_status keep_waiting(job_wait *self, store_op *op, int64_t unfinished, problem *why) {
@@ -48,7 +55,8 @@ static struct {
 
 static job_tally copy_tally(const job_tally *of) {
     job_tally copy = *of;
-    copy.ended = copy.failed = copy.with_leftovers_killed = (id_set){0};
+    copy.ended = copy.failed = copy.with_leftovers_killed = copy.unneeded = (id_set){0};
+    id_set_add_all(&copy.unneeded, &of->unneeded);
     id_set_add_all(&copy.failed, &of->failed);
     id_set_add_all(&copy.with_leftovers_killed, &of->with_leftovers_killed);
     return copy;

@@ -1,6 +1,6 @@
 #include "daemon/model/job.h"
 
-const char *const WAIT_REASON_NAMES[] = {NULL, "jobs", "time", "room", "turn"};
+const char *const WAIT_REASON_NAMES[] = {NULL, "jobs", "time", "room", "turn", "resume"};
 
 const attempt_result NO_RESULT = {UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {0, 0}, false, UNSET, UNSET, ""};
 

@@ -14,6 +14,7 @@ enum {
     WAITS_FOR_TIME,
     WAITS_FOR_ROOM,
     WAITS_FOR_TURN, /* it is held back and its queue is full, yet the executor has it in line; users see `room` */
+    WAITS_FOR_RESUME,
     WAIT_REASON_COUNT,
 };
 extern const char *const WAIT_REASON_NAMES[WAIT_REASON_COUNT];
@@ -44,21 +45,24 @@ typedef struct {
     int64_t ready_at; /* once it is queued: when that was, or UNSET if at its submission */
     int64_t cancel_requested;
     int64_t bytes; /* of output, in all its attempts */
+    int64_t paused;
     attempt_result last;
-    /* The rest never changes. */
+    /* The rest changes only by `update` and `first`. */
     char pool[LONGEST_NAME + 1];
     int64_t uid;
     int64_t priority;
-    int64_t newest_first;
-    int64_t parent; /* the job that submitted it */
+    int64_t newest_first; /* its lead; see task_make */
+    int64_t parent;       /* the job that submitted it */
     int64_t submitted_at;
     int64_t retries;
     int64_t retry_delay;
     int64_t delay;
     int64_t output_limit;
-    int64_t has_after;  /* how many ids it has there; in older rows just 1 */
-    int64_t has_demand; /* needs or locks of its own */
-    int64_t origin;     /* of the schedule that fired it; 0 if none did */
+    int64_t has_after;         /* how many ids it has in the three fields; in older rows just 1 */
+    int64_t after_kinds;       /* the bits of afterAny and afterFailure, if it has those */
+    int64_t has_past_settings; /* an `update` has come after one of its attempts */
+    int64_t has_demand;        /* needs or locks of its own */
+    int64_t origin;            /* of the schedule that fired it; 0 if none did */
 } job_row;
 
 static inline int64_t job_queued_at(const job_row *job) {

@@ -14,10 +14,12 @@ static void enter(job_row *job, job_state state, int64_t now) {
     job->waits_for = WAITS_FOR_NOTHING;
     if (job_state_has_ended(state))
         job->last.finished_at = value_or(job->last.finished_at, now);
+    if (job_state_has_ended(state) && state != JOB_SKIPPED) /* a skipped one may come back by itself */
+        job->paused = false;
 }
 
 bool job_is_ready(const job_row *job, const job_facts *facts) {
-    return facts->parents == PARENTS_SUCCEEDED && job->ready_at <= facts->now;
+    return facts->parents == PARENTS_SUCCEEDED && job->ready_at <= facts->now && !job->paused;
 }
 
 /* Where a job belongs that is due to run, and does not. */
@@ -25,13 +27,15 @@ static void place(job_transition *next, const job_row *before, const job_facts *
     job_row *job = &next->job;
     parents_state parents = job_is_past_its_parents(before) ? PARENTS_SUCCEEDED : facts->parents;
     /* A job that was ready stays so, even if the clock has been set back since. */
-    bool was_ready = before->state == JOB_QUEUED || job_waits_for_room(before);
-    if (parents == PARENTS_FAILED) {
+    bool was_ready = (before->state == JOB_QUEUED || job_waits_for_room(before)) && !facts->has_new_time;
+    if (parents == PARENTS_FAILED || parents == PARENTS_NEED_NOTHING) {
         enter(job, JOB_SKIPPED, facts->now);
     } else if (parents == PARENTS_UNFINISHED) {
         wait_for(job, WAITS_FOR_JOBS);
     } else if (!was_ready && job->ready_at > facts->now) {
         wait_for(job, WAITS_FOR_TIME);
+    } else if (job->paused) {
+        wait_for(job, WAITS_FOR_RESUME);
     } else if (facts->queue_wait) {
         wait_for(job, facts->queue_wait);
     } else {

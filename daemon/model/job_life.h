@@ -22,14 +22,20 @@ typedef enum {
     JOB_EVENT_COUNT,
 } job_event;
 
-typedef enum { PARENTS_SUCCEEDED, PARENTS_UNFINISHED, PARENTS_FAILED } parents_state;
+typedef enum {
+    PARENTS_SUCCEEDED, /* they have all ended as it needs */
+    PARENTS_UNFINISHED,
+    PARENTS_FAILED,       /* one in `after` did not succeed */
+    PARENTS_NEED_NOTHING, /* they have all ended, and none in `afterFailure` has failed */
+} parents_state;
 
 typedef struct {
     int64_t now;
-    parents_state parents; /* the worst among the jobs in its `after` */
-    int64_t queue_wait;    /* WAITS_FOR_ROOM or WAITS_FOR_TURN, if the queue has not taken it */
+    parents_state parents;
+    int64_t queue_wait; /* WAITS_FOR_ROOM or WAITS_FOR_TURN, if the queue has not taken it */
     bool is_pool_closed;
-    bool is_doomed; /* a cancel of many jobs has yet to reach it */
+    bool has_new_time; /* so it may no longer be ready */
+    bool is_doomed;    /* a cancel of many jobs has yet to reach it */
     /* For JOB_EVENT_START. */
     int64_t attempt;
     int64_t started_at;

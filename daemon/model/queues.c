@@ -102,7 +102,7 @@ lane *queues_first(const scheduler_pool *pool, const int64_t *limits) {
     lane *first = NULL;
     QUEUES_EACH (queue, pool) {
         lane *own = lanes_first(&queue->lanes, limits);
-        first = own && (!first || own->node.head < first->node.head) ? own : first;
+        first = own && (!first || turns_is_older(own, own->node.head, first, first->node.head)) ? own : first;
     }
     return first;
 }

@@ -144,7 +144,7 @@ bool scheduler_may_start(scheduler *self, queued_task candidate) {
 static turn_rank rank_of(scheduler *self, queued_task ranked) {
     return ranked.lane && ranked.pool->takes_turns && self->user_count > 1
                ? turns_rank(ranked.lane, ranked.task, ledger_of(self), ranked.pool->running)
-               : (turn_rank){.task = ranked.task};
+               : (turn_rank){.task = ranked.task, .queue = ranked.lane ? turns_queue_of(ranked.lane) : NULL};
 }
 
 static queued_task head_of(scheduler_pool *pool, lane *of) {
@@ -199,7 +199,7 @@ static resource_set offer_privileged(scheduler *self) {
 
 static void weigh_offer(scheduler *self, scheduler_pool *pool, resource_set barred, queued_task *best) {
     complete_offer(self, pool, barred);
-    if (pool->offer.task < best->task)
+    if (pool->offer.lane && (!best->lane || turns_is_older(pool->offer.lane, pool->offer.task, best->lane, best->task)))
         *best = pool->offer;
     pool->offer = head_of(pool, NULL);
 }
@@ -257,7 +257,7 @@ static void protect(scheduler *self, queued_task passed, resource_set resource) 
 /* One that something else holds back just now keeps its place only until another task is passed. */
 static void note_passing_in(scheduler *self, scheduler_pool *pool, resource_set resource,
                             const scheduler_pool *of_passer, const turn_rank *passer) {
-    task before = pool == of_passer && passer->queue ? NO_TASK : passer->task;
+    task before = pool == of_passer ? NO_TASK : task_without_first(passer->task);
     PRIVILEGES_EACH (each, &self->protections) {
         task first_of_its_priority = task_first_of_priority(each->of.task);
         if (each->of.pool == pool && (each->protected_on & resource) && first_of_its_priority < before &&

@@ -5,9 +5,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { ID_BITS = 53, PAGE_TASKS = 510 };
+enum { ID_BITS = 53, SHORT_ID_BITS = 36, PRIORITY_SHIFT = 55, PAGE_TASKS = 510 };
 #define ID_MASK ((UINT64_C(1) << ID_BITS) - 1)
+#define SHORT_ID_MASK ((UINT64_C(1) << SHORT_ID_BITS) - 1)
 #define OLDEST_FIRST (UINT64_C(1) << ID_BITS)
+#define NOT_MOVED (UINT64_C(1) << (ID_BITS + 1)) /* without it, the lead and a short id fill the bits below */
 
 /* Sorted and never empty. Every task of a page comes before those of the next. */
 typedef struct task_page {
@@ -21,21 +23,29 @@ typedef struct {
     size_t slot;
 } position;
 
-task task_make(int64_t id, int priority, bool newest_first) {
-    task rank = (task)(127 - priority) << (ID_BITS + 1);
-    return rank | (newest_first ? ID_MASK - (task)id : OLDEST_FIRST | (task)id);
+task task_make(int64_t id, int priority, int64_t lead) {
+    task rank = (task)(127 - priority) << PRIORITY_SHIFT;
+    if (lead >= LEAD_FIRST && (task)id <= SHORT_ID_MASK)
+        return rank | (task)(LARGEST_LEAD - lead) << SHORT_ID_BITS | (task)id;
+    return rank | NOT_MOVED | (lead ? ID_MASK - (task)id : OLDEST_FIRST | (task)id);
 }
 
 int64_t task_id(task self) {
+    if (!(self & NOT_MOVED))
+        return (int64_t)(self & SHORT_ID_MASK);
     return (int64_t)(self & OLDEST_FIRST ? self & ID_MASK : ID_MASK - (self & ID_MASK));
 }
 
 int task_priority(task self) {
-    return 127 - (int)(self >> (ID_BITS + 1));
+    return 127 - (int)(self >> PRIORITY_SHIFT);
+}
+
+task task_without_first(task self) {
+    return self & NOT_MOVED ? self : task_make(task_id(self), task_priority(self), LEAD_NONE);
 }
 
 task task_first_of_priority(task self) {
-    return self & ~(OLDEST_FIRST | ID_MASK);
+    return self >> PRIORITY_SHIFT << PRIORITY_SHIFT;
 }
 
 bool task_is_dropped_before(task self, task other) {

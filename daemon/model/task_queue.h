@@ -8,9 +8,12 @@
 
 typedef uint64_t task;
 
-/* Higher priorities (-127 to 127) go first. Within one, `newest_first` tasks lead, by falling id; the others follow by
- * rising id. An id has at most 53 bits. */
-task task_make(int64_t id, int priority, bool newest_first);
+/* Higher priorities (-127 to 127) go first. Within one, the highest lead does. Tasks of LEAD_NEWEST go by falling id,
+ * and the others by rising id. An id has at most 53 bits; with more than 36, a higher lead counts as LEAD_NEWEST. */
+enum { LEAD_NONE, LEAD_NEWEST, LEAD_FIRST, LARGEST_LEAD = (1 << 18) - 1 };
+task task_make(int64_t id, int priority, int64_t lead);
+/* The task as it would be if `first` had not moved it. */
+task task_without_first(task self);
 int64_t task_id(task self);
 int task_priority(task self);
 

@@ -21,9 +21,14 @@ void turns_remove(user_queue *self, lane *from, task removed) {
     self->by_priority[priority_index(removed)] -= lanes_remove(&self->lanes, from, removed);
 }
 
+bool turns_is_older(const lane *of, task own, const lane *of_other, task other) {
+    return turns_queue_of(of)->id == turns_queue_of(of_other)->id ? own < other
+                                                                  : task_without_first(own) < task_without_first(other);
+}
+
 turn_rank turns_rank(const lane *of, task ranked, const ledger *book, int64_t running) {
     const user_queue *queue = turns_queue_of(of);
-    turn_rank rank = {ranked, queue, (double)queue->running / (double)MAX(running, 1)};
+    turn_rank rank = {ranked, queue, true, (double)queue->running / (double)MAX(running, 1)};
     double largest_part = 0;
     for (size_t index = 1; index < queue->lanes.width; index++) {
         double total = (double)MAX(book->totals[index], 1);
@@ -36,18 +41,20 @@ turn_rank turns_rank(const lane *of, task ranked, const ledger *book, int64_t ru
 }
 
 bool turns_goes_before(const turn_rank *self, const turn_rank *other) {
-    if (!self->queue || !other->queue || self->queue == other->queue ||
-        task_priority(self->task) != task_priority(other->task))
+    if (self->queue == other->queue || task_priority(self->task) != task_priority(other->task))
         return self->task < other->task;
+    bool is_older = task_without_first(self->task) < task_without_first(other->task);
+    if (!self->takes_turns || !other->takes_turns)
+        return is_older;
     if (self->share != other->share)
         return self->share < other->share;
     return self->queue->last_start != other->queue->last_start ? self->queue->last_start < other->queue->last_start
-                                                               : self->task < other->task;
+                                                               : is_older;
 }
 
 bool turns_opens_round(const user_queue *self, const user_queue *other) {
-    turn_rank own = {lanes_first(&self->lanes, NULL)->node.head, self, (double)self->running};
-    turn_rank others = {lanes_first(&other->lanes, NULL)->node.head, other, (double)other->running};
+    turn_rank own = {lanes_first(&self->lanes, NULL)->node.head, self, true, (double)self->running};
+    turn_rank others = {lanes_first(&other->lanes, NULL)->node.head, other, true, (double)other->running};
     own.task = task_make(task_id(own.task), 0, false);
     others.task = task_make(task_id(others.task), 0, false);
     return turns_goes_before(&own, &others);

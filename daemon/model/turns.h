@@ -32,10 +32,14 @@ user_queue *turns_queue_of(const lane *of);
 lane *turns_add(user_queue *self, task added, const buffer *demand);
 void turns_remove(user_queue *self, lane *from, task removed);
 
-/* Where a task stands among those of its pool. Without a `queue`, only the task counts. */
+/* The order where users take no turns. `first` gains nothing on another user. */
+bool turns_is_older(const lane *of, task own, const lane *of_other, task other);
+
+/* Where a task stands among those of its pool. */
 typedef struct {
     task task;
     const user_queue *queue;
+    bool takes_turns;
     double share;
 } turn_rank;
 

@@ -38,7 +38,7 @@ static bool read_process(process_set *self, pid_t pid, process *out) {
     if (!rest)
         return false;
     char state = rest[2];
-    long long fields[23]; /* numbered as in proc(5) */
+    long long fields[25]; /* numbered as in proc(5) */
     rest += 3;
     for (size_t i = 4; i < COUNT_OF(fields); i++)
         fields[i] = strtoll(rest, &rest, 10);
@@ -46,6 +46,10 @@ static bool read_process(process_set *self, pid_t pid, process *out) {
                      .group = (pid_t)fields[5],
                      .session = (pid_t)fields[6],
                      .born_us = fields[22] * tick_us(),
+                     .parent = (pid_t)fields[4],
+                     .cpu_us = (fields[14] + fields[15] + fields[16] + fields[17]) * tick_us(),
+                     .rss_bytes = fields[24] * sysconf(_SC_PAGESIZE),
+                     .is_stopped = state == 'T' || state == 't',
                      .is_zombie = state == 'Z' && fields[20] <= 1};
     return true;
 }

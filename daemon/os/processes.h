@@ -13,6 +13,10 @@ typedef struct {
     pid_t group;
     pid_t session;
     int64_t born_us; /* on CLOCK_BOOTTIME, rounded down to a clock tick */
+    pid_t parent;
+    int64_t cpu_us; /* with that of the children that it has waited for */
+    int64_t rss_bytes;
+    bool is_stopped;
     bool is_zombie;
     bool is_hidden; /* by `hidepid`: its birth counts as 0, and its children show only once they are orphans */
 } process;

@@ -46,9 +46,8 @@ pool *pools_require(const char *name, problem *why) {
     text_suggestion suggestion = {.word = name};
     POOLS_EACH (each)
         text_suggest(&suggestion, pool_name(each));
-    problem_set(why, PROBLEM_NOT_FOUND,
-                "there is no pool %s; the nearest is %s, and `jobctl pool set %s size=N` makes it", name,
-                suggestion.nearest, name);
+    problem_set(why, PROBLEM_NOT_FOUND, "there is no pool %s%s; `jobctl pool set %s size=N` makes it", name,
+                text_suggestion_hint(&suggestion, "", "").text, name);
     return NULL;
 }
 

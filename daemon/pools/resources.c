@@ -219,3 +219,15 @@ bool resources_check(const char *needs, problem *why) {
     pthread_mutex_unlock(&lock);
     return is_possible;
 }
+
+bool resources_check_for_pool(const char *pool_name, const buffer *of_pool, const buffer *own, problem *why) {
+    if (!own->size && !of_pool->size)
+        return true;
+    buffer whole = {0};
+    needs_merge(&whole, of_pool->data, own->data);
+    bool is_possible =
+        (resources_check(own->data, why) || FAIL_AT(why, "the job ")) &&
+        (resources_check(whole.data, why) || FAIL_AT(why, "by the setting of pool %s, the job ", pool_name));
+    buffer_free(&whole);
+    return is_possible;
+}

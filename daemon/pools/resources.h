@@ -29,3 +29,5 @@ bool resources_explain_gpus(buffer *out);
 
 /* Whether the machine could ever grant these needs. GPUs that are still being looked for count as there. */
 bool resources_check(const char *needs, problem *why);
+/* The same for a job's own needs, and for those laid over its pool's. */
+bool resources_check_for_pool(const char *pool_name, const buffer *of_pool, const buffer *own, problem *why);

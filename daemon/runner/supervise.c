@@ -3,6 +3,7 @@
 #include "daemon/os/crash_point.h"
 #include "daemon/os/processes.h"
 #include "daemon/runner/capture.h"
+#include "daemon/runner/freezer.h"
 #include "daemon/runner/job_cgroup.h"
 #include "daemon/runner/protocol/grant_file.h"
 #include "proto/base/clock.h"
@@ -38,6 +39,8 @@ typedef struct {
     bool main_ended;
     bool has_children;
     bool stopping;
+    bool is_frozen;
+    int64_t time_left_ms; /* until its timeout, while it is frozen; or NEVER */
     pid_t termed_group;
     process_set termed;      /* those outside the group */
     int64_t first_search_us; /* on CLOCK_BOOTTIME; what is born later is part of the job's own tidying */
@@ -76,9 +79,25 @@ static int64_t signal_descendants(int number) {
     return count;
 }
 
+static void set_frozen(watch *self, bool is_frozen) {
+    if (is_frozen == self->is_frozen || self->stopping)
+        return;
+    self->is_frozen = is_frozen;
+    int64_t now = clock_steady_ms();
+    if (is_frozen) {
+        self->time_left_ms = self->timeout_at == NEVER ? NEVER : self->timeout_at - now;
+        self->timeout_at = NEVER;
+        freezer_stop_all();
+    } else {
+        self->timeout_at = self->time_left_ms == NEVER ? NEVER : now + self->time_left_ms;
+        freezer_continue_all();
+    }
+}
+
 static void begin_stopping(watch *self, record_ending ending) {
     if (self->stopping)
         return;
+    set_frozen(self, false);
     self->stopping = true;
     self->record->ending = ending;
     /* The group first: unlike a search, that cannot miss a process that is being forked. */
@@ -128,6 +147,8 @@ static void read_daemon(watch *self) {
         runner_state_hang_up(self->runner);
     else if (header.type == MESSAGE_CANCEL)
         stop_unless_ended(self, ENDING_CANCELLED);
+    else if (header.type == MESSAGE_FREEZE && !self->main_ended)
+        set_frozen(self, number);
     else if (header.type == MESSAGE_SIGNAL && !self->main_ended && number > 0 && number < NSIG)
         launch_signal(self->plan, self->record->pid, number);
 }
@@ -192,6 +213,7 @@ static void handle_next_events(watch *self) {
 static void watch_until_ended(watch *self) {
     while (!self->main_ended)
         handle_next_events(self);
+    set_frozen(self, false);
     self->timeout_at = NEVER;
     if (self->has_children && (self->stopping || !self->request->keep_leftovers)) {
         self->record->leftovers_killed = self->stopping ? 0 : signal_descendants(0);
@@ -234,12 +256,13 @@ static bool start(watch *self, launch_plan *plan) {
                              plan->extras.allowance_slot) &&
                 ready;
     int stdio[] = {open_input(plan), self->streams[0].write_end, self->streams[!request->merges_streams].write_end};
-    *self->record = (journal_record){.job = request->job,
-                                     .attempt = request->attempt,
-                                     .kind = RECORD_STARTED,
-                                     .flags = (uint64_t)plan->extras.job_slot << RECORD_JOB_SLOT_SHIFT,
-                                     .born_after_us = clock_microseconds(CLOCK_BOOTTIME),
-                                     .started_at_ms = clock_wall_ms()};
+    *self->record =
+        (journal_record){.job = request->job,
+                         .attempt = request->attempt,
+                         .kind = RECORD_STARTED,
+                         .flags = RECORD_CAN_FREEZE | (uint64_t)plan->extras.job_slot << RECORD_JOB_SLOT_SHIFT,
+                         .born_after_us = clock_microseconds(CLOCK_BOOTTIME),
+                         .started_at_ms = clock_wall_ms()};
     if (ready && stdio[0] >= 0 && record_grant(self) && runner_state_record(self->runner, (size_t)request->slot)) {
         CRASH_POINT("runner-recorded-start");
         plan->cgroup_members = job_cgroup_create(plan);

@@ -35,6 +35,7 @@ static bool describe(const schedule_row *row, int64_t due_at, submission *reques
     if (!fields_parse(JOB_FIELDS, &request->defaults, json_object_get(row->definition, "job"), "field", why))
         return false;
     buffer_free(&request->defaults.key); /* older schedules may have one, which would stop every run but the first */
+    request->defaults.paused = UNSET;    /* that is the schedule's */
     if (!request->defaults.name.data)
         buffer_add_text(&request->defaults.name, row->name);
     environment_add(&job->spec.env, "JOBD_DUE_AT", units_format_time(due_at).text);

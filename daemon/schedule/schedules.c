@@ -44,6 +44,9 @@ int64_t schedules_put(const schedule_row *wanted) {
     }
     if (!json_equal(old.definition, row.definition) || !is_same_file(&old, &row))
         store_schedule_save(&row);
+    bool is_paused = is_true_at(json_object_get(row.definition, "job"), "paused");
+    if (is_paused != is_true_at(json_object_get(old.definition, "job"), "paused"))
+        schedules_pause(&row, is_paused);
     if (!is_known)
         store_user_set_name(row.uid, text_at(json_object_get(row.definition, "job"), "user"));
     store_schedule_free(&old);

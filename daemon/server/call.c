@@ -389,6 +389,11 @@ call *call_refuse(const problem *why) {
     return self;
 }
 
+bool call_goes_alone(const call *self) {
+    return self->op &&
+           (self->op->goes_alone || (self->form->filters_name_jobs && request_has_filter(&self->arguments, false)));
+}
+
 void call_abandon(call *self) {
     self->is_abandoned = true;
     if (self->stage == CALL_RUNNING)
@@ -408,6 +413,7 @@ void call_free(call *self) {
         event_free(self->timer);
     fields_free(ARGUMENT_FIELDS, &self->arguments);
     id_set_free(&self->ids);
+    free(self->search.ranges);
     buffer_free(&self->line);
     free(self);
 }

@@ -9,6 +9,7 @@
 #include "daemon/jobs/waits.h"
 #include "daemon/os/blocking.h"
 #include "daemon/os/loop.h"
+#include "daemon/store/job_scan.h"
 #include "proto/request.h"
 
 #include <stdatomic.h>
@@ -64,9 +65,12 @@ typedef struct {
 
 struct call {
     const op_handler *op;
+    const op_form *form;
     client *client;
     request_arguments arguments;
-    id_set ids;       /* from `id` or `ids` */
+    id_set ids; /* from `id` or `ids`; or what the filters have found */
+    bool has_searched;
+    job_scan search;
     void *state;      /* the op's own */
     const char *text; /* of the request, until it is parsed; borrowed */
     size_t text_length;
@@ -117,6 +121,8 @@ void call_start_after(call *self, void (*parse)(call *self));
 /* Event loop: a call that is answered already, with this error. */
 call *call_refuse(const problem *why);
 void call_abandon(call *self);
+/* Whether the connection's next request must wait for its reply. */
+bool call_goes_alone(const call *self);
 void call_free(call *self);
 
 /* For ops. */

@@ -116,7 +116,7 @@ static void send_output(connection *self) {
 static bool takes_requests(const connection *self) {
     const call *last = TAILQ_LAST(&self->calls, call_list);
     /* A later request must not reach the store before one that is still being prepared. */
-    if (self->subscriber || (last && (last->stage == CALL_PREPARING || (last->op && last->op->goes_alone))))
+    if (self->subscriber || (last && (last->stage == CALL_PREPARING || call_goes_alone(last))))
         return false;
     bool is_idle = !last && !evbuffer_get_length(self->output);
     /* Well below their limit, a user's requests go one at a time, and so are not refused. */

@@ -30,6 +30,7 @@ static bool check_permission(call *self, const op_form *form) {
 
 bool dispatch_parse(call *self, json_t *request, bool is_first_in_line) {
     const op_form *form = ops_find_form(request, &self->why);
+    self->form = form;
     if (!form || !find_handler(self, form) || !check_permission(self, form) ||
         !request_take_arguments(form, request, &self->arguments, &self->ids, &self->why))
         return false;

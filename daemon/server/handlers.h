@@ -18,17 +18,26 @@ extern const op_handler DAEMON_HANDLERS[];
 /* What a reply with one job may take. */
 #define JOB_REPLY_SIZE (128 * KIB)
 
+/* A step for call_prepare_in. */
+void op_await_gpus(call *self);
+
 /* For an op that brings one job: `state` becomes its submission. */
 bool op_submit_parse(call *self, const json_t *job);
 void op_submit_release(call *self);
 
-/* Reads `pool`, `state`, `name` and `batch`, for the jobs of this user or of all (UNSET). */
-bool op_read_filter(call *self, int64_t uid, job_filter *filter);
+/* Reads the filters, and searches if an index will not do. With `for_own`, they cover the client's own jobs unless they
+ * say otherwise. It may stop at `enough` of the newest. False if the call has failed or must go on later: the op then
+ * returns op_unfinished. */
+bool op_read_filter(call *self, bool for_own, int64_t enough, job_filter *filter);
+/* The same for an op that takes filters in place of `ids`. That set then has the jobs. */
+bool op_find_named_jobs(call *self);
+call_status op_unfinished(const call *self);
 
-/* Answers an op with those filters and `limit`. `find` fills in up to `limit` ids, and returns how many. */
+/* Answers an op that has `limit`. `find` fills in up to `limit` ids, and returns how many. */
 typedef size_t job_finder(const call *self, const job_filter *filter, int64_t *ids, size_t limit);
 typedef json_t *job_reporter(const job_row *job, size_t index);
-call_status op_reply_with_jobs(call *self, job_finder *find, job_reporter *report, json_t *more_fields);
+call_status op_reply_with_jobs(call *self, const job_filter *filter, job_finder *find, job_reporter *report,
+                               json_t *more_fields);
 
 /* These answer with the job that `id` names, and with the counts of those that `ids` names. */
 call_status op_reply_with_job(call *self);

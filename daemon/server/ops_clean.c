@@ -92,8 +92,8 @@ static call_status op_clean(call *self) {
         return progress->waiter.is_listed && !self->is_abandoned ? CALL_PARKED
                                                                  : reply_with_counts(self, &progress->stored);
     job_filter filter;
-    if (!op_read_filter(self, self->arguments.batch.data ? self->client->uid : call_viewer(self), &filter))
-        return call_fail(self);
+    if (!op_read_filter(self, self->arguments.batch.data, INT64_MAX, &filter))
+        return op_unfinished(self);
     if (!(filter.states &= ENDED_STATES))
         return CALL_FAIL(self, PROBLEM_BAD_REQUEST, "state: only jobs that have ended can be cleaned");
     take_step(self, &filter);

@@ -1,10 +1,13 @@
 /* The ops that look at jobs. */
+#include "daemon/attempts/attempt.h"
+#include "daemon/attempts/live_usage.h"
 #include "daemon/jobs/lineup.h"
 #include "daemon/jobs/reasons.h"
 #include "daemon/jobs/report.h"
 #include "daemon/jobs/visibility.h"
 #include "daemon/pools/pools.h"
 #include "daemon/server/handlers.h"
+#include "daemon/server/selection.h"
 #include "daemon/store/schedule_rows.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -44,6 +47,13 @@ static size_t size_of_env_and_input(const json_t *job) {
     return size;
 }
 
+static void add_usage(call *self) {
+    json_t *job = json_object_get(self->reply, "job");
+    int64_t runner = attempts_runner_of(self->arguments.id);
+    if (runner)
+        json_object_update_new(job, live_usage_describe(runner, self->arguments.id, integer_at(job, "attempt")));
+}
+
 static call_status op_get(call *self) {
     job_row job;
     if (!load_named_job(self, &job))
@@ -64,27 +74,49 @@ static call_status op_get(call *self) {
         call_charge(self, size);
         call_conclude_in(self, BLOCKING_JSON, NULL);
     }
+    if (self->arguments.usage == true && job.state == JOB_RUNNING)
+        call_conclude_in(self, BLOCKING_FILES, add_usage);
     return CALL_REPLIED;
 }
 
-bool op_read_filter(call *self, int64_t uid, job_filter *filter) {
-    const request_arguments *arguments = &self->arguments;
-    *filter = (job_filter){ALL_STATES, uid, arguments->pool.data, arguments->name.data, arguments->batch.data};
-    /* A deleted pool can be named while it has a history. */
-    int64_t any;
-    if (filter->pool && !store_jobs_find(&(job_filter){ALL_STATES, uid, .pool = filter->pool}, INT64_MAX, &any, 1) &&
-        !pools_require(filter->pool, &self->why))
-        return false;
-    return !arguments->state.data || job_states_parse(arguments->state.data, &filter->states, &self->why);
+static bool search(call *self, const job_filter *filter, int64_t enough) {
+    self->has_searched =
+        self->has_searched || selection_step(&self->search, &self->arguments, filter, enough, &self->ids);
+    if (!self->has_searched)
+        store_wake(&self->store_op);
+    return self->has_searched;
 }
 
-call_status op_reply_with_jobs(call *self, job_finder *find, job_reporter *report, json_t *more_fields) {
+bool op_read_filter(call *self, bool for_own, int64_t enough, job_filter *filter) {
+    selection_scope scope = {self->client->is_owner, self->client->uid, for_own, self->form->usual_states};
+    self->has_failed = !selection_read_filter(&self->arguments, scope, filter, &self->why);
+    if (self->has_failed || (!self->arguments.ids && !request_has_filter(&self->arguments, true)))
+        return !self->has_failed;
+    if (!search(self, filter, enough))
+        return false;
+    filter->found = &self->ids;
+    return true;
+}
+
+bool op_find_named_jobs(call *self) {
     job_filter filter;
-    if (!op_read_filter(self, call_viewer(self), &filter))
-        return call_fail(self);
-    size_t limit = (size_t)MIN(value_or(self->arguments.limit, USUAL_LIST_LIMIT), MOST_JOBS_IN_A_REQUEST);
+    return !request_has_filter(&self->arguments, false) || self->has_searched ||
+           (op_read_filter(self, true, INT64_MAX, &filter) && search(self, &filter, INT64_MAX));
+}
+
+call_status op_unfinished(const call *self) {
+    return self->has_failed ? CALL_REPLIED : CALL_PARKED;
+}
+
+static size_t limit_of(const call *self) {
+    return (size_t)MIN(value_or(self->arguments.limit, USUAL_LIST_LIMIT), MOST_JOBS_IN_A_REQUEST);
+}
+
+call_status op_reply_with_jobs(call *self, const job_filter *filter, job_finder *find, job_reporter *report,
+                               json_t *more_fields) {
+    size_t limit = limit_of(self);
     int64_t *ids = memory_resize(NULL, limit + 1, sizeof *ids);
-    size_t found = find(self, &filter, ids, limit + 1);
+    size_t found = find(self, filter, ids, limit + 1);
     /* As text, job by job: a tree of them all would take several times the memory. */
     buffer_add_text(&self->line, "{\"ok\":true,\"jobs\":[");
     size_t count = 0;
@@ -112,7 +144,10 @@ static json_t *report_briefly(const job_row *job, size_t index) {
 }
 
 static call_status op_list(call *self) {
-    return op_reply_with_jobs(self, find_newest, report_briefly, NULL);
+    job_filter filter;
+    if (!op_read_filter(self, false, (int64_t)limit_of(self) + 1, &filter))
+        return op_unfinished(self);
+    return op_reply_with_jobs(self, &filter, find_newest, report_briefly, NULL);
 }
 
 static void leave_out_firings(id_set *ids) {
@@ -127,16 +162,13 @@ static void leave_out_firings(id_set *ids) {
 
 static call_status op_select(call *self) {
     job_filter filter;
-    if (!op_read_filter(self, self->client->uid, &filter))
-        return call_fail(self);
-    id_set found = {0};
-    store_jobs_select(&filter, &found);
+    bool for_own = !self->arguments.ids || request_has_filter(&self->arguments, false);
+    if (!op_read_filter(self, for_own, INT64_MAX, &filter) || !search(self, &filter, INT64_MAX))
+        return op_unfinished(self);
     if (self->arguments.scheduled == false)
-        leave_out_firings(&found);
-    hold_ids(self, &found);
-    call_reply(self, json_pack("{so}", "ids", id_set_to_json(&found)));
-    id_set_free(&found);
-    return CALL_REPLIED;
+        leave_out_firings(&self->ids);
+    hold_ids(self, &self->ids);
+    return call_reply(self, json_pack("{so}", "ids", id_set_to_json(&self->ids)));
 }
 
 static void add_batch(void *batches, const buffer *name, const int64_t counts[JOB_STATE_COUNT]) {
@@ -155,6 +187,8 @@ static call_status reply_with_tally(call *self, job_tally *tally) {
     call_reply(self, json_pack("{sososo}", "counts", job_state_counts_to_json(tally->counts), "failed",
                                id_set_to_json(&tally->failed), "withLeftoversKilled",
                                id_set_to_json(&tally->with_leftovers_killed)));
+    if (tally->unneeded.count)
+        json_object_set_new(self->reply, "unneeded", id_set_to_json(&tally->unneeded));
     job_tally_free(tally);
     return CALL_REPLIED;
 }
@@ -174,6 +208,8 @@ call_status op_tally(call *self) {
 }
 
 static call_status op_wait(call *self) {
+    if (!op_find_named_jobs(self))
+        return op_unfinished(self);
     if (!self->state) {
         self->state = memory_zeroed(sizeof(job_wait));
         *(job_wait *)self->state = (job_wait){.ids = &self->ids,
@@ -191,7 +227,7 @@ static call_status op_wait(call *self) {
     hold_ids(self, &self->ids);
     if (status == WAIT_PENDING)
         return CALL_PARKED;
-    if (tally.last_unfinished == UNSET && self->arguments.ids)
+    if (tally.last_unfinished == UNSET && self->arguments.id == UNSET)
         return reply_with_tally(self, &tally);
     job_tally_free(&tally);
     if (tally.last_unfinished != UNSET)

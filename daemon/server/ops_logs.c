@@ -3,6 +3,7 @@
 #include "daemon/attempts/output.h"
 #include "daemon/jobs/visibility.h"
 #include "daemon/server/handlers.h"
+#include "daemon/store/job_changes.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
@@ -53,8 +54,10 @@ static call_status op_logs(call *self) {
     bool is_running = has_started && result.outcome == UNSET;
     int stream = (int)value_or(arguments->stream, STREAM_STDOUT);
     int64_t length = is_running ? UNSET : has_started ? result.length[stream] : 0;
-    reading->query = (output_query){
-        job.id, number, stream, job.output_limit, length, value_or(arguments->offset, 0), arguments->tail};
+    reading->query = (output_query){job.id,         number,
+                                    stream,         store_attempt_output_limit(&job, number),
+                                    length,         value_or(arguments->offset, 0),
+                                    arguments->tail};
     reading->has_ended = has_started ? !is_running : job_has_ended;
     reading->has_later_attempt = reading->has_ended && (number < job.attempt || !job_has_ended);
     reading->has_lost_output = has_started && result.output_lost;

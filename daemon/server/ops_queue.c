@@ -49,15 +49,18 @@ static size_t find_in_start_order(const call *self, const job_filter *filter, in
 }
 
 static call_status op_queue(call *self) {
+    job_filter filter;
+    if (!op_read_filter(self, false, INT64_MAX, &filter))
+        return op_unfinished(self);
     json_t *users = lineup_describe_users(self->arguments.pool.data, UNSET, self->client->is_owner);
     bool is_shared = json_array_size(users) > (has_text(json_array_get(users, 0), "user", self->client->name) ? 1 : 0);
     json_t *fields = json_pack("{sosb}", "users", users, "isShared", is_shared);
-    op_reply_with_jobs(self, find_in_start_order, report_with_reason, fields);
+    op_reply_with_jobs(self, &filter, find_in_start_order, report_with_reason, fields);
     json_decref(fields);
     return CALL_REPLIED;
 }
 
-static void await_gpus(call *self) {
+void op_await_gpus(call *self) {
     (void)self;
     resources_await_gpus();
 }
@@ -65,7 +68,7 @@ static void await_gpus(call *self) {
 static bool op_resources_parse(call *self, const json_t *job) {
     (void)job;
     if (resources_expect(GPUS "=1"))
-        call_prepare_in(self, BLOCKING_GPUS, await_gpus);
+        call_prepare_in(self, BLOCKING_GPUS, op_await_gpus);
     return true;
 }
 

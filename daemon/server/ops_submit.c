@@ -13,6 +13,8 @@ static submission *begin_submission(call *self, size_t count) {
     request->jobs = memory_zeroed(count * sizeof *request->jobs);
     request->reader = (job_reader){.defaults = &request->defaults, .is_for_owner = self->client->is_owner};
     request->is_uniform = true;
+    if (self->arguments.batch.data)
+        buffer_add_text(&request->batch, self->arguments.batch.data);
     request->submitter = self->client->uid;
     request->caller = self->arguments.caller;
     return request;
@@ -23,7 +25,8 @@ static bool add_job(call *self, const json_t *fields) {
     submitted_job *job = &request->jobs[request->count++];
     job->uid = self->client->uid;
     bool is_valid = job_reader_next(&request->reader, fields, &job->spec, &job->whole, &self->why);
-    request->is_uniform = request->is_uniform && !job->spec.pool.data && !job->spec.needs.data && !job->spec.after.data;
+    request->is_uniform = request->is_uniform && !job->spec.pool.data && !job->spec.needs.data &&
+                          !job->spec.after.data && !job->spec.after_any.data && !job->spec.after_failure.data;
     return is_valid;
 }
 
@@ -81,8 +84,6 @@ static bool op_batch_parse(call *self, const json_t *job) {
     submission *request = begin_submission(self, count);
     request->is_batch = true;
     request->feeds = arguments->feed == true;
-    if (arguments->batch.data)
-        buffer_add_text(&request->batch, arguments->batch.data);
     if (arguments->defaults && !fields_parse(JOB_FIELDS, &request->defaults, arguments->defaults, "field", &self->why))
         return FAIL_AT(&self->why, "defaults: ");
     for (size_t i = 0; i < count; i++)

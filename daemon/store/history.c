@@ -1,10 +1,12 @@
 #include "daemon/store/history.h"
 
+#include "daemon/model/task_queue.h"
 #include "daemon/os/accounts.h"
 #include "daemon/store/blobs.h"
 #include "daemon/store/charges.h"
 #include "daemon/store/database.h"
 #include "daemon/store/grants.h"
+#include "daemon/store/job_changes.h"
 #include "daemon/store/schema.h"
 
 #include <sys/param.h>
@@ -93,6 +95,9 @@ void store_history_remove(const job_row *job) {
     if (job->attempt > 1 || job->last.outcome == UNSET)
         sql_run(sql("DELETE FROM earlier_attempts WHERE job = ?", "i", job->id));
     store_grants_remove(job->id, 1);
+    store_past_settings_remove(job);
+    if (job->newest_first >= LEAD_FIRST)
+        sql_run(sql("DELETE FROM leads WHERE lead = ? AND job = ?", "ii", job->newest_first, job->id));
     if (job->origin)
         sql_run(sql("DELETE FROM firings WHERE job = ?", "i", job->id));
     if (job->has_after)

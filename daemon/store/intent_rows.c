@@ -2,6 +2,7 @@
 
 #include "daemon/store/blobs.h"
 #include "daemon/store/database.h"
+#include "proto/base/text.h"
 #include "proto/base/units.h"
 
 /* The set is a blob, so that saving the cursor does not write it again. */
@@ -9,9 +10,13 @@ void store_intent_add(intent_row *intent) {
     buffer ranges = {.data = (char *)intent->jobs.ranges, .size = intent->jobs.count * sizeof(id_range)};
     int64_t blob = store_blob_intern(&ranges, UNSET);
     store_blob_count_uses(blob, 1);
-    intent->id =
-        sql_value(sql("INSERT INTO intents(request, action, child, cursor, jobs) VALUES(?, ?, ?, ?, ?) RETURNING id",
-                      "iiiii", intent->request, intent->action, intent->child, intent->cursor, blob));
+    buffer details = {0};
+    if (intent->details)
+        text_add_json(&details, intent->details);
+    intent->id = sql_value(
+        sql("INSERT INTO intents(request, action, child, cursor, jobs, details) VALUES(?, ?, ?, ?, ?, ?) RETURNING id",
+            "iiiiit", intent->request, intent->action, intent->child, intent->cursor, blob, &details));
+    buffer_free(&details);
 }
 
 void store_intent_save_cursor(const intent_row *intent) {
@@ -23,13 +28,16 @@ void store_intent_remove(const intent_row *intent) {
 }
 
 void store_intents_each(void (*visit)(const intent_row *intent)) {
-    for (sqlite3_stmt *row = sql("SELECT id, request, action, child, cursor, jobs FROM intents ORDER BY id", "");
+    for (sqlite3_stmt *row =
+             sql("SELECT id, request, action, child, cursor, jobs, details FROM intents ORDER BY id", "");
          sql_row(row);) {
         intent_row intent = {0};
         int64_t blob;
         sql_integers(
             row, &(int){0},
             (int64_t *[]){&intent.id, &intent.request, &intent.action, &intent.child, &intent.cursor, &blob, NULL});
+        const char *details = (const char *)sqlite3_column_text(row, 6);
+        intent.details = details ? json_loads(details, 0, NULL) : NULL;
         buffer bytes = {0};
         store_blob_load(blob, &bytes);
         id_set_add_unsorted(&intent.jobs, (id_range *)(void *)bytes.data, bytes.size / sizeof(id_range));

@@ -7,7 +7,15 @@
 #include "proto/base/id_set.h"
 
 /* The numbers are stored. */
-typedef enum { INTENT_CANCEL, INTENT_RETRY, INTENT_RETRY_FOR_MEMBER, INTENT_LINK } intent_action;
+typedef enum {
+    INTENT_CANCEL,
+    INTENT_LINK,
+    INTENT_RETRY,
+    INTENT_UPDATE,
+    INTENT_PAUSE,
+    INTENT_RESUME,
+    INTENT_FIRST
+} intent_action;
 
 typedef struct {
     int64_t id;
@@ -16,13 +24,14 @@ typedef struct {
     int64_t child;  /* for INTENT_LINK: the job whose parents the set has */
     int64_t cursor; /* the id that was dealt with last; a cancel goes downwards */
     id_set jobs;
+    json_t *details; /* what else the action needs, or NULL */
 } intent_row;
 
 /* The first sets its id. */
 void store_intent_add(intent_row *intent);
 void store_intent_save_cursor(const intent_row *intent);
 void store_intent_remove(const intent_row *intent);
-/* The visitor takes the set over. */
+/* The visitor takes the set and the details over. */
 void store_intents_each(void (*visit)(const intent_row *intent));
 
 typedef struct {

@@ -11,7 +11,8 @@ typedef enum { VALUE_NUMBER, VALUE_TEXT, VALUE_BLOB } value_type;
 /* What a job's row takes besides its spec, which is borrowed. */
 typedef struct {
     int64_t id, state, waits_for, ready_at, finished_at, uid, newest_first, parent, submitted_at, has_after, origin;
-    int64_t priority; /* never NULL, unlike the spec's, since an index sorts by it */
+    int64_t paused, after_kinds; /* NULL for 0, which spares most statements the column */
+    int64_t priority;            /* never NULL, unlike the spec's, since an index sorts by it */
     job_blobs blobs;
     buffer batch;
     buffer pool;
@@ -51,6 +52,8 @@ static column columns[MOST_COLUMNS] = {
     NUMBER("has_after", has_after),
     NUMBER("origin", origin),
     NUMBER("priority", priority),
+    NUMBER("paused", paused),
+    NUMBER("after_kinds", after_kinds),
     NUMBER("shared_env", blobs.shared_env),
     NUMBER("own_env", blobs.own_env),
     NUMBER("input", blobs.input),
@@ -176,6 +179,8 @@ void store_job_insert(const job_row *job, const job_details *details) {
     row->has_after = job->has_after;
     row->origin = job->origin;
     row->priority = job->priority;
+    row->paused = job->paused ? true : UNSET;
+    row->after_kinds = job->after_kinds ? job->after_kinds : UNSET;
     row->blobs = details->blobs;
     row->batch = *details->batch;
     row->spec = details->spec;
@@ -189,7 +194,7 @@ void store_job_insert(const job_row *job, const job_details *details) {
 
 int64_t store_job_text_size(const job_spec *spec) {
     return (int64_t)(spec->command.size + spec->name.size + spec->key.size + spec->unique.size + spec->cwd.size +
-                     spec->argv.size + spec->locks.size + 32 * (spec->after.size / sizeof(int64_t)));
+                     spec->argv.size + spec->locks.size + EDGE_BYTES * job_spec_parent_count(spec));
 }
 
 void store_batch_add(const buffer *name, int64_t submitter, int64_t first_job, int64_t last_job) {

@@ -31,7 +31,9 @@ bool store_job_load(int64_t id, job_row *job) {
     sqlite3_stmt *row =
         sql("SELECT pool, state, attempt, attempts_before, waits_for, ready_at, cancel_requested, bytes,"
             " uid, priority, newest_first, parent, submitted_at, retries, retry_delay, delay, output_limit,"
-            " has_after, " HAS_DEMAND ", origin, " RESULT_COLUMNS " FROM jobs WHERE id = ?",
+            " has_after, " HAS_DEMAND
+            ", origin, coalesce(paused, 0), coalesce(after_kinds, 0), coalesce(has_past_settings, 0), " RESULT_COLUMNS
+            " FROM jobs WHERE id = ?",
             "i", id);
     if (!sql_row(row))
         return false;
@@ -39,11 +41,29 @@ bool store_job_load(int64_t id, job_row *job) {
     int column = 0;
     sql_string(row, column++, job->pool, sizeof job->pool);
     sql_integers(row, &column,
-                 (int64_t *[]){&job->state,     &job->attempt,          &job->attempts_before, &job->waits_for,
-                               &job->ready_at,  &job->cancel_requested, &job->bytes,           &job->uid,
-                               &job->priority,  &job->newest_first,     &job->parent,          &job->submitted_at,
-                               &job->retries,   &job->retry_delay,      &job->delay,           &job->output_limit,
-                               &job->has_after, &job->has_demand,       &job->origin,          NULL});
+                 (int64_t *[]){&job->state,
+                               &job->attempt,
+                               &job->attempts_before,
+                               &job->waits_for,
+                               &job->ready_at,
+                               &job->cancel_requested,
+                               &job->bytes,
+                               &job->uid,
+                               &job->priority,
+                               &job->newest_first,
+                               &job->parent,
+                               &job->submitted_at,
+                               &job->retries,
+                               &job->retry_delay,
+                               &job->delay,
+                               &job->output_limit,
+                               &job->has_after,
+                               &job->has_demand,
+                               &job->origin,
+                               &job->paused,
+                               &job->after_kinds,
+                               &job->has_past_settings,
+                               NULL});
     read_result(row, column, &job->last);
     sqlite3_reset(row);
     const job_spec *defaults = job_spec_defaults();
@@ -55,9 +75,9 @@ bool store_job_load(int64_t id, job_row *job) {
 
 void store_job_update(const job_row *job) {
     sql_run(sql("UPDATE OR FAIL jobs SET (state, attempt, attempts_before, waits_for, ready_at, cancel_requested, "
-                "bytes, " RESULT_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?",
-                "iiiiiii" RESULT_TYPES "i", job->state, job->attempt, job->attempts_before, job->waits_for,
-                job->ready_at, job->cancel_requested, job->bytes, RESULT_VALUES(job->last), job->id));
+                "bytes, paused, " RESULT_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?",
+                "iiiiiiii" RESULT_TYPES "i", job->state, job->attempt, job->attempts_before, job->waits_for,
+                job->ready_at, job->cancel_requested, job->bytes, job->paused, RESULT_VALUES(job->last), job->id));
 }
 
 static void load_blobs(const job_blobs *blobs, job_spec *spec) {
@@ -101,9 +121,17 @@ void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *
     }
     sqlite3_reset(row);
     buffer_add_text(&spec->pool, job->pool);
+    spec->paused = job->paused;
     fields_copy_missing(JOB_FIELDS, spec, job_spec_defaults());
     if (with_env_and_input)
         load_blobs(&blobs, spec);
+}
+
+void store_job_load_labels(int64_t id, buffer *name, buffer *batch) {
+    for (sqlite3_stmt *row = sql("SELECT name, batch FROM jobs WHERE id = ?", "i", id); sql_row(row);) {
+        sql_bytes(row, 0, name);
+        sql_bytes(row, 1, batch);
+    }
 }
 
 int64_t store_demand_user(int64_t uid) {

@@ -22,6 +22,8 @@ void store_job_update(const job_row *job);
  * store_edges_parents'. */
 void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *spec, buffer *batch);
 
+void store_job_load_labels(int64_t id, buffer *name, buffer *batch);
+
 /* Into an empty buffer; see model/demand.h. The second is for this folder, and reads a query's
  * DEMAND_COLUMNS, or only the first of them. */
 void store_job_load_demand(const job_row *job, buffer *demand);

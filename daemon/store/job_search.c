@@ -2,6 +2,7 @@
 
 #include "daemon/os/accounts.h"
 #include "daemon/store/database.h"
+#include "daemon/store/edges.h"
 #include "daemon/store/job_rows.h"
 #include "proto/base/memory.h"
 #include "proto/field.h"
@@ -70,6 +71,15 @@ static id_list find(const job_filter *filter, int64_t before, size_t limit) {
         " ON id BETWEEN first AND min(last, ?3 - 1) WHERE label = ?2 AND first < ?3" OTHER_CONDITIONS
         " ORDER BY first DESC, id DESC LIMIT ?7";
     id_list found = {0};
+    if (filter->found) {
+        for (id_range part; found.count < limit && (part = id_set_range_before(filter->found, before)).first;
+             before = part.first)
+            add_rows(sql("SELECT id FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ? AND (? >> state) & 1 ORDER BY id "
+                         "DESC LIMIT ?",
+                         "iini", part.first, part.last, (int)filter->states, (int64_t)(limit - found.count)),
+                     &found);
+        return found;
+    }
     if (filter->name || filter->batch) {
         const char *query = filter->name ? by_name : by_batch;
         add_rows(sql(query, "ssinisi", filter->name, filter->batch, before, (int)filter->states, filter->uid,
@@ -110,14 +120,7 @@ static void add_to_ranges(sqlite3_stmt *row, id_set *ranges) {
     }
 }
 
-void store_jobs_select_oldest(const job_filter *filter, int64_t at_least, id_set *out) {
-    if (filter->name || filter->batch) {
-        id_list found = find(filter, INT64_MAX, INT32_MAX);
-        while (found.count)
-            id_set_add(out, found.ids[--found.count]);
-        free(found.ids);
-        return;
-    }
+static void select_in_lanes(const job_filter *filter, int64_t at_least, id_set *out) {
     id_set unsorted = {0};
     for (lane at = {.uid = -1}; next_lane(filter, &at);)
         add_to_ranges(sql("SELECT id FROM jobs INDEXED BY jobs_by_state WHERE state = ? AND pool = ? AND uid = ? ORDER "
@@ -126,6 +129,27 @@ void store_jobs_select_oldest(const job_filter *filter, int64_t at_least, id_set
                       &unsorted);
     id_set_add_unsorted(out, unsorted.ranges, unsorted.count);
     id_set_free(&unsorted);
+}
+
+void store_jobs_select_oldest(const job_filter *filter, int64_t at_least, id_set *out) {
+    if (filter->found) { /* by the index, which is quick for the states of which there are few */
+        id_set in_state = {0};
+        id_set others = {0};
+        select_in_lanes(&(job_filter){.states = filter->states, .uid = UNSET}, INT64_MAX, &in_state);
+        id_set_add_others(&others, &in_state, filter->found);
+        id_set_add_others(out, &in_state, &others);
+        id_set_free(&in_state);
+        id_set_free(&others);
+        return;
+    }
+    if (filter->name || filter->batch) {
+        id_list found = find(filter, INT64_MAX, INT32_MAX);
+        while (found.count)
+            id_set_add(out, found.ids[--found.count]);
+        free(found.ids);
+        return;
+    }
+    select_in_lanes(filter, at_least, out);
 }
 
 void store_jobs_select(const job_filter *filter, id_set *out) {
@@ -142,14 +166,19 @@ job_tally store_jobs_tally(const id_set *ids, int64_t uid) {
     job_tally tally = {.first_missing = UNSET, .last_unfinished = UNSET};
     for (size_t i = 0; i < ids->count && tally.first_missing == UNSET; i++) {
         int64_t id = ids->ranges[i].first;
-        sqlite3_stmt *row = sql("SELECT id, state, leftovers_killed FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ?"
-                                " AND (?3 IS NULL OR uid = ?3) ORDER BY id",
-                                "iii", id, ids->ranges[i].last, uid);
+        sqlite3_stmt *row =
+            sql("SELECT id, state, leftovers_killed, after_kinds FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ?"
+                " AND (?3 IS NULL OR uid = ?3) ORDER BY id",
+                "iii", id, ids->ranges[i].last, uid);
         for (; sql_row(row) && sqlite3_column_int64(row, 0) == id; id++) {
             int state = sqlite3_column_int(row, 1);
             tally.counts[state]++;
             if (job_state_has_ended(state))
                 id_set_add(&tally.ended, id);
+            job_row job;
+            if (state == JOB_SKIPPED && (sqlite3_column_int(row, 3) & AFTER_FAILURE) && store_job_load(id, &job) &&
+                store_job_is_unneeded(&job))
+                id_set_add(&tally.unneeded, id);
             if (sqlite3_column_int64(row, 2))
                 id_set_add(&tally.with_leftovers_killed, id);
             if (!job_state_has_ended(state))
@@ -166,8 +195,17 @@ job_tally store_jobs_tally(const id_set *ids, int64_t uid) {
 
 void job_tally_free(job_tally *self) {
     id_set_free(&self->ended);
+    id_set_free(&self->unneeded);
     id_set_free(&self->failed);
     id_set_free(&self->with_leftovers_killed);
+}
+
+void store_jobs_select_outlasting(const id_set *ids, id_set *out) {
+    for (size_t i = 0; i < ids->count; i++)
+        for (sqlite3_stmt *row = sql("SELECT id FROM jobs NOT INDEXED WHERE id BETWEEN ? AND ? AND after_kinds", "ii",
+                                     ids->ranges[i].first, ids->ranges[i].last);
+             sql_row(row);)
+            id_set_add(out, sql_integer(row, 0));
 }
 
 int64_t store_jobs_first_of_another(const id_set *ids, int64_t uid) {

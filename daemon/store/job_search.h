@@ -14,6 +14,7 @@ typedef struct {
     const char *pool;
     const char *name;
     const char *batch;
+    const id_set *found; /* what a scan has found; of the other members, only `states` is then looked at */
 } job_filter;
 
 /* Fills `ids` with the newest matches below `before`, newest first, and returns how many. */
@@ -33,10 +34,14 @@ typedef struct {
     id_set ended;
     id_set failed; /* those in FAILURE_STATES */
     id_set with_leftovers_killed;
+    id_set unneeded; /* see store_job_is_unneeded */
 } job_tally;
 
 job_tally store_jobs_tally(const id_set *ids, int64_t uid);
 void job_tally_free(job_tally *self);
+
+/* Adds those of the set that have afterAny or afterFailure. */
+void store_jobs_select_outlasting(const id_set *ids, id_set *out);
 
 /* The first job of the set that is not this user's, or UNSET. */
 int64_t store_jobs_first_of_another(const id_set *ids, int64_t uid);

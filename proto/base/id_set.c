@@ -126,3 +126,15 @@ void id_set_add_others(id_set *self, const id_set *more, const id_set *but) {
         }
     }
 }
+
+id_range id_set_range_before(const id_set *self, int64_t id) {
+    size_t low = 0;
+    for (size_t high = self->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (self->ranges[middle].first < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? (id_range){self->ranges[low - 1].first, MIN(self->ranges[low - 1].last, id - 1)} : (id_range){0};
+}

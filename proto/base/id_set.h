@@ -32,6 +32,8 @@ void id_set_add_others(id_set *self, const id_set *more, const id_set *but);
 /* The nearest member, or UNSET. */
 int64_t id_set_after(const id_set *self, int64_t id);
 int64_t id_set_before(const id_set *self, int64_t id);
+/* The members below `id` of the nearest range that has any; {0, 0} if there is none. */
+id_range id_set_range_before(const id_set *self, int64_t id);
 bool id_set_contains(const id_set *self, int64_t id);
 int64_t id_set_size(const id_set *self);
 void id_set_free(id_set *self);

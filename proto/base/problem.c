@@ -70,3 +70,8 @@ problem_code problem_code_from_name(const char *name) {
         code++;
     return code;
 }
+
+void problem_append(problem *self, const char *text) {
+    size_t length = strlen(self->message);
+    snprintf(self->message + length, sizeof self->message - length, "%s", text);
+}

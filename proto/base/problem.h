@@ -30,7 +30,10 @@ void problem_set(problem *self, problem_code code, const char *format, ...) __at
 /* Puts the place where it happened before the message. */
 void problem_prefix(problem *self, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* The same for the job at this index of a request, in a way that a program can read too. It is false. */
+void problem_append(problem *self, const char *text);
+
+/* The same as problem_prefix for the job at this index of a request, in a way that a program can read too. It is false.
+ */
 bool problem_blame_job(problem *self, size_t index);
 
 /* The message without its last prefix. */

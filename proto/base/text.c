@@ -1,7 +1,11 @@
 #include "proto/base/text.h"
 
 #include <ctype.h>
+#include <locale.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <sys/param.h>
+#include <wctype.h>
 
 static const char BASE64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
@@ -133,26 +137,38 @@ uint64_t text_hash(const char *data, size_t size) {
     return sum;
 }
 
-void text_suggest(text_suggestion *self, const char *name) {
+static bool is_same_letter(char one, char other) {
+    return tolower((unsigned char)one) == tolower((unsigned char)other);
+}
+
+/* Each letter that is added, dropped, replaced or swapped with the next counts as one. */
+static size_t edit_distance(const char *word, const char *name) {
     enum { LONGEST = 48 };
-    size_t length = strnlen(self->word, LONGEST);
-    size_t row[LONGEST + 1];
+    size_t length = strnlen(word, LONGEST);
+    size_t rows[3][LONGEST + 1] = {0};
+    size_t at = 0;
     for (size_t i = 0; i <= length; i++)
-        row[i] = i;
-    for (const char *letter = name; *letter; letter++) {
-        size_t diagonal = row[0]++;
+        rows[0][i] = i;
+    for (; name[at]; at++) {
+        size_t *row = rows[(at + 1) % 3];
+        const size_t *above = rows[at % 3];
+        row[0] = at + 1;
         for (size_t i = 1; i <= length; i++) {
-            size_t replace = diagonal + (tolower((unsigned char)*letter) != tolower((unsigned char)self->word[i - 1]));
-            diagonal = row[i];
-            row[i] = MIN(replace, MIN(row[i], row[i - 1]) + 1);
+            row[i] = MIN(above[i - 1] + !is_same_letter(name[at], word[i - 1]), MIN(above[i], row[i - 1]) + 1);
+            if (at && i > 1 && is_same_letter(name[at], word[i - 2]) && is_same_letter(name[at - 1], word[i - 1]))
+                row[i] = MIN(row[i], rows[(at + 2) % 3][i - 2] + 1);
         }
     }
+    return rows[at % 3][length];
+}
+
+void text_suggest(text_suggestion *self, const char *name) {
+    size_t distance = edit_distance(self->word, name);
     /* A word that is part of a name is more likely an abbreviation than a slip of the finger. */
-    size_t distance = length >= 3 && strcasestr(name, self->word) ? MIN(row[length], 2) : row[length];
-    if (!self->nearest || distance < self->distance) {
-        self->nearest = name;
-        self->distance = distance;
-    }
+    if (strlen(self->word) >= 3 && strcasestr(name, self->word))
+        distance = MIN(distance, 2);
+    if (!self->nearest || distance < self->distance)
+        *self = (text_suggestion){.word = self->word, .nearest = name, .distance = distance};
 }
 
 void text_end_on_whole_character(buffer *data) {
@@ -183,4 +199,45 @@ json_t *text_to_json_escaped(const char *text) {
     json_t *string = json_string_nocheck(escaped.data);
     buffer_free(&escaped);
     return string;
+}
+
+text_hint text_suggestion_hint(const text_suggestion *self, const char *before, const char *after) {
+    size_t length = strlen(self->word);
+    text_hint hint = {""};
+    bool is_part = self->nearest && length >= 3 && strcasestr(self->nearest, self->word);
+    if (self->nearest && (is_part || self->distance <= (length + 2) / 3))
+        snprintf(hint.text, sizeof hint.text, "; the nearest is %s%s%s", before, self->nearest, after);
+    return hint;
+}
+
+static locale_t unicode;
+
+static void load_unicode(void) {
+    unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+}
+
+void text_fold_case(buffer *out, const char *data, size_t size) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    char *end = buffer_reserve(out, 2 * size);
+    size_t written = 0;
+    for (size_t at = 0, length; at < size; at += MAX(length, 1)) {
+        uint32_t character = (unsigned char)data[at];
+        length = character < 0x80 ? 1 : text_decode(data + at, size - at, &character);
+        if (length < 2) {
+            end[written++] = data[at] ? (char)tolower((unsigned char)data[at]) : ' ';
+            continue;
+        }
+        pthread_once(&once, load_unicode);
+        character = unicode ? towlower_l(towupper_l(character, unicode), unicode) : character;
+        /* Three bytes, of which only the first can be taken for a start. */
+        end[written++] = (char)(0xc0 | (character >> 12 & 63));
+        end[written++] = (char)(0x80 | (character >> 6 & 63));
+        end[written++] = (char)(0x80 | (character & 63));
+    }
+    buffer_advance(out, written);
+}
+
+const char *text_note_no_break_space(const char *text) {
+    bool has = strstr(text, "\xc2\xa0") || strstr(text, "\xe2\x80\xaf");
+    return has ? "; there is a no-break space in it, which only looks like a space" : "";
 }

@@ -34,6 +34,12 @@ size_t text_bom_length(const char *data, size_t size);
 /* Drops a last character that is cut short, so that text does not turn into base64. It needs 3 bytes or more. */
 void text_end_on_whole_character(buffer *data);
 
+/* Appends the text in a form for comparing only: in lower case, and with a space for each NUL. */
+void text_fold_case(buffer *out, const char *data, size_t size);
+
+/* A phrase to end a message with, if the text holds a no-break space; else "". */
+const char *text_note_no_break_space(const char *text);
+
 /* FNV-1a. */
 uint64_t text_hash(const char *data, size_t size);
 
@@ -44,3 +50,10 @@ typedef struct {
     size_t distance;
 } text_suggestion;
 void text_suggest(text_suggestion *self, const char *name);
+
+typedef struct {
+    char text[112];
+} text_hint;
+
+/* "; the nearest is ", the name between these two marks; or "" if no name is near. */
+text_hint text_suggestion_hint(const text_suggestion *self, const char *before, const char *after);

@@ -12,7 +12,11 @@
 static const struct {
     const char *name;
     int64_t milliseconds;
-} DURATION_UNITS[] = {{"d", DAY_MS}, {"h", 3600000}, {"m", 60000}, {"s", 1000}, {"ms", 1}};
+    const char *spellings; /* with a space on both sides of each */
+} DURATION_UNITS[] = {
+    {"w", 7 * DAY_MS, " w wk wks week weeks "}, {"d", DAY_MS, " d day days "},
+    {"h", 3600000, " h hr hrs hour hours "},    {"m", 60000, " m min mins minute minutes "},
+    {"s", 1000, " s sec secs second seconds "}, {"ms", 1, " ms msec msecs millisecond milliseconds "}};
 
 static bool is_digit(char character) {
     return character >= '0' && character <= '9';
@@ -62,8 +66,9 @@ bool units_parse_duration(const char *text, int64_t *milliseconds) {
         size_t length = 0;
         while (isalpha((unsigned char)text[length]))
             length++;
-        while (unit < COUNT_OF(DURATION_UNITS) && (strlen(DURATION_UNITS[unit].name) != length ||
-                                                   strncasecmp(text, DURATION_UNITS[unit].name, length) != 0))
+        char spelling[20];
+        snprintf(spelling, sizeof spelling, " %.*s ", (int)(length < 16 ? length : 16), text);
+        while (unit < COUNT_OF(DURATION_UNITS) && !strcasestr(DURATION_UNITS[unit].spellings, spelling))
             unit++;
         if (unit == COUNT_OF(DURATION_UNITS))
             return false;
@@ -102,12 +107,17 @@ static bool take_digits(const char **text, int count, const char *separators, in
 
 static bool parse_offset(const char *text, int64_t *seconds) {
     *seconds = 0;
-    if (strcasecmp(text, "Z") == 0)
+    text += *text == ' ';
+    if (strcasecmp(text, "Z") == 0 || strcasecmp(text, "UTC") == 0)
         return true;
     char sign = *text++;
     int hours;
-    int minutes;
-    if ((sign != '+' && sign != '-') || !take_digits(&text, 2, ":", &hours) || !take_digits(&text, 2, "", &minutes))
+    int minutes = 0;
+    if ((sign != '+' && sign != '-') || !take_digits(&text, 2, "", &hours))
+        return false;
+    bool has_minutes = *text;
+    text += *text == ':';
+    if (has_minutes && !take_digits(&text, 2, "", &minutes))
         return false;
     *seconds = (int64_t)(sign == '-' ? -60 : 60) * (hours * 60 + minutes);
     return !*text && hours < 24 && minutes < 60;
@@ -115,13 +125,17 @@ static bool parse_offset(const char *text, int64_t *seconds) {
 
 bool units_parse_time(const char *text, int64_t *milliseconds) {
     struct tm date = {0};
-    int second;
+    int second = 0;
     if (!take_digits(&text, 4, "-", &date.tm_year) || !take_digits(&text, 2, "-", &date.tm_mon) ||
         !take_digits(&text, 2, "Tt ", &date.tm_mday) || !take_digits(&text, 2, ":", &date.tm_hour) ||
-        !take_digits(&text, 2, ":", &date.tm_min) || !take_digits(&text, 2, "", &second))
+        !take_digits(&text, 2, "", &date.tm_min))
+        return false;
+    bool has_seconds = *text == ':';
+    text += has_seconds;
+    if (has_seconds && !take_digits(&text, 2, "", &second))
         return false;
     int64_t fraction = 0;
-    if (*text == '.' && is_digit(text[1]))
+    if (has_seconds && *text == '.' && is_digit(text[1]))
         for (int64_t weight = 100; is_digit(*++text); weight /= 10)
             fraction += (*text - '0') * weight;
     date.tm_year -= 1900;
@@ -143,7 +157,7 @@ units_text units_format_duration(int64_t milliseconds) {
     } else if (milliseconds < 60000) {
         snprintf(out.text, sizeof out.text, "%.3gs", (double)milliseconds / 1000);
     } else {
-        size_t unit = 0;
+        size_t unit = 1; /* days, and not weeks */
         while (milliseconds < DURATION_UNITS[unit].milliseconds)
             unit++;
         int64_t rest = milliseconds % DURATION_UNITS[unit].milliseconds / DURATION_UNITS[unit + 1].milliseconds;

@@ -3,6 +3,7 @@
 
 import fcntl
 import os
+import random
 import shutil
 import sys
 import tempfile
@@ -194,6 +195,24 @@ def compare_with_empty(rig: Rig, full: Daemon, what: str) -> None:
             )
 
 
+def compare_steering(rig: Rig, full: Daemon) -> None:
+    with rig.daemon() as small:
+        small.call("pool.pause")
+        small.batch(["true"] * 100)
+        chance = random.Random(1)
+
+        def time_on(daemon: Daemon, count: int, verb: str, *rest: str) -> float:
+            job = [] if verb == "queue" else [str(chance.randint(1, count))]
+            return rig.time(rig.ctl(daemon, verb, *job, *rest))
+
+        for words in ["first"], ["set", "--retries=1"], ["queue"]:
+            on_full, on_small = partial(time_on, full, MILLION, *words), partial(time_on, small, 100, *words)
+            times = interleave(200, {"full": on_full, "small": on_small})
+            values = ratios(in_blocks(times["full"]), in_blocks(times["small"]))
+            detail = milliseconds(times["full"], times["small"])
+            rig.report(f"  {words[0]} with a million queued, against 100", values, "x", "<= 2", detail)
+
+
 def scale(rig: Rig) -> None:
     million, tenth = rig.lines("million", "true {}", MILLION), rig.lines("tenth", "true {}", MILLION // 10)
     rows: dict[str, list[float]] = {name: [] for name in ["bare", "queue", "first", "last", "memory", "restart"]}
@@ -217,6 +236,8 @@ def scale(rig: Rig) -> None:
             if is_last:
                 report_scale(rig, rows)
                 compare_with_empty(rig, daemon, "queued")
+                if not os.environ.get("JOBD_RELEASE"):  # which has no such verbs
+                    compare_steering(rig, daemon)
                 daemon.config.write_text("[daemon]\nhistoryJobs = unbounded\n")
                 daemon.call("reload")
                 rig.time(rig.ctl(daemon, "cancel", "--all"))

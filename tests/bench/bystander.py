@@ -119,6 +119,23 @@ def select_in_many_pools(daemon: Daemon, _: ExitStack) -> Iterator[None]:
     assert daemon.call("select", state="queued")["ids"][0][1] >= ids[-1]
 
 
+def grep(daemon: Daemon, _: ExitStack) -> Iterator[None]:
+    """`list --grep` over a million"""
+    daemon.call("pool.pause")
+    needle = daemon.submit("echo Needle")
+    fill(daemon, 1000000)
+    yield
+    assert [job["id"] for job in daemon.call("list", grep="needle")["jobs"]] == [needle]
+
+
+def update_of_a_set(daemon: Daemon, _: ExitStack) -> Iterator[None]:
+    """`update` of 100,000"""
+    daemon.call("pool.pause")
+    ids = fill(daemon, 100000)
+    yield
+    assert not daemon.call("update", ids=[[ids[0], ids[-1]]], set={"priority": 1})["refused"]
+
+
 def member_of(daemon: Daemon, stack: ExitStack) -> Connection:
     return stack.enter_context(daemon.connect_as(MEMBER))
 
@@ -232,6 +249,8 @@ LARGE_REQUESTS: list[Scenario] = [
     many_waiters,
     chain,
     select_in_many_pools,
+    grep,
+    update_of_a_set,
 ]
 LOADS: list[Scenario] = [
     history,

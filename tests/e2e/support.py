@@ -120,14 +120,17 @@ def fill_with_jobs(daemon, make_job, at_once):
 class Terminal:
     """jobctl on a pseudo-terminal."""
 
-    def __init__(self, daemon, *words, columns=80, env=None):
+    def __init__(self, daemon, *words, columns=80, env=None, has_input=False):
         self.master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
         self.process = daemon.spawn_ctl(
-            *words, stdout=slave, stderr=slave, env={"TERM": "xterm", "NO_COLOR": "", **(env or {})}
+            *words, stdin=slave if has_input else subprocess.DEVNULL, stdout=slave, stderr=slave, env={"TERM": "xterm", "NO_COLOR": "", **(env or {})}
         )
         os.close(slave)
         self.seen = b""
+
+    def has_output(self):
+        return bool(select.select([self.master], [], [], 0.1)[0])
 
     def read_until(self, wanted=None):
         """Without `wanted`, until jobctl has exited."""

@@ -8,7 +8,7 @@ import sqlite3
 import tempfile
 import threading
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from harness import UNFINISHED, kill, process_fields, until
@@ -16,7 +16,7 @@ from support import ROOT, Gate, await_lines, lines_of, shim
 
 POINTS = """submit-written submit-committed claim-written claim-committed claimed-ahead request-sent runner-read-request
 runner-recorded-start runner-forked runner-saw-exit runner-recorded-finish result-received result-written retry-written
-dependent-released result-committed""".split()
+dependent-released result-committed update-written""".split()
 FAILURES = ["daemon", "runner", "both", "reboot"]
 MARK = "echo $JOBD_JOB_ID.$JOBD_ATTEMPT >>marks"
 SHORT_JOBS = 40
@@ -30,11 +30,29 @@ WORK = [
     ),
     ({"command": MARK, "after": [2]}, [("succeeded", 0)]),
     ({"command": f"{MARK}; exec sleep 100", "timeout": "300ms"}, [("timedOut", None)]),
+    ({"command": "echo replaced >>marks", "paused": True}, [("failed", 5)]),
+    ({"command": MARK, "afterAny": [5]}, [("succeeded", 0)]),
+    ({"command": MARK, "afterFailure": [1]}, [("succeeded", 0)]),
     *[
         ({"command": f"{MARK}; exit {n}"}, [("failed" if n else "succeeded", n)])
         for n in [0, 0, 0, 7] * (SHORT_JOBS // 4)
     ],
 ]
+STEERING = [
+    {"op": "update", "id": 5, "set": {"command": f"{MARK}; exit 5"}, "token": "u"},
+    {"op": "pause", "id": 6, "token": "p"},
+    {"op": "first", "id": 5, "token": "f"},
+    {"op": "resume", "id": 5, "token": "r"},
+]
+
+
+def replies_before_the_end(client):
+    replies = []
+    with suppress(ConnectionResetError):
+        while len(replies) < 1 + len(STEERING):
+            replies.append(client.receive())
+    assert all(reply["ok"] for reply in replies), replies
+    return replies
 
 
 def cut_the_power(daemon, disk, keeps_journals):
@@ -78,7 +96,7 @@ def test_the_promise_holds(idle, point, failure):
     armed.touch()
     request = {"op": "batch", "token": "t", "defaults": {"cwd": str(jobd.folder)}, "jobs": [job for job, _ in WORK]}
     with jobd.connect() as client:
-        client.send(request)
+        client.send(request, *STEERING)
         # On a busy machine it may take more than one round for jobs to count as short.
         while point == "claimed-ahead" and armed.exists():
             with jobd.connect() as extra:
@@ -87,13 +105,17 @@ def test_the_promise_holds(idle, point, failure):
         until(lambda: not armed.exists())
         frozen = int(next(jobd.state.glob("crash.*")).suffix[1:])
         until(lambda: process_fields(frozen)[0] == "T")
-        acknowledged = select.select([client.socket], [], [], 0)[0] and client.receive()["ids"]
         inflict(jobd, failure, frozen, disk, point)
+        acknowledged = replies_before_the_end(client)
 
     ids = list(range(1, len(WORK) + 1))
     if acknowledged:
-        assert acknowledged == ids and jobd.ids()[: len(ids)] == ids, "an acknowledged job was lost"
+        assert acknowledged[0]["ids"] == ids and jobd.ids()[: len(ids)] == ids, "an acknowledged job was lost"
+    assert len(acknowledged) < 2 or jobd.get(5)["command"].endswith("exit 5"), "an acknowledged change was lost"
+    assert len(acknowledged) < 3 or jobd.get(6)["paused"], "an acknowledged pause was lost"
     assert jobd.call(**request)["ids"] == ids
+    for step in [*STEERING, {"op": "resume", "id": 6}]:
+        jobd.call(**step)
     jobd.call("wait", ids=ids)
     marks = Counter(lines_of(jobd.folder / "marks"))
     assert set(marks.values()) == {1}, "an attempt started twice"
@@ -124,6 +146,9 @@ def test_every_crash_point_in_the_source_is_covered():
     [
         {"op": "submit", "command": "true", "pool": "paused"},
         {"op": "cancel", "id": 1},
+        {"op": "update", "id": 1, "set": {"name": "n"}},
+        {"op": "pause", "id": 1},
+        {"op": "first", "id": 1},
         {"op": "pool.set", "pool": "paused", "settings": {"size": 9}},
     ],
     ids=lambda request: request["op"],
@@ -205,7 +230,7 @@ def test_jobs_behind_a_long_one_are_still_queued_after_a_power_cut(idle):
     assert jobd.call("wait", ids=behind)["counts"]["succeeded"] == 5
 
 
-@pytest.mark.parametrize("overtaker", ["cancel", "pause", "priority"])
+@pytest.mark.parametrize("overtaker", ["cancel", "pause", "priority", "update", "first", "hold"])
 def test_jobs_that_were_claimed_ahead_can_be_overtaken(idle, overtaker):
     """With 100 ms syncs, claims last a second: long enough to act while the five still hold theirs."""
     _, variables = shim(idle)
@@ -215,6 +240,15 @@ def test_jobs_that_were_claimed_ahead_can_be_overtaken(idle, overtaker):
     expected = [str(job) for job in behind]
     if overtaker == "cancel":
         assert jobd.call("cancel", id=behind[0])["job"]["state"] == "cancelled"
+        del expected[0]
+    elif overtaker == "update":
+        jobd.call("update", id=behind[0], set={"command": "echo changed >>marks"})
+        expected[0] = "changed"
+    elif overtaker == "first":
+        jobd.call("first", id=behind[-1])
+        expected.insert(0, expected.pop())
+    elif overtaker == "hold":
+        jobd.call("pause", id=behind.pop(0))
         del expected[0]
     elif overtaker == "priority":
         expected.insert(0, str(jobd.submit("echo $JOBD_JOB_ID >>marks", priority=1)))

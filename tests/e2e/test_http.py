@@ -164,6 +164,9 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
             "ALTER TABLE earlier_attempts DROP COLUMN out_of_memory;"
             "DROP TABLE intents; DROP TABLE spreads; DROP TABLE users; ALTER TABLE blob_uses DROP COLUMN payer;"
             "DROP TABLE schedule_inputs; DROP INDEX batch_spans_by_user; ALTER TABLE batch_spans DROP COLUMN uid;"
+            "DROP TABLE past_settings; DROP TABLE leads; ALTER TABLE edges DROP COLUMN kinds;"
+            "ALTER TABLE jobs DROP COLUMN paused; ALTER TABLE jobs DROP COLUMN merge_output;"
+            "ALTER TABLE jobs DROP COLUMN after_kinds; ALTER TABLE jobs DROP COLUMN has_past_settings;"
             "PRAGMA user_version = 1"
         )
     for report in run, *run["attempts"]:

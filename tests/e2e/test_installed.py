@@ -143,6 +143,11 @@ def test_completion_offers_verbs_options_live_pools_and_jobs(jobd, shell):
     assert offered("jobctl pool set builds growth=e") == [b"eager"]
     assert offered("jobctl logs ") == [b"1", b"2"]
     assert offered("jobctl kill ") == [b"2"]
+    jobd.call("submit", command="true", batch="sweep", paused=True)
+    assert offered("jobctl fir") == [b"first"]
+    assert offered("jobctl resume ") == [b"2", b"3"]
+    assert offered("jobctl set 2 --to-pool b") == [b"builds"]
+    assert offered("jobctl wait --batch ") == [b"sweep"]
     assert not (jobd.folder / "pwned").exists()
 
 

@@ -54,6 +54,8 @@ HARMLESS = [
 @dash
 def test_a_submit_warns_only_where_it_can_see_work_go_to_the_background(jobd):
     jobd.call("pool.pause")
+    (jobd.folder / "a").symlink_to("/bin/true")
+    jobd.environment["PATH"] += f":{jobd.folder}"
     for command in FORESEEN + HARMLESS:
         result = jobd.ctl("submit", command)
         assert result.returncode == 0 and (b"background" in result.stderr) == (command in FORESEEN), command

@@ -44,6 +44,16 @@ def retry_of_a_set(jobd):
     return {"op": "retry", "ids": [[1, COUNT + 1]], "token": "t"}, {"waiting": COUNT}
 
 
+def update_of_a_set(jobd):
+    parent_with_children(jobd)
+    return {"op": "update", "ids": CHILDREN, "set": {"after": None}, "token": "t"}, {"queued": COUNT}
+
+
+def pause_of_a_set(jobd):
+    jobd.call(**update_of_a_set(jobd)[0])
+    return {"op": "pause", "grep": "marks", "token": "u"}, {"waiting": COUNT}
+
+
 def shutdown_of_a_pool(jobd):
     parent_with_children(jobd)
     return {"op": "pool.shutdown", "now": True}, {"cancelled": COUNT}
@@ -59,6 +69,8 @@ REQUESTS = [
     retry_of_a_parent,
     cancel_of_a_set,
     retry_of_a_set,
+    update_of_a_set,
+    pause_of_a_set,
     shutdown_of_a_pool,
     submit_with_many_parents,
 ]

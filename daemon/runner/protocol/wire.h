@@ -26,6 +26,7 @@ typedef enum {
     MESSAGE_CANCEL,        /* nothing; ignored between jobs, like the next */
     MESSAGE_SIGNAL,        /* an int32_t */
     MESSAGE_EARLY_SIGNALS, /* a signal_set, just before a start: the job gets them before it can do anything */
+    MESSAGE_FREEZE,        /* an int32_t: whether the job is to be frozen; for one whose record has RECORD_CAN_FREEZE */
 } message_type;
 
 typedef uint64_t signal_set;

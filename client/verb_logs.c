@@ -1,0 +1,198 @@
+/* logs and follow. */
+#include "client/job_choice.h"
+#include "client/output_stream.h"
+#include "client/screen/terminal.h"
+#include "client/verbs.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+#define STARTED_OR_ENDED "running,succeeded,failed,timedOut,cancelled,discarded,skipped,interrupted"
+
+enum { LEAST_PAUSE_MS = 100, PAUSES_PER_ROUND = 4 };
+
+typedef struct {
+    output_stream streams[2];
+    buffer tag;
+} reader;
+
+static daemon_link jobd;
+
+/* `--lines` is for what is there already, and not for a job that starts later. */
+static reader open_reader(const invocation *command, int64_t id, bool goes_on, bool is_from_start) {
+    reader self = {0};
+    if (option_is_on(command, "tag")) {
+        json_t *reply = link_call(&jobd, json_pack("{sssI}", "op", "get", "id", (json_int_t)id));
+        const json_t *job = json_object_get(reply, "job");
+        describe_value(&self.tag, json_object_get(job, "name"));
+        if (!self.tag.size)
+            describe_value(&self.tag, json_object_get(job, "id"));
+        json_decref(reply);
+    }
+    int64_t attempt = option_number(command, "attempt", FIELD_INTEGER);
+    int64_t lines = is_from_start ? UNSET : option_number(command, "lines", FIELD_INTEGER);
+    for (int stream = 0; stream < 2; stream++) {
+        self.streams[stream] = (output_stream){.job = id,
+                                               .stream = stream,
+                                               .attempt = stream ? self.streams->attempt : attempt,
+                                               .tag = self.tag.data,
+                                               .goes_on_to_later_attempts = goes_on && attempt == UNSET};
+        if (lines != UNSET)
+            output_stream_skip_to_last(&self.streams[stream], &jobd, lines);
+    }
+    return self;
+}
+
+static void close_reader(reader *self) {
+    output_stream_end(&self->streams[0]);
+    output_stream_end(&self->streams[1]);
+    buffer_free(&self->tag);
+}
+
+static void print_job(const invocation *command, int64_t id) {
+    reader self = open_reader(command, id, false, false);
+    output_stream_catch_up(&self.streams[0], &jobd);
+    self.streams[1].attempt = self.streams[0].attempt;
+    output_stream_catch_up(&self.streams[1], &jobd);
+    close_reader(&self);
+}
+
+static void follow_one(const invocation *command, int64_t id) {
+    reader self = open_reader(command, id, true, false);
+    daemon_link links[2] = {0};
+    for (int stream = 0; stream < 2; stream++) {
+        self.streams[stream].follows = true;
+        output_stream_ask(&self.streams[stream], &links[stream]);
+    }
+    while (links[0].unanswered.size || links[1].unanswered.size) {
+        json_t *reply;
+        daemon_link *source = link_await((daemon_link *[]){&links[0], &links[1]}, 2, -1, false, &reply);
+        if (source)
+            output_stream_take(&self.streams[source - links], source, reply);
+        if (self.streams[0].is_broken || self.streams[1].is_broken)
+            _exit(128 + SIGPIPE);
+    }
+    link_close(&links[0]);
+    link_close(&links[1]);
+    close_reader(&self);
+}
+
+/* Following many jobs takes one connection, and asks again and again. */
+typedef struct {
+    const invocation *command;
+    id_set unstarted;
+    int64_t newest_seen; /* UNSET if later jobs are of no interest */
+    reader *readers;
+    size_t reader_count;
+} following;
+
+static int64_t newest_id(void) {
+    json_t *reply = link_call(&jobd, json_pack("{sssi}", "op", "list", "limit", 1));
+    int64_t id = integer_at(json_array_get(json_object_get(reply, "jobs"), 0), "id");
+    json_decref(reply);
+    return id;
+}
+
+static void add_later_jobs(following *self) {
+    int64_t newest = self->newest_seen == UNSET ? UNSET : newest_id();
+    if (newest <= self->newest_seen)
+        return;
+    json_t *request =
+        json_pack("{sbsb}", "hold", true, "allUsers", !geteuid() && !option_is_on(self->command, "batch"));
+    job_choice_add_to(request, self->command, &jobd);
+    json_object_set_new(request, "ids", json_pack("[[II]]", (json_int_t)self->newest_seen + 1, (json_int_t)newest));
+    json_object_del(request, "state"); /* it is too early to tell */
+    id_set later = job_choice_select(&jobd, request);
+    id_set_add_all(&self->unstarted, &later);
+    id_set_free(&later);
+    self->newest_seen = newest;
+}
+
+static void open_started_jobs(following *self, bool is_from_start) {
+    if (!self->unstarted.count)
+        return;
+    id_set started = job_choice_select(&jobd, json_pack("{sosssb}", "ids", id_set_to_json(&self->unstarted), "state",
+                                                        STARTED_OR_ENDED, "allUsers", !geteuid()));
+    ID_SET_EACH (id, &started) {
+        self->readers = memory_grow(self->readers, self->reader_count, sizeof(reader));
+        reader *added = &self->readers[self->reader_count++];
+        *added = open_reader(self->command, id, true, is_from_start);
+        added->streams[0].writes_whole_lines = added->streams[1].writes_whole_lines = true;
+    }
+    id_set rest = {0};
+    id_set_add_others(&rest, &self->unstarted, &started);
+    id_set_free(&self->unstarted);
+    id_set_free(&started);
+    self->unstarted = rest;
+}
+
+static void read_all(following *self) {
+    size_t kept = 0;
+    for (reader *each = self->readers; each < self->readers + self->reader_count; each++) {
+        for (int stream = 0; stream < 2; stream++)
+            if (!each->streams[stream].has_ended)
+                output_stream_catch_up(&each->streams[stream], &jobd);
+        if (each->streams[0].is_broken || each->streams[1].is_broken)
+            _exit(128 + SIGPIPE);
+        if (each->streams[0].has_ended && each->streams[1].has_ended)
+            close_reader(each);
+        else
+            self->readers[kept++] = *each;
+    }
+    self->reader_count = kept;
+}
+
+/* A batch comes to an end; what another filter names does not. */
+static void follow_many(following *self) {
+    bool ends = self->newest_seen == UNSET || option_is_on(self->command, "batch");
+    for (bool is_first = true;; is_first = false) {
+        int64_t began_ms = clock_steady_ms();
+        open_started_jobs(self, !is_first);
+        read_all(self);
+        add_later_jobs(self);
+        if (ends && !self->unstarted.count && !self->reader_count)
+            break;
+        clock_sleep_ms(is_first
+                           ? LEAST_PAUSE_MS
+                           : MIN(MAX(LEAST_PAUSE_MS, PAUSES_PER_ROUND * (clock_steady_ms() - began_ms)), SECOND_MS));
+    }
+    free(self->readers);
+}
+
+static int write_logs(const invocation *command, bool follows) {
+    bool has_filter = job_choice_has_filter(command);
+    following plan = {command, .newest_seen = follows && has_filter && !command->word_count ? newest_id() : UNSET};
+    job_choice choice = {.is_explicit = true};
+    if (has_filter || command->word_count)
+        choice = job_choice_make(command, &jobd, "logs");
+    else
+        id_set_add(&choice.ids, job_choice_one(command, &jobd, NULL));
+    if (follows && choice.is_explicit && id_set_size(&choice.ids) == 1) {
+        follow_one(command, choice.ids.ranges->first);
+    } else if (follows) {
+        /* It fails for an id that is no job. */
+        json_decref(link_call(&jobd, json_pack("{ssso}", "op", "tally", "ids", id_set_to_json(&choice.ids))));
+        if (plan.newest_seen != UNSET)
+            plan.newest_seen = MAX(plan.newest_seen, id_set_before(&choice.ids, INT64_MAX));
+        id_set_add_all(&plan.unstarted, &choice.ids);
+        follow_many(&plan);
+    } else if (!choice.ids.count) {
+        die("no job matches");
+    } else {
+        ID_SET_EACH (id, &choice.ids)
+            print_job(command, id);
+    }
+    id_set_free(&plan.unstarted);
+    id_set_free(&choice.ids);
+    return 0;
+}
+
+int verb_logs(const invocation *command) {
+    return write_logs(command, option_is_on(command, "follow"));
+}
+
+int verb_follow(const invocation *command) {
+    return write_logs(command, true);
+}

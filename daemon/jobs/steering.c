@@ -1,0 +1,41 @@
+#include "daemon/jobs/steering.h"
+
+#include "daemon/jobs/change.h"
+#include "daemon/jobs/lifecycle.h"
+#include "daemon/jobs/update.h"
+#include "daemon/os/accounts.h"
+#include "daemon/store/job_changes.h"
+#include "proto/base/members.h"
+
+#include <inttypes.h>
+
+json_t *steering_describe(intent_action action, int64_t asker, json_t *set) {
+    return json_pack("{sIsO*so*}", "asker", (json_int_t)asker, "set", set, "lead",
+                     action == INTENT_FIRST ? json_integer(store_lead_next()) : NULL);
+}
+
+static bool move_first(job_row *job, int64_t lead, problem *why) {
+    if (job_state_has_ended(job->state) || !change_withdraw(job))
+        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " has %s, and is in no queue", job->id,
+                    job_state_has_ended(job->state) ? "ended" : "started");
+    job_row unchanged = *job;
+    job->newest_first = lead;
+    store_lead_add(job);
+    store_job_save_settings(job);
+    lifecycle_follow_change(job, &unchanged, false);
+    return true;
+}
+
+bool steering_apply(job_row *job, intent_action action, const json_t *details, problem *why) {
+    int64_t asker = integer_at(details, "asker");
+    switch (action) {
+    case INTENT_RETRY: /* one that is unfinished by now has come back with a job that it was skipped for */
+        return !job_state_has_ended(job->state) || change_retry(job, account_is_owner(asker), why);
+    case INTENT_UPDATE:
+        return update_job(job, json_object_get(details, "set"), asker, why);
+    case INTENT_FIRST:
+        return move_first(job, integer_at(details, "lead"), why);
+    default:
+        return change_pause(job, action == INTENT_PAUSE, why);
+    }
+}
