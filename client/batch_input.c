@@ -92,9 +92,9 @@ static bool take_names(batch_jobs *out, json_t *object, const char *field_name, 
 }
 
 static bool take_references(batch_jobs *out, json_t *object, problem *why) {
-    EACH_AFTER_KIND(kind)
-    if (!take_names(out, object, job_spec_after_field(kind)->name, why))
-        return false;
+    EACH_AFTER_KIND (kind)
+        if (!take_names(out, object, job_spec_after_field(kind)->name, why))
+            return false;
     const char *name = json_string_value(json_object_get(object, "name"));
     if (name && !json_object_get(out->by_name, name))
         json_object_set_new(out->by_name, name, json_array());

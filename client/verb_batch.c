@@ -4,12 +4,12 @@
 #include "client/leftovers.h"
 #include "client/screen/terminal.h"
 #include "client/set_wait.h"
+#include "client/slips.h"
 #include "client/template.h"
 #include "client/verbs.h"
 #include "proto/base/memory.h"
 #include "proto/base/shell_text.h"
 #include "proto/base/text.h"
-#include "client/slips.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -19,7 +19,9 @@ CLAIM = (
 Outcome = tuple[str, int | None]
 
 
-def make_job(number: int, chance: random.Random, succeeding: list[int], failing: list[int]) -> tuple[Json, list[Outcome]]:
+def make_job(
+    number: int, chance: random.Random, succeeding: list[int], failing: list[int]
+) -> tuple[Json, list[Outcome]]:
     """A job, and what each of its attempts must give. Its id will be its number."""
     job: Json = {"env": {"N": str(number)}, "name": str(number)}
     kind = chance.random()

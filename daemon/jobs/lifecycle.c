@@ -8,8 +8,8 @@
 #include "daemon/store/edges.h"
 #include "daemon/store/grants.h"
 #include "daemon/store/history.h"
-#include "proto/base/clock.h"
 #include "daemon/store/job_changes.h"
+#include "proto/base/clock.h"
 
 #include <inttypes.h>
 

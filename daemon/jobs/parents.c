@@ -43,9 +43,9 @@ static bool check_kind(const job_spec *spec, after_kind kind, id_range own_reque
 }
 
 bool parents_check(const job_spec *spec, int64_t last_id, int64_t to_come, int64_t viewer, problem *why) {
-    EACH_AFTER_KIND(kind)
-    if (!check_kind(spec, kind, (id_range){last_id + 1, last_id + to_come}, viewer, why))
-        return false;
+    EACH_AFTER_KIND (kind)
+        if (!check_kind(spec, kind, (id_range){last_id + 1, last_id + to_come}, viewer, why))
+            return false;
     return true;
 }
 
@@ -78,9 +78,9 @@ bool parents_sum_up(const job_spec *spec, size_t edges_before, parents_state *su
     if (!job_spec_parent_count(spec))
         return true;
     unsigned states = 0;
-    EACH_AFTER_KIND(kind)
-    if (!find_states(spec, kind, edges_before, &states, why))
-        return false;
+    EACH_AFTER_KIND (kind)
+        if (!find_states(spec, kind, edges_before, &states, why))
+            return false;
     if (states & (1U << EDGE_BROKEN | 1U << EDGE_PENDING))
         *sum = states & 1U << EDGE_BROKEN ? PARENTS_FAILED : PARENTS_UNFINISHED;
     else if (spec->after_failure.size && !(states & 1U << EDGE_TRIGGERED))

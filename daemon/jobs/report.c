@@ -79,9 +79,9 @@ json_t *report_job(const job_row *job, unsigned details) {
     job_spec spec;
     buffer batch = {0};
     store_job_load_spec(job, details & REPORT_ENV_AND_INPUT, &spec, &batch);
-    EACH_AFTER_KIND(kind)
-    if (kind == AFTER_SUCCESS ? job->has_after : job->after_kinds & kind)
-        store_edges_parents(job->id, kind, field_member(job_spec_after_field(kind), &spec));
+    EACH_AFTER_KIND (kind)
+        if (kind == AFTER_SUCCESS ? job->has_after : job->after_kinds & kind)
+            store_edges_parents(job->id, kind, field_member(job_spec_after_field(kind), &spec));
 
     json_t *object = json_object();
     put_number(object, "id", FIELD_INTEGER, job->id);

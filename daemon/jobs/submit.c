@@ -186,8 +186,8 @@ static void store_new_job(intake *self, submitted_job *entry, job_row *job, cons
     self->stored++;
     entry->id = last_id = job->id;
     if (job->has_after)
-        EACH_AFTER_KIND(kind)
-    parents_link(&entry->whole, kind, job->id, self->edges);
+        EACH_AFTER_KIND (kind)
+            parents_link(&entry->whole, kind, job->id, self->edges);
     self->edges += (size_t)job->has_after;
     lifecycle_add(job, entry->outcome == OUTCOME_DISCARDED ? JOB_EVENT_DISCARD : JOB_EVENT_SUBMIT, facts, &details);
 }

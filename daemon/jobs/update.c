@@ -64,8 +64,8 @@ static void merge(update *self) {
     store_job_load_spec(self->job, self->given.env.data, whole, NULL);
     self->size_before = store_job_text_size(whole) + EDGE_BYTES * self->job->has_after;
     if (names_parents(self))
-        EACH_AFTER_KIND(kind)
-    store_edges_parents(self->job->id, kind, field_member(job_spec_after_field(kind), whole));
+        EACH_AFTER_KIND (kind)
+            store_edges_parents(self->job->id, kind, field_member(job_spec_after_field(kind), whole));
     problem never;
     for (const field *each = JOB_FIELDS; each->name; each++) {
         const json_t *value = json_object_get(self->named, each->name);
@@ -109,8 +109,8 @@ static bool check_parents(const update *self, problem *why) {
                        why))
         return false;
     id_set parents = {0};
-    EACH_AFTER_KIND(kind)
-    parents_select(&self->given, kind, LARGEST_ID, &parents);
+    EACH_AFTER_KIND (kind)
+        parents_select(&self->given, kind, LARGEST_ID, &parents);
     int64_t dependant = parents.count ? store_edges_find_dependant(id, &parents) : UNSET;
     id_set_free(&parents);
     if (dependant == id)
@@ -144,12 +144,12 @@ static void renew_edge(edge failed) {
 
 static void replace_parents(const update *self) {
     job_row *job = self->job;
-    EACH_AFTER_KIND(kind)
-    if (names(self, job_spec_after_field(kind)->name))
-        store_edges_remove_kind(job->id, kind);
+    EACH_AFTER_KIND (kind)
+        if (names(self, job_spec_after_field(kind)->name))
+            store_edges_remove_kind(job->id, kind);
     store_edges_each_failed(job->id, renew_edge);
-    EACH_AFTER_KIND(kind)
-    parents_link(&self->given, kind, job->id, 0);
+    EACH_AFTER_KIND (kind)
+        parents_link(&self->given, kind, job->id, 0);
     job->has_after = (int64_t)job_spec_parent_count(&self->whole);
     job->after_kinds = parents_kinds(&self->whole);
     if (!job_state_has_ended(job->state)) /* else a job that waits for a retry would pass them by */

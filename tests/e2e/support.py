@@ -124,7 +124,11 @@ class Terminal:
         self.master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
         self.process = daemon.spawn_ctl(
-            *words, stdin=slave if has_input else subprocess.DEVNULL, stdout=slave, stderr=slave, env={"TERM": "xterm", "NO_COLOR": "", **(env or {})}
+            *words,
+            stdin=slave if has_input else subprocess.DEVNULL,
+            stdout=slave,
+            stderr=slave,
+            env={"TERM": "xterm", "NO_COLOR": "", **(env or {})},
         )
         os.close(slave)
         self.seen = b""

@@ -12,7 +12,7 @@ def page(name):
 
 
 def run_as_reader(daemon, *command):
-    environment = {**daemon.environment, "JOBD_SOCKET": daemon.socket}
+    environment = {**daemon.environment, "JOBD_SOCKET": daemon.socket, "VISUAL": "sed -i s/true/date/"}
     return subprocess.run(command, env=environment, cwd=daemon.folder, capture_output=True, text=True, timeout=60)
 
 
@@ -36,6 +36,17 @@ def test_every_recipe_works(jobd):
         printed += result.stdout
     assert "2 notes.txt\n" in printed and "1\n2\n3\n" in printed
     assert (jobd.folder / "notes.count").read_text() == "2\n" and (jobd.folder / "notes.txt.gz").exists()
+
+
+def test_the_pipelines_work(jobd):
+    for name, text in {"download.sh": "mkdir downloads", "convert": "echo $1 >$1", "merge.sh": "cat a b"}.items():
+        (jobd.folder / name).write_text(f"#!/bin/sh\n{text}\n")
+        (jobd.folder / name).chmod(0o755)
+    commands = page("steering.md").split("## Pipelines\n\n")[1].split("\n\n")[0]
+    assert run_as_reader(jobd, "sh", "-ec", commands + "\njobctl wait 1-7").returncode == 0
+    lines = "\n".join(re.findall(r"^    (\{.*)", page("steering.md"), re.M))
+    assert jobd.ctl("batch", "--jsonl", "--print", input=lines.encode()).stdout == b"a\nb\n"
+    assert jobd.call("tally", ids=jobd.ids())["counts"]["succeeded"] == 11 and not (jobd.folder / "downloads").exists()
 
 
 def test_the_sample_config_is_valid_and_its_pools_run_jobs(idle):

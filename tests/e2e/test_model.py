@@ -261,7 +261,10 @@ def test_the_daemon_agrees_with_the_model(jobd, seed, request):
         reported = {job["id"]: (job["state"], job["attempt"]) for job in jobd.call("list", limit=1000)["jobs"]}
         assert reported == {job_id: (job.state, job.attempt) for job_id, job in model.jobs.items()}
         assert jobd.call("stats")["queueSize"] == sum(job.state == "queued" for job in model.jobs.values())
-        assert not disk or [job["id"] for job in jobd.call("queue", pool="default", state="queued")["jobs"]] == model.queue()
+        assert (
+            not disk
+            or [job["id"] for job in jobd.call("queue", pool="default", state="queued")["jobs"]] == model.queue()
+        )
         assert Counter(map(int, lines_of(jobd.folder / "marks"))) == Counter(
             {i: job.attempt for i, job in model.jobs.items()}
         )

@@ -72,7 +72,11 @@ def test_a_slip_in_the_config_is_named(idle, line, cause):
 
 @pytest.mark.parametrize(
     "text, cause",
-    [('[{"command":"true"}]', "JSON array"), ("[\n{}\n]", "JSON array"), ('{"command":\u00a0"true"}', "no-break space")],
+    [
+        ('[{"command":"true"}]', "JSON array"),
+        ("[\n{}\n]", "JSON array"),
+        ('{"command":\u00a0"true"}', "no-break space"),
+    ],
 )
 def test_a_slip_in_json_lines_is_named(jobd, text, cause):
     assert cause in jobd.ctl("batch", "--jsonl", input=text.encode()).stderr.decode() and not jobd.ids()
@@ -117,9 +121,9 @@ def test_every_verbs_example_works(idle):
 
 
 def test_the_examples_for_nodes_work(cluster):
-    alpha, beta = cluster.add("alpha"), cluster.add("beta")
+    alpha, beta = cluster.add("alpha"), cluster.add("beta", "--lease=2s")
     beta.stop()
-    until(lambda: alpha.about("beta")["state"] == "gone")
+    until(lambda: b"gone" in alpha.daemon.ctl("--cluster", "node", "list").stdout)
     for verb, example in examples(alpha.daemon).items():
         if verb.startswith("node"):
             assert alpha.daemon.ctl(*example.split()[1:]).returncode == 0, example

@@ -44,7 +44,13 @@ def test_every_field_but_user_can_be_set(idle):
     update(jobd, changed, **fields)
     submitted = jobd.call("submit", **fields | {"key": "other", "unique": "other"})["id"]
     reports = [jobd.call("get", id=job, env=True, stdin=True)["job"] for job in (changed, submitted)]
-    assert {name for name in reports[0] if reports[0][name] != reports[1][name]} <= {"id", "key", "unique", "submittedAt", "reason"}
+    assert {name for name in reports[0] if reports[0][name] != reports[1][name]} <= {
+        "id",
+        "key",
+        "unique",
+        "submittedAt",
+        "reason",
+    }
     assert jobd.call("submit", command="true", key="k")["id"] == changed
     assert "user" in jobd.ask("update", id=changed, set={"user": "root"})["error"]["message"]
 
@@ -171,6 +177,18 @@ def test_a_member_gains_no_right_by_a_change(idle, connect_as):
         assert alice.ask("update", id=job, set=fields)["error"]["code"] == code
     assert update(jobd, job, priority=5)["priority"] == 5
     assert alice.call("update", id=job, set={"name": "n"})["job"]["user"] == "daemon"
+
+
+@needs_root
+def test_only_the_owner_changes_a_crontabs_job(cron, connect_as):
+    jobd = cron.daemon.start(SHARED + cron.daemon.config.read_text())
+    alice = connect_as(ALICE)
+    alice.call("crontab.set", table="@yearly true\n")
+    (schedule,) = jobd.call("schedule.list")["schedules"]
+    job = jobd.wait(jobd.call("schedule.run", name=schedule["name"])["id"])["id"]
+    refusal = alice.ask("update", id=job, set={"command": "false"})["error"]
+    assert refusal["code"] == "denied" and "crontab" in refusal["message"]
+    assert update(jobd, job, command="false")["command"] == "false"
 
 
 def test_a_paused_job_is_held_back_through_a_restart(jobd):
