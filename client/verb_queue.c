@@ -47,7 +47,7 @@ static void print_queue(const json_t *jobs) {
                                            {"USER", false, 2},
                                            {"TIME", true, 3},
                                            {"NEEDS", false, 1},
-                                           {"REASON", false, 0},
+                                           {"REASON", false, TABLE_GROWS},
                                            {"NAME", false, 5},
                                            {"COMMAND", false, 0},
                                            {0}};

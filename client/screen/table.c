@@ -34,8 +34,16 @@ static void print_cell(const char *text, colour shade, const table_column *colum
 }
 
 static void fit(const table *self, size_t count, int *widths, int room) {
-    for (size_t column = 0; column + 1 < count; column++)
-        widths[column] = MIN(widths[column], WIDEST_INNER_COLUMN);
+    size_t growing = 0;
+    int missing = 0;
+    for (size_t column = 0; column + 1 < count; column++) {
+        int cut = MAX(widths[column] - WIDEST_INNER_COLUMN, 0);
+        widths[column] -= cut;
+        if (self->columns[column].gives_way == TABLE_GROWS) {
+            growing = column;
+            missing = cut;
+        }
+    }
     for (;;) {
         int used = 0;
         size_t victim = count;
@@ -45,8 +53,11 @@ static void fit(const table *self, size_t count, int *widths, int room) {
             if (eagerness > (victim < count ? self->columns[victim].gives_way : 0))
                 victim = column;
         }
-        if (victim == count || room - used >= MIN(widths[count - 1], LEAST_LAST_WIDTH)) {
-            widths[count - 1] = MIN(widths[count - 1], MAX(room - used, 4));
+        int spare = room - used - MIN(widths[count - 1], LEAST_LAST_WIDTH);
+        if (victim == count || spare >= 0) {
+            int growth = MIN(missing, MAX(spare, 0));
+            widths[growing] += growth;
+            widths[count - 1] = MIN(widths[count - 1], MAX(room - used - growth, 4));
             return;
         }
         widths[victim] = 0;

@@ -3,10 +3,13 @@
 
 #include "client/screen/terminal.h"
 
+/* For one column, which never gives way, and takes the room that the last can spare. */
+enum { TABLE_GROWS = -1 };
+
 typedef struct {
     const char *title; /* NULL ends the list */
     bool aligns_right;
-    int gives_way; /* 0 never; else the highest goes first */
+    int gives_way; /* 0 never; else the highest goes first; or TABLE_GROWS */
 } table_column;
 
 typedef struct {

@@ -146,6 +146,13 @@ def test_list_hides_no_running_job(jobd):
     assert len(found(jobd)) == 150
 
 
+@pytest.mark.parametrize("columns", [60, 90, 130])
+def test_queue_gives_a_reason_the_room_that_the_terminal_has(jobd, columns):
+    reason = jobd.get(jobd.submit("echo " + "long " * 40, paused=True))["reason"]
+    row = Terminal(jobd, "queue", env={"NO_COLOR": "1"}, columns=columns).read_until().splitlines()[1]
+    assert len(row) == columns and (reason in row) == (columns > 60) and "echo long" in row
+
+
 @pytest.mark.parametrize("count", [0, 1, 3, 70000, 300000])
 def test_logs_gives_the_last_lines(jobd, count):
     jobd.wait(jobd.submit("seq 200000; printf end"))
