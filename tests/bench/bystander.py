@@ -148,7 +148,7 @@ def history(daemon: Daemon, stack: ExitStack) -> Iterator[None]:
     yield
     large = member.call("submit", command="head -c 9000000 /dev/zero", delay="100ms")["id"]
     member.call("submit", command="true", after=[large], delay="1h")
-    until(lambda: daemon.get(large)["outputTruncated"])
+    until(lambda: bool(daemon.get(large)["outputTruncated"]))
 
 
 def flood(daemon: Daemon, stack: ExitStack) -> Iterator[None]:
