@@ -1,6 +1,7 @@
 #include "client/batch_input.h"
 
 #include "client/leftovers.h"
+#include "client/slips.h"
 #include "client/template.h"
 #include "proto/base/environment.h"
 #include "proto/base/memory.h"
@@ -103,7 +104,14 @@ static bool take_references(batch_jobs *out, json_t *object, problem *why) {
     return true;
 }
 
-static bool add_object(const job_spec *defaults, const char *line, size_t length, size_t number, batch_jobs *out,
+/* Only of the first lines, since it would double the time for a long list. */
+static void check_program(const input_format *format, const batch_jobs *so_far, const job_spec *spec) {
+    enum { MOST_CHECKED = 100 };
+    if (format->checks_programs && so_far->count < MOST_CHECKED && !batch_jobs_references_of(so_far, so_far->count))
+        slips_warn_of_missing_program(spec);
+}
+
+static bool add_object(const input_format *format, const char *line, size_t length, size_t number, batch_jobs *out,
                        problem *why) {
     if (line[strspn(line, " \t")] == '[')
         return FAIL_BAD(
@@ -119,9 +127,13 @@ static bool add_object(const job_spec *defaults, const char *line, size_t length
     fields_init(JOB_FIELDS, &own);
     bool valid = object && take_references(out, object, why) && fields_parse(JOB_FIELDS, &own, object, "field", why);
     if (valid) {
-        anchor_directory(object, &own, defaults);
-        job_spec whole = job_spec_with_defaults(&own, defaults);
+        anchor_directory(object, &own, format->defaults);
+        job_spec whole = job_spec_with_defaults(&own, format->defaults);
         valid = job_spec_check(&whole, why);
+        if (valid && !own.env.data) {
+            whole.env = format->defaults->env;
+            check_program(format, out, &whole);
+        }
         leftovers_warn_ahead(whole.command.data, &whole, number);
         text_add_json(&out->json, object);
     }
@@ -151,8 +163,13 @@ static bool add_line(const input_format *format, char *line, size_t length, size
     if (!first || first == '#')
         return true;
     if (format->kind == INPUT_JSON_LINES)
-        return add_object(format->defaults, line, length, number, out, why);
+        return add_object(format, line, length, number, out, why);
     leftovers_warn_ahead(line, format->defaults, number);
+    if (format->checks_programs) {
+        job_spec whole = *format->defaults;
+        whole.command = (buffer){line, length, 0};
+        check_program(format, out, &whole);
+    }
     return add_command(json, &(buffer){line, length, 0}, why);
 }
 

@@ -10,6 +10,7 @@ typedef struct {
     char separator;
     const buffer *template; /* for values */
     const job_spec *defaults;
+    bool checks_programs; /* whether to warn of a line whose program is missing */
 } input_format;
 
 typedef struct {

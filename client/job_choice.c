@@ -102,7 +102,12 @@ static void add_time(json_t *request, const invocation *command, const char *nam
     int64_t time;
     if (!text)
         return;
-    if (units_parse_duration(text, &time))
+    const char *last_word = strrchr(text, ' ');
+    char *duration =
+        memory_format("%.*s", last_word && strcasecmp(last_word, " ago") == 0 ? (int)(last_word - text) : -1, text);
+    bool is_duration = units_parse_duration(duration, &time);
+    free(duration);
+    if (is_duration)
         time = time < now ? now - time : 0;
     else if (!local_time_parse(text, now, true, &time))
         usage_error(
@@ -162,7 +167,8 @@ static void require_batch(daemon_link *jobd, const invocation *command) {
     link_add_option(request, command, "batch");
     id_set whole = job_choice_select(jobd, request);
     if (!whole.count)
-        die("you have no batch \"%s\"; `jobctl batches` shows those that are kept", batch);
+        die("you have no batch \"%s\"; `jobctl batches` shows those that are kept%s", batch,
+            geteuid() ? "" : ", and --user NAME names another's");
     id_set_free(&whole);
 }
 
@@ -198,6 +204,10 @@ job_choice job_choice_make(const invocation *command, daemon_link *jobd, const c
         require_batch(jobd, command);
     if (!has_filter)
         id_set_add_all(&found, &named.singles);
+    /* To the other verbs, no match only means that nothing is left to do. */
+    if (!found.count && !is_all &&
+        (strcmp(op, "update") == 0 || (strcmp(op, "wait") == 0 && !option_is_on(command, "state"))))
+        die("no job matches%s", command->verb->sets_fields ? "; " JOB_CHOICE_FILTERS_ONLY_CHOOSE : "");
     /* A job that asks for all does not mean itself. */
     job_choice choice = {0};
     id_range itself = {link_calling_job(), link_calling_job()};

@@ -5,6 +5,8 @@
 #include "client/link.h"
 #include "proto/base/id_set.h"
 
+#define JOB_CHOICE_FILTERS_ONLY_CHOOSE "--pool and --name only choose jobs, and --to-pool and --rename change them"
+
 typedef struct {
     id_set ids;       /* the caller frees them */
     bool is_explicit; /* each was named by its id, so each must exist */

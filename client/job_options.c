@@ -96,8 +96,12 @@ static void apply_option(const invocation *command, const given_option *given, j
 static void apply_options(const invocation *command, job_spec *spec, json_t *variables) {
     for (size_t i = 0; i < command->given_count; i++) {
         const given_option *given = &command->given[i];
-        if (given->job_field && (*given->value || !command->verb->sets_fields))
+        /* An empty variable in a script must not take away a job's whole environment. */
+        if (given->job_field &&
+            (*given->value || !command->verb->sets_fields || given->job_field->kind == FIELD_ENVIRONMENT))
             apply_option(command, given, spec, variables);
+        else if (needs_is_built_in(given->name) && !*given->value && command->verb->sets_fields)
+            usage_error(command, "--%s needs an amount; --needs '' drops all of a job's needs", given->name);
         else if (needs_is_built_in(given->name))
             add_needs(command, given->name, given->value, spec);
     }
@@ -150,7 +154,8 @@ void job_options_read_with_program(const invocation *command, job_spec *spec) {
     if (!job_spec_check(spec, &why))
         usage_error(command, "%s", why.message);
     leftovers_warn_ahead(spec->command.data, spec, 0);
-    slips_warn_of_missing_program(command, spec);
+    if (slips_are_visible(command))
+        slips_warn_of_missing_program(spec);
 }
 
 static void rename_option(json_t *changes, const invocation *command, const char *option_name, const char *field_name) {

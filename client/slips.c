@@ -44,6 +44,13 @@ static char *first_program(const job_spec *spec) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./\xc2\xa0";
     const char *text = spec->command.data + strspn(spec->command.data, " \t\n");
     int length = (int)strspn(text, plain);
+    while (length && text[length] == '=' && strncmp(text, "PATH=", 5) != 0) { /* past plain assignments */
+        text += length + 1 + (int)strspn(text + length + 1, plain);
+        if (*text != ' ')
+            return NULL;
+        text += strspn(text, " ");
+        length = (int)strspn(text, plain);
+    }
     if (spec->interpreter.data || !length || !strchr(" \t\n;|&", text[length]) ||
         text[length + (int)strspn(text + length, " \t")] == '(')
         return NULL;
@@ -58,7 +65,7 @@ static char *first_program(const job_spec *spec) {
 static const char *likely_slip(const job_spec *spec, const char *name) {
     bool has_later_option = false;
     BUFFER_EACH_WORD (word, &spec->argv)
-        has_later_option = has_later_option || (word != spec->argv.data && strncmp(word, "--", 2) == 0);
+        has_later_option = has_later_option || (word != spec->argv.data && *word == '-');
     if (*text_note_no_break_space(name))
         return text_note_no_break_space(name);
     if (job_spec_parent_count(spec) && !name[strspn(name, "0123456789")])
@@ -72,11 +79,31 @@ static const char *likely_slip(const job_spec *spec, const char *name) {
     return !strchr(name, '/') && may_exist(spec, "", 0, name) ? "; put ./ before one that is in this directory" : "";
 }
 
-void slips_warn_of_missing_program(const invocation *command, const job_spec *spec) {
-    if (option_is_on(command, "cluster")) /* it runs on another machine */
-        return;
-    char *name = spec->argv.data ? memory_string(spec->argv.data) : first_program(spec);
-    if (name && *name && !is_found(spec, name))
+bool slips_are_visible(const invocation *command) {
+    return !option_is_on(command, "cluster");
+}
+
+void slips_warn_of_missing_program(const job_spec *spec) {
+    static bool has_warned;
+    char *name = has_warned ? NULL : spec->argv.data ? memory_string(spec->argv.data) : first_program(spec);
+    if (name && *name && !is_found(spec, name)) {
         say("warning: there is no program \"%s\"%s", name, likely_slip(spec, name));
+        has_warned = true;
+    }
     free(name);
+}
+
+void slips_check_changed_program(daemon_link *jobd, int64_t id) {
+    json_t *reply = link_try(jobd, json_pack("{sssIsb}", "op", "get", "id", (json_int_t)id, "env", true));
+    job_spec spec;
+    fields_init(JOB_FIELDS, &spec);
+    for (const field *each = JOB_FIELDS; each->name; each++) {
+        const json_t *value = json_object_get(json_object_get(reply, "job"), each->name);
+        if (value)
+            field_parse(each, &spec, value, &(problem){0});
+    }
+    if (spec.cwd.data && (spec.command.data || spec.argv.data))
+        slips_warn_of_missing_program(&spec);
+    fields_free(JOB_FIELDS, &spec);
+    json_decref(reply);
 }

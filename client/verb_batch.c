@@ -91,14 +91,15 @@ static void check_interpreter(const invocation *command, const input_format *for
     leftovers_warn_ahead(format->template->data, format->defaults, 0);
 }
 
-static void check_program(const invocation *command, const input_format *format) {
+static void check_program(const invocation *command, input_format *format) {
     job_spec sample = *format->defaults;
     if (format->kind == INPUT_VALUES_FOR_SHELL)
         sample.command = *format->template;
     else if (format->kind == INPUT_VALUES_FOR_WORDS && !strchr(format->template->data, '{'))
         sample.argv = *format->template;
-    if (sample.command.data || sample.argv.data)
-        slips_warn_of_missing_program(command, &sample);
+    format->checks_programs = slips_are_visible(command);
+    if (format->checks_programs && (sample.command.data || sample.argv.data))
+        slips_warn_of_missing_program(&sample);
 }
 
 static void read_jobs(batch *self, const invocation *command, bool waits) {

@@ -4,6 +4,7 @@
 #include "client/job_status.h"
 #include "client/screen/terminal.h"
 #include "client/set_wait.h"
+#include "client/slips.h"
 #include "client/verbs.h"
 #include "proto/base/memory.h"
 #include "proto/job_state.h"
@@ -155,8 +156,11 @@ static int control_in_parts(const invocation *command, id_set *ids, const char *
 
 static int control(const invocation *command, const char *op, const char *done, json_t *changes) {
     job_choice choice = job_choice_make(command, &jobd, op);
+    int64_t sample = id_set_before(&choice.ids, INT64_MAX);
     int status = choice.is_explicit ? control_each(command, &choice.ids, op, changes)
                                     : control_in_parts(command, &choice.ids, op, done, changes);
+    if (!status && (json_object_get(changes, "command") || json_object_get(changes, "argv")))
+        slips_check_changed_program(&jobd, sample);
     id_set_free(&choice.ids);
     return status;
 }
@@ -167,18 +171,15 @@ static bool is_root_without_scope(const invocation *command) {
 
 /* Of the jobs that the request would select for all users. It takes the request over. */
 static int64_t count_of_other_users(json_t *request) {
-    json_t *for_all = json_copy(request);
-    json_object_set_new(for_all, "allUsers", json_true());
-    json_object_set_new(request, "user", json_string("0"));
-    id_set all = job_choice_try_select(&jobd, for_all);
-    id_set own = all.count ? job_choice_try_select(&jobd, json_incref(request)) : (id_set){0};
-    id_set others = {0};
-    id_set_add_others(&others, &all, &own);
-    int64_t count = id_set_size(&others);
-    json_decref(request);
+    json_object_set_new(request, "allUsers", json_true());
+    id_set all = job_choice_try_select(&jobd, request);
+    if (!all.count)
+        return 0;
+    /* By their ids, since their states may have changed meanwhile. */
+    id_set own = job_choice_select(&jobd, json_pack("{soss}", "ids", id_set_to_json(&all), "user", "0"));
+    int64_t count = id_set_size(&all) - id_set_size(&own);
     id_set_free(&all);
     id_set_free(&own);
-    id_set_free(&others);
     return count;
 }
 
@@ -215,9 +216,7 @@ int verb_set(const invocation *command) {
     json_t *changes = job_options_read_changes(command);
     if (!json_object_size(changes))
         usage_error(command, "say what to change, by an option or a command after --%s",
-                    job_choice_has_filter(command)
-                        ? "; --pool and --name only choose jobs, and --to-pool and --rename change them"
-                        : "");
+                    job_choice_has_filter(command) ? "; " JOB_CHOICE_FILTERS_ONLY_CHOOSE : "");
     int status = control(command, "update", "changed", changes);
     json_decref(changes);
     return status;

@@ -2,6 +2,7 @@
 #include "client/editor.h"
 #include "client/job_choice.h"
 #include "client/screen/terminal.h"
+#include "client/slips.h"
 #include "client/verbs.h"
 #include "proto/base/environment.h"
 #include "proto/base/memory.h"
@@ -37,6 +38,7 @@ static void save(const invocation *command, daemon_link *jobd, int64_t id, const
     if (option_is_on(command, "json"))
         print_json(json_object_get(reply, "job"));
     json_decref(reply);
+    slips_check_changed_program(jobd, id);
 }
 
 int verb_edit(const invocation *command) {

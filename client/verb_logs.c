@@ -5,11 +5,13 @@
 #include "client/verbs.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/job_state.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#define STARTED_OR_ENDED "running,succeeded,failed,timedOut,cancelled,discarded,skipped,interrupted"
+#define ENDED "succeeded,failed,timedOut,cancelled,discarded,skipped,interrupted"
 
 enum { LEAST_PAUSE_MS = 100, PAUSES_PER_ROUND = 4 };
 
@@ -79,14 +81,47 @@ static void follow_one(const invocation *command, int64_t id) {
     close_reader(&self);
 }
 
-/* Following many jobs takes one connection, and asks again and again. */
+/* Following many jobs takes two connections, and asks again and again. */
 typedef struct {
     const invocation *command;
     id_set unstarted;
     int64_t newest_seen; /* UNSET if later jobs are of no interest */
     reader *readers;
     size_t reader_count;
+    const char *results; /* the states that a job must end in to be shown, or NULL */
+    daemon_link events;  /* they tell of retries */
+    json_t *last_shown;  /* by the id of each job whose reader has been closed: that attempt */
 } following;
+
+static units_text key_of(int64_t id) {
+    units_text key;
+    snprintf(key.text, sizeof key.text, "%" PRId64, id);
+    return key;
+}
+
+static reader *add_reader(following *self, int64_t id, bool is_from_start) {
+    self->readers = memory_grow(self->readers, self->reader_count, sizeof(reader));
+    reader *added = &self->readers[self->reader_count++];
+    *added = open_reader(self->command, id, true, is_from_start);
+    added->streams[0].writes_whole_lines = added->streams[1].writes_whole_lines = true;
+    return added;
+}
+
+static void reopen_retried_jobs(following *self) {
+    for (json_t *event; link_await((daemon_link *[]){&self->events}, 1, 0, true, &event); json_decref(event)) {
+        int64_t id = integer_at(event, "id");
+        const json_t *shown = json_object_get(self->last_shown, key_of(id).text);
+        if (!shown || integer_at(event, "attempt") <= json_integer_value(shown))
+            continue;
+        if (self->results) {
+            id_set_add(&self->unstarted, id);
+        } else {
+            reader *added = add_reader(self, id, true);
+            added->streams[0].attempt = added->streams[1].attempt = integer_at(event, "attempt");
+        }
+        json_object_del(self->last_shown, key_of(id).text);
+    }
+}
 
 static int64_t newest_id(void) {
     json_t *reply = link_call(&jobd, json_pack("{sssi}", "op", "list", "limit", 1));
@@ -110,17 +145,19 @@ static void add_later_jobs(following *self) {
     self->newest_seen = newest;
 }
 
+static id_set select_among(const id_set *ids, const char *states) {
+    return job_choice_select(
+        &jobd, json_pack("{sosssb}", "ids", id_set_to_json(ids), "state", states, "allUsers", !geteuid()));
+}
+
 static void open_started_jobs(following *self, bool is_from_start) {
     if (!self->unstarted.count)
         return;
-    id_set started = job_choice_select(&jobd, json_pack("{sosssb}", "ids", id_set_to_json(&self->unstarted), "state",
-                                                        STARTED_OR_ENDED, "allUsers", !geteuid()));
-    ID_SET_EACH (id, &started) {
-        self->readers = memory_grow(self->readers, self->reader_count, sizeof(reader));
-        reader *added = &self->readers[self->reader_count++];
-        *added = open_reader(self->command, id, true, is_from_start);
-        added->streams[0].writes_whole_lines = added->streams[1].writes_whole_lines = true;
-    }
+    id_set started = select_among(&self->unstarted, self->results ? ENDED : "running," ENDED);
+    id_set wanted = self->results && started.count ? select_among(&started, self->results) : (id_set){0};
+    ID_SET_EACH (id, self->results ? &wanted : &started)
+        add_reader(self, id, is_from_start);
+    id_set_free(&wanted);
     id_set rest = {0};
     id_set_add_others(&rest, &self->unstarted, &started);
     id_set_free(&self->unstarted);
@@ -136,10 +173,12 @@ static void read_all(following *self) {
                 output_stream_catch_up(&each->streams[stream], &jobd);
         if (each->streams[0].is_broken || each->streams[1].is_broken)
             _exit(128 + SIGPIPE);
-        if (each->streams[0].has_ended && each->streams[1].has_ended)
-            close_reader(each);
-        else
+        if (!each->streams[0].has_ended || !each->streams[1].has_ended) {
             self->readers[kept++] = *each;
+            continue;
+        }
+        json_object_set_new(self->last_shown, key_of(each->streams->job).text, json_integer(each->streams->attempt));
+        close_reader(each);
     }
     self->reader_count = kept;
 }
@@ -147,8 +186,18 @@ static void read_all(following *self) {
 /* A batch comes to an end; what another filter names does not. */
 static void follow_many(following *self) {
     bool ends = self->newest_seen == UNSET || option_is_on(self->command, "batch");
+    const char *named = option_value(self->command, "state");
+    unsigned states = 0;
+    self->results =
+        named && job_states_parse(named, &states, &(problem){0}) && !(states & UNFINISHED_STATES) ? named : NULL;
+    self->last_shown = json_object();
+    json_t *subscribed = NULL;
+    for (link_send(&self->events, json_pack("{ss}", "op", "events")); !subscribed;)
+        link_await((daemon_link *[]){&self->events}, 1, -1, true, &subscribed);
+    json_decref(link_expect(subscribed));
     for (bool is_first = true;; is_first = false) {
         int64_t began_ms = clock_steady_ms();
+        reopen_retried_jobs(self);
         open_started_jobs(self, !is_first);
         read_all(self);
         add_later_jobs(self);
@@ -159,6 +208,8 @@ static void follow_many(following *self) {
                            : MIN(MAX(LEAST_PAUSE_MS, PAUSES_PER_ROUND * (clock_steady_ms() - began_ms)), SECOND_MS));
     }
     free(self->readers);
+    json_decref(self->last_shown);
+    link_close(&self->events);
 }
 
 static int write_logs(const invocation *command, bool follows) {

@@ -16,6 +16,7 @@
 #include <ini.h>
 #include <limits.h>
 #include <pwd.h>
+#include <unistd.h>
 
 enum { LONGEST_LINE = LONGEST_ARGUMENT + 256 };
 
@@ -224,8 +225,7 @@ static bool apply_setting(reading *self, const char *key, const char *value) {
 
 static const char *likely_slip(const char *value) {
     size_t length = strlen(value);
-    const char *mark = strpbrk(value, "#;");
-    if (mark && (mark == value || isblank((unsigned char)mark[-1])))
+    if (strpbrk(value, "#;"))
         return "; a comment needs a line of its own";
     if (length > 1 && (*value == '"' || *value == '\'') && value[length - 1] == *value)
         return "; write the value without quotes";
@@ -313,14 +313,25 @@ static bool find_socket_group(config *self, const char *path, problem *why) {
            FAIL_BAD(why, "%s:%d: socketGroup: there is no group \"%s\"", path, self->socket_group_line, name->data);
 }
 
-bool config_check_schedules(const config *self, const char *path, problem *why) {
+/* Any text is a path to the parser, so a comment or quotes have become part of it. */
+static bool check_path(const char *key, const char *value, problem *why) {
+    return !value || !*likely_slip(value) || access(value, F_OK) == 0 ||
+           FAIL_BAD(why, "%s: there is no %s%s", key, value, likely_slip(value));
+}
+
+bool config_check_on_machine(const config *self, const char *path, problem *why) {
+    for (const config_pool *pool = self->pools; pool < self->pools + self->pool_count; pool++)
+        if (!check_path("interpreter", pool->settings.interpreter.data, why))
+            return FAIL_AT(why, "%s:%d: pool %s: ", path, pool->line, pool->name);
     const char *name;
     const json_t *section;
     json_object_foreach (json_object_get(self->sources, "schedules"), name, section) {
-        const char *user = json_string_value(json_object_get(json_object_get(section, "job"), "user"));
+        const json_t *job = json_object_get(section, "job");
+        const char *user = json_string_value(json_object_get(job, "user"));
         const char *zone = text_at(json_object_get(section, "rule"), "tz");
         if (!(!user || getpwnam(user) || FAIL_BAD(why, "there is no user \"%s\"", user)) ||
-            (*zone && !time_zone_check(zone, why)))
+            (*zone && !time_zone_check(zone, why)) || !check_path("cwd", text_at(job, "cwd"), why) ||
+            !check_path("interpreter", text_at(job, "interpreter"), why))
             return FAIL_AT(why, "%s:%d: schedule %s: ", path, (int)integer_at(section, "line"), name);
     }
     return true;

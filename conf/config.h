@@ -51,9 +51,9 @@ config *config_parse(const char *file_name, const char *text, size_t size, probl
  * [cron] settings of its *.conf files apply where this one has none. */
 config *config_load(const char *path, bool required, const char *defaults_folder, problem *why);
 
-/* Whether this machine has the schedules' users and zones. A daemon starts without them, since they may have gone
- * after the file was written. */
-bool config_check_schedules(const config *self, const char *path, problem *why);
+/* Whether this machine has the schedules' users and zones, and any path that looks like a slip. A daemon starts without
+ * them, since they may have gone after the file was written. */
+bool config_check_on_machine(const config *self, const char *path, problem *why);
 
 /* NULL if the file has no such pool. */
 const pool_settings *config_find_pool(const config *self, const char *name);

@@ -107,7 +107,7 @@ static void load_config(const options *chosen) {
     site.defaults_folder = is_for_system ? SYSTEM_DEFAULTS : NULL;
     const char *path = chosen->config ? chosen->config : site.config_path;
     config *loaded = config_load(path, site.config_required, site.defaults_folder, &why);
-    if (!loaded || (chosen->task && !config_check_schedules(loaded, path, &why)))
+    if (!loaded || (chosen->task && !config_check_on_machine(loaded, path, &why)))
         log_fatal("%s", why.message);
     if (site.http_address && !tcp_address_parse(site.http_address, &(tcp_address){0}, &why))
         log_fatal("--http: %s", why.message);

@@ -54,7 +54,9 @@ bool change_may_reopen(const job_row *job, problem *why) {
     if (other != UNSET)
         return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " needs job %" PRId64 ", which did not succeed%s", job->id,
                     other,
-                    store_job_load(other, &needed) ? "; retry that one" : " and is no longer kept; submit it anew");
+                    !store_job_load(other, &needed)  ? " and is no longer kept; submit it anew"
+                    : store_job_is_unneeded(&needed) ? "; that one runs only after a failure"
+                                                     : "; retry that one");
     if (store_edges_sum_up(job) == PARENTS_NEED_NOTHING)
         return FAIL(why, PROBLEM_CONFLICT,
                     "job %" PRId64 " runs only after a failure, and the jobs in its afterFailure have succeeded",
@@ -98,7 +100,7 @@ bool change_pause(job_row *job, bool paused, problem *why) {
     job->paused = paused;
     store_job_save_settings(job);
     if (is_withdrawn)
-        lifecycle_follow_change(job, &unchanged, false);
+        lifecycle_follow_change(job, &unchanged, (job_facts){0});
     else
         store_after_commit(tell_attempt, NULL, job->id);
     return true;

@@ -9,6 +9,7 @@
 #include "daemon/os/loop.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/claims.h"
+#include "daemon/store/job_rows.h"
 #include "daemon/store/job_search.h"
 
 #include <stdatomic.h>
@@ -85,6 +86,18 @@ static void cancel_running_jobs(void) {
     bulk_cancel(&claimed, NULL);
     id_set_free(&assigned);
     id_set_free(&claimed);
+}
+
+int64_t drain_find_frozen_job(void) {
+    id_set assigned = {0};
+    attempts_list_assigned(&assigned);
+    int64_t frozen = UNSET;
+    job_row job;
+    ID_SET_EACH (id, &assigned)
+        if (frozen == UNSET && store_job_load(id, &job) && job.paused && !job.cancel_requested)
+            frozen = id;
+    id_set_free(&assigned);
+    return frozen;
 }
 
 void drain_begin(bool stop_running_jobs) {

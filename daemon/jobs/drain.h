@@ -12,6 +12,8 @@ void drain_pool(pool *self, bool stop_running_jobs, id_set *cancelled);
 
 /* For `shutdown`. Starts nothing more, and stops the event loop once no job runs. */
 void drain_begin(bool stop_running_jobs);
+/* One that would keep the daemon until it is resumed, or UNSET. */
+int64_t drain_find_frozen_job(void);
 bool drain_has_begun(void);
 
 /* Any thread: a hook has ended, or a job has begun to wait for others. */

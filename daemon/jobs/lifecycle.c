@@ -77,7 +77,8 @@ static void apply(job_row *job, job_event event, job_facts facts, const job_deta
 static job_facts complete(job_facts facts, const job_row *job) {
     const pool *home = pools_find(job->pool);
     facts.now = clock_wall_ms();
-    facts.parents = job_is_past_its_parents(job) ? PARENTS_SUCCEEDED : store_edges_sum_up(job);
+    facts.parents =
+        job_is_past_its_parents(job) && !facts.has_new_parents ? PARENTS_SUCCEEDED : store_edges_sum_up(job);
     facts.is_pool_closed = home && pool_is_closed(home);
     facts.is_doomed = steps_dooms(job->id);
     return facts;
@@ -89,8 +90,8 @@ void lifecycle_apply_with(job_row *job, job_event event, job_facts facts) {
     apply(job, event, complete(facts, job), NULL, NULL);
 }
 
-void lifecycle_follow_change(job_row *job, const job_row *unchanged, bool has_new_time) {
-    apply(job, JOB_EVENT_ADVANCE, complete((job_facts){.has_new_time = has_new_time}, job), NULL, unchanged);
+void lifecycle_follow_change(job_row *job, const job_row *unchanged, job_facts facts) {
+    apply(job, JOB_EVENT_ADVANCE, complete(facts, job), NULL, unchanged);
 }
 
 void lifecycle_apply(job_row *job, job_event event) {

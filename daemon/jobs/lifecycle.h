@@ -25,7 +25,7 @@ void lifecycle_apply_with(job_row *job, job_event event, job_facts facts);
 void lifecycle_apply(job_row *job, job_event event);
 
 /* For a job that is out of its queue, and whose new settings are stored: puts it where it belongs now. */
-void lifecycle_follow_change(job_row *job, const job_row *unchanged, bool has_new_time);
+void lifecycle_follow_change(job_row *job, const job_row *unchanged, job_facts facts);
 
 /* For a job in the state JOB_NEW. The caller gives all the facts, and has dealt with the queue. */
 void lifecycle_add(job_row *job, job_event event, const job_facts *facts, const job_details *details);

@@ -22,7 +22,7 @@ static bool move_first(job_row *job, int64_t lead, problem *why) {
     job->newest_first = lead;
     store_lead_add(job);
     store_job_save_settings(job);
-    lifecycle_follow_change(job, &unchanged, false);
+    lifecycle_follow_change(job, &unchanged, (job_facts){0});
     return true;
 }
 

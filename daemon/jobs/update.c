@@ -29,15 +29,12 @@ typedef struct {
     int64_t size_before;
 } update;
 
-bool update_check(const json_t *set, bool is_for_owner, problem *why) {
+bool update_check(const json_t *set, problem *why) {
     job_spec given;
     fields_init(JOB_FIELDS, &given);
-    bool is_valid =
-        fields_parse(JOB_FIELDS, &given, set, "field", why) &&
-        (json_object_size(set) || FAIL_BAD(why, "it names no field")) &&
-        (!json_object_get(set, "user") || FAIL_BAD(why, "a job's user cannot be changed; submit it anew")) &&
-        (is_for_owner || given.priority <= 0 ||
-         FAIL(why, PROBLEM_DENIED, "only the daemon's owner may give a priority above 0"));
+    bool is_valid = fields_parse(JOB_FIELDS, &given, set, "field", why) &&
+                    (json_object_size(set) || FAIL_BAD(why, "it names no field")) &&
+                    (!json_object_get(set, "user") || FAIL_BAD(why, "a job's user cannot be changed; submit it anew"));
     fields_free(JOB_FIELDS, &given);
     return is_valid || FAIL_AT(why, "set: ");
 }
@@ -89,10 +86,12 @@ static int64_t size_after(const update *self) {
 
 static bool check_pool(const update *self, problem *why) {
     const char *name = self->whole.pool.data;
+    if (!pools_check_open_to(name, account_is_owner(self->asker), why))
+        return false;
     if (!names(self, "pool") && !names(self, "needs"))
         return true;
     const pool *home = pools_require(name, why);
-    if (!home || !pools_check_open_to(name, account_is_owner(self->asker), why))
+    if (!home)
         return false;
     if (pool_is_closed(home))
         return FAIL(why, PROBLEM_SHUTDOWN, "pool %s is shut down; `jobctl pool start %s` opens it", name, name);
@@ -112,7 +111,10 @@ static bool check_parents(const update *self, problem *why) {
     EACH_AFTER_KIND (kind)
         parents_select(&self->given, kind, LARGEST_ID, &parents);
     int64_t dependant = parents.count ? store_edges_find_dependant(id, &parents) : UNSET;
+    bool may_be_circle = dependant == UNSET && store_edges_are_to_come_above(&parents);
     id_set_free(&parents);
+    if (may_be_circle)
+        return FAIL(why, PROBLEM_CONFLICT, "the dependencies of those jobs are still being stored; try again");
     if (dependant == id)
         return FAIL_BAD(why, "job %" PRId64 " cannot wait for itself; that would be a circle", id);
     return dependant == UNSET ||
@@ -132,6 +134,9 @@ static bool check(const update *self, problem *why) {
     if (self->job->origin == ORIGIN_CRONTAB && !account_is_owner(self->asker))
         return FAIL(why, PROBLEM_DENIED,
                     "job %" PRId64 " comes from a crontab, and only the daemon's owner may change it", self->job->id);
+    if (self->whole.priority > 0 && !account_is_owner(self->asker))
+        return FAIL(why, PROBLEM_DENIED,
+                    "only the daemon's owner may give a priority above 0, or change a job that keeps one");
     int64_t growth = size_after(self) - self->size_before + (int64_t)(self->whole.env.size + self->given.input.size);
     return job_spec_check(&self->whole, why) && check_pool(self, why) && check_parents(self, why) &&
            check_labels(self, why) && (growth <= 0 || growth <= quota_bytes_left(self->asker, why));
@@ -152,8 +157,6 @@ static void replace_parents(const update *self) {
         parents_link(&self->given, kind, job->id, 0);
     job->has_after = (int64_t)job_spec_parent_count(&self->whole);
     job->after_kinds = parents_kinds(&self->whole);
-    if (!job_state_has_ended(job->state)) /* else a job that waits for a retry would pass them by */
-        job->attempts_before = job->attempt;
 }
 
 static void store(const update *self) {
@@ -169,8 +172,10 @@ static void store(const update *self) {
     if (names_parents(self))
         replace_parents(self);
     bool has_new_time = names(self, "delay") || names(self, "at");
-    if (has_new_time)
+    if (has_new_time) {
         job->ready_at = self->given.delay != UNSET ? clock_wall_ms() + self->given.delay : self->given.at;
+        job->retry_at = job_state_has_ended(job->state) ? value_or(job->ready_at, 0) : 0;
+    }
     job->priority = whole->priority;
     job->paused = whole->paused == true;
     snprintf(job->pool, sizeof job->pool, "%s", whole->pool.data);
@@ -178,7 +183,8 @@ static void store(const update *self) {
     store_job_load(job->id, job);
     CRASH_POINT("update-written");
     if (!job_state_has_ended(job->state))
-        lifecycle_follow_change(job, &unchanged, has_new_time);
+        lifecycle_follow_change(job, &unchanged,
+                                (job_facts){.has_new_time = has_new_time, .has_new_parents = names_parents(self)});
 }
 
 bool update_job(job_row *job, const json_t *set, int64_t asker, problem *why) {

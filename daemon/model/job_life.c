@@ -25,7 +25,8 @@ bool job_is_ready(const job_row *job, const job_facts *facts) {
 /* Where a job belongs that is due to run, and does not. */
 static void place(job_transition *next, const job_row *before, const job_facts *facts) {
     job_row *job = &next->job;
-    parents_state parents = job_is_past_its_parents(before) ? PARENTS_SUCCEEDED : facts->parents;
+    parents_state parents =
+        job_is_past_its_parents(before) && !facts->has_new_parents ? PARENTS_SUCCEEDED : facts->parents;
     /* A job that was ready stays so, even if the clock has been set back since. */
     bool was_ready = (before->state == JOB_QUEUED || job_waits_for_room(before)) && !facts->has_new_time;
     if (parents == PARENTS_FAILED || parents == PARENTS_NEED_NOTHING) {
@@ -123,7 +124,7 @@ static void revive(job_transition *next, const job_row *before, const job_facts 
 }
 
 static void retry(job_transition *next, const job_row *before, const job_facts *facts) {
-    next->job.ready_at = UNSET;
+    next->job.ready_at = before->retry_at > facts->now ? before->retry_at : UNSET;
     revive(next, before, facts);
 }
 

@@ -34,8 +34,9 @@ typedef struct {
     parents_state parents;
     int64_t queue_wait; /* WAITS_FOR_ROOM or WAITS_FOR_TURN, if the queue has not taken it */
     bool is_pool_closed;
-    bool has_new_time; /* so it may no longer be ready */
-    bool is_doomed;    /* a cancel of many jobs has yet to reach it */
+    bool has_new_time;    /* so it may no longer be ready */
+    bool has_new_parents; /* which even a job that has started must wait for */
+    bool is_doomed;       /* a cancel of many jobs has yet to reach it */
     /* For JOB_EVENT_START. */
     int64_t attempt;
     int64_t started_at;

@@ -77,7 +77,7 @@ size_t turns_count_ahead(const user_queue_list *queues, bool takes_turns, const 
             continue;
         size_t starts = rounds + turns_opens_round(other, own);
         ahead += takes_turns ? count_higher(other, queued) + MIN(other->by_priority[priority_index(queued)], starts)
-                             : lanes_count_before(&other->lanes, queued);
+                             : lanes_count_before(&other->lanes, task_without_first(queued));
     }
     return ahead;
 }

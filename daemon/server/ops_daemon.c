@@ -13,6 +13,8 @@
 #include "proto/base/memory.h"
 #include "proto/version.h"
 
+#include <inttypes.h>
+
 static call_status op_events(call *self) {
     if (self->arguments.pool.data && !pools_require(self->arguments.pool.data, &self->why))
         return call_fail(self);
@@ -60,7 +62,7 @@ typedef struct {
 static void load_config(call *self) {
     reload *loaded = self->state = memory_zeroed(sizeof *loaded);
     loaded->file = config_load(site.config_path, site.config_required, site.defaults_folder, &self->why);
-    if (loaded->file && config_check_schedules(loaded->file, site.config_path, &self->why) &&
+    if (loaded->file && config_check_on_machine(loaded->file, site.config_path, &self->why) &&
         http_prepare(loaded->file, &loaded->http, &self->why))
         loaded->scan = scan_sources(loaded->file->sources);
     else
@@ -139,7 +141,13 @@ static call_status op_backup(call *self) {
 static call_status op_shutdown(call *self) {
     store_log(LOG_NOTICE, "shutting down once the running jobs have ended");
     drain_begin(self->arguments.now == true);
-    return call_reply(self, NULL);
+    int64_t frozen = self->arguments.now == true ? UNSET : drain_find_frozen_job();
+    if (frozen == UNSET)
+        return call_reply(self, NULL);
+    return call_reply(
+        self,
+        json_pack("{so}", "warning",
+                  json_sprintf("job %" PRId64 " is frozen, and the daemon waits for it; resume or cancel it", frozen)));
 }
 
 const op_handler DAEMON_HANDLERS[] = {

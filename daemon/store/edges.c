@@ -3,6 +3,8 @@
 #include "daemon/store/database.h"
 #include "proto/base/units.h"
 
+#include <inttypes.h>
+
 /* EDGE_BROKEN outweighs EDGE_TRIGGERED, and that EDGE_MET. */
 void store_edge_add(edge added) {
     sql_run(sql("INSERT INTO edges VALUES(?, ?, ?3, ?4) ON CONFLICT DO UPDATE SET kinds = kinds | ?4,"
@@ -45,6 +47,23 @@ bool store_edges_are_to_come(int64_t child) {
     return sql_value(sql("SELECT 1 FROM edges WHERE parent IN (?, ?, ?) AND child = ?", "iiii",
                          PARENTS_TO_COME(AFTER_SUCCESS), PARENTS_TO_COME(AFTER_ANY), PARENTS_TO_COME(AFTER_FAILURE),
                          child)) == 1;
+}
+
+bool store_edges_are_to_come_above(const id_set *jobs) {
+    if (sql_value(sql("SELECT 1 FROM edges WHERE parent < 0", "")) != 1)
+        return false;
+    buffer ranges = {0};
+    for (size_t i = 0; i < jobs->count; i++)
+        buffer_format(&ranges, "%c\"%" PRId64 "\":%" PRId64, i ? ',' : '{', jobs->ranges[i].first,
+                      jobs->ranges[i].last);
+    buffer_add_text(&ranges, jobs->count ? "}" : "{}");
+    bool are = sql_value(sql("WITH RECURSIVE above(job) AS (SELECT edges.parent FROM json_each(?) CROSS JOIN edges"
+                             " ON child BETWEEN CAST(key AS INTEGER) AND value"
+                             " UNION SELECT parent FROM above CROSS JOIN edges ON child = job)"
+                             " SELECT 1 FROM above WHERE job < 0",
+                             "s", ranges.data)) == 1;
+    buffer_free(&ranges);
+    return are;
 }
 
 int64_t store_edge_find(int64_t child, edge_state state) {

@@ -36,6 +36,8 @@ void store_edges_each_failed(int64_t child, void (*visit)(edge failed));
 /* A pending edge from this parent holds a job back while those of one kind are being stored. The lists leave it out. */
 #define PARENTS_TO_COME(kind) (-(int64_t)(kind))
 bool store_edges_are_to_come(int64_t child);
+/* For any of these jobs, or any that they depend on. */
+bool store_edges_are_to_come_above(const id_set *jobs);
 
 /* A parent whose edge to the child is in that state, or UNSET. */
 int64_t store_edge_find(int64_t child, edge_state state);

@@ -13,9 +13,9 @@
 void store_job_save_settings(const job_row *job) {
     sql_run(sql(
         "UPDATE jobs SET (pool, priority, newest_first, has_after, after_kinds, has_past_settings, paused, ready_at,"
-        " attempts_before) = (?,?,?,?,?,?,?,?,?) WHERE id = ?",
+        " retry_at) = (?,?,?,?,?,?,?,?,?) WHERE id = ?",
         "siiiiiiiii", job->pool, job->priority, job->newest_first, job->has_after, job->after_kinds,
-        job->has_past_settings, job->paused, job->ready_at, job->attempts_before, job->id));
+        job->has_past_settings, job->paused, job->ready_at, job->retry_at, job->id));
 }
 
 /* A statement is found by the address of its text, so each column's is made once. */

@@ -32,8 +32,8 @@ bool store_job_load(int64_t id, job_row *job) {
         sql("SELECT pool, state, attempt, attempts_before, waits_for, ready_at, cancel_requested, bytes,"
             " uid, priority, newest_first, parent, submitted_at, retries, retry_delay, delay, output_limit,"
             " has_after, " HAS_DEMAND
-            ", origin, coalesce(paused, 0), coalesce(after_kinds, 0), coalesce(has_past_settings, 0), " RESULT_COLUMNS
-            " FROM jobs WHERE id = ?",
+            ", origin, coalesce(paused, 0), coalesce(after_kinds, 0), coalesce(has_past_settings, 0),"
+            " coalesce(retry_at, 0), " RESULT_COLUMNS " FROM jobs WHERE id = ?",
             "i", id);
     if (!sql_row(row))
         return false;
@@ -41,29 +41,12 @@ bool store_job_load(int64_t id, job_row *job) {
     int column = 0;
     sql_string(row, column++, job->pool, sizeof job->pool);
     sql_integers(row, &column,
-                 (int64_t *[]){&job->state,
-                               &job->attempt,
-                               &job->attempts_before,
-                               &job->waits_for,
-                               &job->ready_at,
-                               &job->cancel_requested,
-                               &job->bytes,
-                               &job->uid,
-                               &job->priority,
-                               &job->newest_first,
-                               &job->parent,
-                               &job->submitted_at,
-                               &job->retries,
-                               &job->retry_delay,
-                               &job->delay,
-                               &job->output_limit,
-                               &job->has_after,
-                               &job->has_demand,
-                               &job->origin,
-                               &job->paused,
-                               &job->after_kinds,
-                               &job->has_past_settings,
-                               NULL});
+                 (int64_t *[]){&job->state,       &job->attempt,           &job->attempts_before, &job->waits_for,
+                               &job->ready_at,    &job->cancel_requested,  &job->bytes,           &job->uid,
+                               &job->priority,    &job->newest_first,      &job->parent,          &job->submitted_at,
+                               &job->retries,     &job->retry_delay,       &job->delay,           &job->output_limit,
+                               &job->has_after,   &job->has_demand,        &job->origin,          &job->paused,
+                               &job->after_kinds, &job->has_past_settings, &job->retry_at,        NULL});
     read_result(row, column, &job->last);
     sqlite3_reset(row);
     const job_spec *defaults = job_spec_defaults();

@@ -310,10 +310,11 @@ int64_t store_jobs_first_awaiting_time(void) {
         sql("SELECT id FROM jobs INDEXED BY jobs_awaiting_time WHERE waits_for = {time} ORDER BY ready_at, id", ""));
 }
 
+/* Of the leads, only those of `first` count here. */
 bool store_jobs_next_awaiting_room(const char *pool, awaiting_room *at) {
     sqlite3_stmt *row =
         sql("SELECT uid, id, priority FROM jobs INDEXED BY jobs_awaiting_room WHERE waits_for = {room} AND pool = ?"
-            " AND uid > ? ORDER BY uid, priority DESC, id",
+            " AND uid > ? ORDER BY uid, priority DESC, max(newest_first, 1) DESC, id",
             "si", pool, at->uid);
     if (!sql_row(row))
         return false;

@@ -110,11 +110,12 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     " UNION ALL SELECT uid, NULL, -1, 0, 0, sum(length(CAST(token || reply AS BLOB))) FROM tokens GROUP BY uid"
     ") GROUP BY uid;"
     "DROP INDEX jobs_awaiting_room;"
-    "CREATE INDEX jobs_awaiting_room ON jobs(pool, uid, priority DESC) WHERE waits_for = 3;"
+    "CREATE INDEX jobs_awaiting_room ON jobs(pool, uid, priority DESC, max(newest_first, 1) DESC) WHERE waits_for = 3;"
     "ALTER TABLE jobs ADD COLUMN paused INTEGER;"
     "ALTER TABLE jobs ADD COLUMN merge_output INTEGER;"
     "ALTER TABLE jobs ADD COLUMN after_kinds INTEGER;"
     "ALTER TABLE jobs ADD COLUMN has_past_settings INTEGER;"
+    "ALTER TABLE jobs ADD COLUMN retry_at INTEGER;"
     "ALTER TABLE edges ADD COLUMN kinds INTEGER NOT NULL DEFAULT 1;"
     /* What the attempts up to this one ran with, where an update has changed that since. */
     "CREATE TABLE past_settings(job INTEGER, attempt INTEGER, command TEXT, argv BLOB, output_limit INTEGER, PRIMARY "

@@ -93,6 +93,22 @@ def test_an_empty_variable_names_no_job(jobd, verb):
     assert jobd.ctl(verb).returncode == (0 if verb in ("logs", "clean", "list") else 2)
 
 
+def test_a_mistyped_name_is_noticed(jobd):
+    jobd.wait(jobd.submit("true", name="build"))
+    for words in ["wait", "--name", "biuld"], ["wait", "90-95"], ["set", 1, "--name", "new", "--timeout", 5]:
+        result = jobd.ctl(*words)
+        assert result.returncode == 1 and b"no job matches" in result.stderr, words
+    assert b"--rename" in result.stderr
+    assert printed(jobd, "wait", "--state", "running") == printed(jobd, "wait", "--all", "--name", "none") == ""
+
+
+@needs_root
+def test_roots_own_dying_jobs_are_not_counted_as_anothers(jobd):
+    for _ in range(30):
+        jobd.batch(["sleep 100"] * 2)
+        assert not jobd.ctl("cancel", "--all").stderr
+
+
 def test_show_and_logs_default_to_the_last_job(jobd):
     assert b"you have no job" in jobd.ctl("logs").stderr
     jobd.call("wait", ids=jobd.batch(["echo one", "echo two; exit 3"]))
@@ -185,10 +201,26 @@ def test_logs_with_a_filter_follows_jobs_that_start_later(jobd):
             jobd.submit("echo other")
             jobd.submit("echo late", name="watch it")
             assert follower.stdout.readline() == b"watch it\tlate\n"
+            for text in "mended", "again":
+                jobd.wait(1)
+                jobd.call("update", id=1, set={"command": f"echo {text}"})
+                jobd.call("retry", ids=[1, 2])
+                assert follower.stdout.readline() == f"watched\t{text}\n".encode()
         finally:
             follower.kill()
     jobd.call("batch", batch="b", jobs=[{"command": f"echo {n}"} for n in range(9)])
     assert sorted(printed(jobd, "follow", "--batch", "b").split()) == list("012345678")
+
+
+def test_logs_follows_only_the_results_that_it_names(jobd):
+    jobd.wait(jobd.submit("echo first; false"))
+    with jobd.spawn_ctl("logs", "-f", "--state", "failed") as follower:
+        try:
+            assert follower.stdout.readline() == b"first\n"
+            jobd.submit("echo bad; false", afterAny=[jobd.submit("echo good")])
+            assert follower.stdout.readline() == b"bad\n"
+        finally:
+            follower.kill()
 
 
 def test_merged_output_keeps_its_order(jobd):

@@ -167,7 +167,7 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
             "DROP TABLE past_settings; DROP TABLE leads; ALTER TABLE edges DROP COLUMN kinds;"
             "ALTER TABLE jobs DROP COLUMN paused; ALTER TABLE jobs DROP COLUMN merge_output;"
             "ALTER TABLE jobs DROP COLUMN after_kinds; ALTER TABLE jobs DROP COLUMN has_past_settings;"
-            "PRAGMA user_version = 1"
+            "ALTER TABLE jobs DROP COLUMN retry_at; PRAGMA user_version = 1"
         )
     for report in run, *run["attempts"]:
         report["leftoversKilled"] = None  # that version did not count them

@@ -52,6 +52,7 @@ def test_an_alert_that_was_not_needed_counts_as_a_success(jobd):
     assert jobd.ctl("wait", 2).returncode == jobd.ctl("wait", "--batch", "b").returncode == 0
     assert printed(jobd, "retry", "--batch", "b") == "retried 0 jobs\n"
     assert ended(jobd, jobd.submit("true", afterFailure=[2])) == ["skipped"]
+    assert b"only after a failure" in jobd.ctl("retry", jobd.submit("true", after=[2])).stderr
 
 
 def test_fail_fast_spares_the_clean_up_and_the_alert(jobd):

@@ -15,6 +15,8 @@ from test_finding import printed
     "words, advice",
     [
         (["submit", "sleep 1", "--name", "foo"], "options go before the command"),
+        (["submit", "sleep 1", "-n", "foo"], "options go before the command"),
+        (["submit", "A=1 B=/x slep 1"], 'no program "slep"'),
         (["add", "--after", 1, 2, "--", "echo", "hi"], "--after 1,2"),
         (["submit", "--", "sleep 1"], "shell text must be the only word"),
         (["submit", "sleep\u00a01"], "no-break space"),
@@ -30,9 +32,36 @@ def test_a_program_that_cannot_be_found_gets_a_warning(jobd, words, advice):
     assert result.returncode == 0 and result.stdout == b"2\n" and advice in result.stderr.decode()
 
 
+def test_lines_and_changes_get_that_warning_once(jobd):
+    job = jobd.submit("true", paused=True, env={"PATH": str(jobd.folder)})
+    for words, text in [
+        (["batch"], "true\nslep 1\nslep 2\n"),
+        (["batch", "--jsonl"], '{"argv":["slep"]}'),
+        (["set", job, "--", "sleep", 1], ""),
+        (["edit", job], ""),
+    ]:
+        result = jobd.ctl(*words, input=text.encode(), env={"VISUAL": "sed -i s/1/2/"})
+        assert result.returncode == 0 and result.stderr.count(b'there is no program "sle') == 1, words
+    lines = b'{"name":"a","command":"true"}\n{"command":"./built-by-then","after":["a"]}'
+    assert not jobd.ctl("batch", "--jsonl", input=lines).stderr
+    assert not jobd.ctl("set", job, "--", "jobd.conf", "x").stderr
+
+
 def test_what_may_run_gets_no_warning(jobd):
     jobd.call("pool.pause")
-    for text in "cd /; ls", "A=1 true", "f() { :; }; f", "(true)", "$X", "'true'", "if :; then :; fi", "! true", ": >f":
+    for text in (
+        "cd /; ls",
+        "A=1 true",
+        "PATH=/x y",
+        "A='a b'",
+        "f() { :; }; f",
+        "(true)",
+        "$X",
+        "'true'",
+        "if :; then :; fi",
+        "! true",
+        ": >f",
+    ):
         assert not jobd.ctl("submit", text).stderr, text
     assert not jobd.ctl("submit", "--after", 1, "./built-by-then").stderr
     assert not jobd.ctl("batch", "--", "{}", "x", input=b"true\n").stderr
@@ -48,6 +77,9 @@ def test_durations_and_times_as_people_write_them(jobd):
         assert submitted("--delay", text)["delay"] == length
     for text in "2036-12-27 09:00", "2036-12-27T00:00:00+0000", "2036-12-27 01:00 +01", "2036-12-27T09:00:00":
         assert submitted("--at", text)["at"] == "2036-12-27T00:00:00.000Z"
+    for text in "2036-12-27 9am", "2036-12-27 at 9:00 AM", "2036-12-27 0:00 UTC", "2036-12-26 11pm -01:00":
+        assert submitted("--at", text)["at"] == "2036-12-27T00:00:00.000Z"
+    assert printed(jobd, "list", "-q", "--since", "2 hours ago") == printed(jobd, "list", "-q")
     days = [datetime.now(zone).date()]
     at = datetime.fromtimestamp(seconds(submitted("--at", "tomorrow 9:00")["at"]), zone)
     assert at.date() - timedelta(1) in [*days, datetime.now(zone).date()] and (at.hour, at.minute) == (9, 0)
@@ -59,6 +91,7 @@ def test_durations_and_times_as_people_write_them(jobd):
     "line, cause",
     [
         ("size = 4 # cores", "a comment needs a line of its own"),
+        ("size = 4#cores", "a comment needs a line of its own"),
         ("size = 4 ; cores", "a comment needs a line of its own"),
         ('type = "single"', "without quotes"),
         ("size =\u00a04", "no-break space"),
@@ -68,6 +101,17 @@ def test_durations_and_times_as_people_write_them(jobd):
 def test_a_slip_in_the_config_is_named(idle, line, cause):
     idle.config.write_text(f"[pool default]\n{line}\n")
     assert cause in refusal_to_start(idle)
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ('[pool default]\ninterpreter = "/bin/bash"', "without quotes"),
+        ("[schedule s]\ncron = @daily\ncommand = true # fine\ncwd = /tmp # here", "a line of its own"),
+    ],
+)
+def test_a_slip_in_a_path_stops_a_reload_but_no_start(idle, text, cause):
+    assert cause in idle.start(text).ask("reload")["error"]["message"]
 
 
 @pytest.mark.parametrize(

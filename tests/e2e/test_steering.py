@@ -82,6 +82,13 @@ def test_a_change_passes_every_check_of_a_submit_or_changes_nothing(jobd):
     assert [jobd.get(job) for job in (first, second, third)] == before
 
 
+def test_an_empty_value_does_not_wipe_the_environment_or_one_need(jobd):
+    job = jobd.submit("true", paused=True, env={"A": "1"})
+    assert jobd.ctl("set", job, "--env", "").returncode == 2
+    assert b"--needs ''" in jobd.ctl("set", job, "--cpus", "").stderr
+    assert jobd.call("get", id=job, env=True)["job"]["env"] == {"A": "1"}
+
+
 def test_filters_select_and_two_options_move_and_rename(jobd):
     jobd.set_pool("io", size=1)
     jobd.call("pool.pause")
@@ -131,6 +138,37 @@ def test_an_ended_job_is_mended_and_retried_with_its_id_and_dependants(jobd):
     assert "it ran: echo old; exit 1" in printed(jobd, "show", job)
 
 
+@pytest.mark.parametrize("time", [{"delay": "1h"}, {"at": "2999-01-01T00:00:00Z"}])
+def test_a_retry_keeps_to_a_time_that_was_set_after_the_end(jobd, time):
+    job = jobd.wait(jobd.submit("false"))["id"]
+    update(jobd, job, **time)
+    jobd.kill()
+    assert jobd.start().call("retry", id=job)["job"]["waitingFor"] == "time"
+    update(jobd, job, **dict.fromkeys(time))
+    assert jobd.wait(job)["attempt"] == 2
+    jobd.call("retry", id=job)
+    assert jobd.wait(job)["attempt"] == 3
+
+
+def test_new_parents_hold_a_retry_back_and_add_none(jobd):
+    parent, job = jobd.submit("true", paused=True), jobd.submit("false", retries=1, retryDelay="1h")
+    until(lambda: jobd.get(job)["waitingFor"] == "time")
+    assert update(jobd, job, after=[parent], delay="1ms", retryDelay="1ms")["waitingFor"] == "jobs"
+    jobd.call("resume", id=parent)
+    assert jobd.wait(job)["attempt"] == 2
+
+
+def test_no_circle_forms_while_many_parents_are_being_stored(jobd):
+    parents = jobd.batch(["true"] * 20000, paused=True)
+    job = jobd.submit("true", paused=True)
+    below = jobd.submit("true", after=[job])
+    with jobd.connect() as first, jobd.connect() as second:
+        first.send({"op": "update", "id": job, "set": {"after": parents, "name": "changed"}})
+        until(lambda: second.call("list", name="changed")["jobs"])
+        assert not second.ask("update", id=parents[-1], set={"after": [below]})["ok"]
+        assert first.receive()["ok"]
+
+
 def test_earlier_output_stays_readable_under_a_new_limit(jobd):
     job = jobd.wait(jobd.submit("seq 1000", outputLimit=100))["id"]
     before = jobd.output(job)
@@ -176,7 +214,10 @@ def test_a_member_gains_no_right_by_a_change(idle, connect_as):
     for fields, code in ({"priority": 1}, "denied"), ({"pool": "cron"}, "denied"), ({"after": [roots]}, "notFound"):
         assert alice.ask("update", id=job, set=fields)["error"]["code"] == code
     assert update(jobd, job, priority=5)["priority"] == 5
-    assert alice.call("update", id=job, set={"name": "n"})["job"]["user"] == "daemon"
+    assert alice.ask("update", id=job, set={"command": "false"})["error"]["code"] == "denied"
+    update(jobd, job, pool="cron")
+    assert alice.ask("update", id=job, set={"command": "false", "priority": 0})["error"]["code"] == "denied"
+    assert alice.call("update", id=job, set={"priority": None, "pool": None})["job"]["user"] == "daemon"
 
 
 @needs_root
@@ -251,6 +292,15 @@ def test_a_frozen_job_hears_the_term_of_a_cancel(jobd):
     assert jobd.output(job) == b"bye\n" and not jobd.wait(job)["paused"]
 
 
+def test_shutdown_names_a_frozen_job_that_it_waits_for(jobd):
+    job = jobd.submit("echo $$ >pid; exec sleep 100")
+    await_pid(jobd.folder / "pid")
+    jobd.call("pause", id=job)
+    assert f"job {job} is frozen" in jobd.call("shutdown")["warning"]
+    jobd.call("shutdown", now=True)
+    assert jobd.process.wait() == 0
+
+
 def test_a_schedules_firings_do_not_inherit_its_pause(jobd):
     printed(jobd, "schedule", "add", "s", "--cron", "@yearly", "--paused", "true")
     assert jobd.call("schedule.show", name="s")["schedule"]["paused"]
@@ -274,6 +324,15 @@ def test_first_moves_jobs_ahead_within_their_priority_and_is_stored(jobd):
     assert jobd.error("first", id=2) == "conflict"
 
 
+def test_first_moves_a_job_that_waits_for_room(jobd):
+    jobd.set_pool(size=1, queueCapacity=1)
+    jobd.call("pool.pause")
+    jobd.call("batch", jobs=[{"command": MARK}] * 5, defaults={"cwd": str(jobd.folder)}, feed=True)
+    jobd.call("first", id=5)
+    order = order_of_starts(jobd, 5)
+    assert order.index(5) <= 1 and [job for job in order if job != 5] == [1, 2, 3, 4]
+
+
 @needs_root
 @pytest.mark.parametrize(
     "settings, expected",
@@ -289,6 +348,7 @@ def test_first_gains_nothing_on_another_user(idle, connect_as, settings, expecte
     alice.call("batch", jobs=[{"command": MARK}] * 3, defaults={"cwd": str(jobd.folder)})
     alice.call("first", id=4)
     assert [job["id"] for job in jobd.call("queue")["jobs"]] == expected
+    assert jobd.get(4)["position"] == expected.index(4) + 1
     assert order_of_starts(jobd, 5) == expected
 
 
