@@ -181,9 +181,9 @@ def compare_with_empty(rig: Rig, full: Daemon, what: str) -> None:
         empty.call("pool.pause")
         for words in ["submit", "true"], ["stats"], ["list", "--limit=100"]:
             # By the time of `list` the small daemon has a page of jobs too, so both print the same.
+            timed = partial(rig.time, hides_stderr=words[0] == "list")  # it tells what it left out
             times = interleave(
-                200,
-                {name: partial(rig.time, rig.ctl(each, *words)) for name, each in [("full", full), ("empty", empty)]},
+                200, {name: partial(timed, rig.ctl(each, *words)) for name, each in [("full", full), ("empty", empty)]}
             )
             values = ratios(in_blocks(times["full"]), in_blocks(times["empty"]))
             rig.report(
@@ -203,7 +203,7 @@ def compare_steering(rig: Rig, full: Daemon) -> None:
 
         def time_on(daemon: Daemon, count: int, verb: str, *rest: str) -> float:
             job = [] if verb == "queue" else [str(chance.randint(1, count))]
-            return rig.time(rig.ctl(daemon, verb, *job, *rest))
+            return rig.time(rig.ctl(daemon, verb, *job, *rest), hides_stderr=verb == "queue")
 
         for words in ["first"], ["set", "--retries=1"], ["queue"]:
             on_full, on_small = partial(time_on, full, MILLION, *words), partial(time_on, small, 100, *words)

@@ -40,10 +40,11 @@ class Rig:
     def ctl(self, daemon: Daemon, *words: str) -> list[str]:
         return [str(self.programs / "jobctl"), "--socket", str(daemon.socket), *words]
 
-    def time(self, command: list[str], input: Path = Path(os.devnull)) -> float:
+    def time(self, command: list[str], input: Path = Path(os.devnull), hides_stderr: bool = False) -> float:
         """The seconds that a whole command takes. It must succeed."""
         with input.open() as source, open(os.devnull, "w") as sink:
             moves = [(os.POSIX_SPAWN_DUP2, source.fileno(), 0), (os.POSIX_SPAWN_DUP2, sink.fileno(), 1)]
+            moves += [(os.POSIX_SPAWN_DUP2, sink.fileno(), 2)] if hides_stderr else []
             self.started = time.monotonic()
             _, status = os.waitpid(os.posix_spawn(command[0], command, self.environment, file_actions=moves), 0)
             took = time.monotonic() - self.started
