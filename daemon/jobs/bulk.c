@@ -40,9 +40,11 @@ static void forget(void *subject, int64_t unused) {
 static intent *take_on(const intent_row *row) {
     intent *self = memory_zeroed(sizeof *self);
     *self = (intent){.row = *row, .doomed = {.jobs = &self->row.jobs, .below = &self->row.cursor}};
+    /* A cancel keeps no jobs: on a full disk, cleaning those that it has reached makes room for the rest. */
     if (row->action == INTENT_CANCEL)
         steps_add_doomed(&self->doomed);
-    retention_pin(&self->pin, &self->row.jobs);
+    else
+        retention_pin(&self->pin, &self->row.jobs);
     TAILQ_INSERT_TAIL(&intents, self, link);
     store_on_rollback(forget, self, 0);
     return self;

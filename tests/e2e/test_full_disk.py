@@ -49,12 +49,25 @@ def test_clean_works_after_a_restart_on_a_full_disk_and_half_a_clean_makes_room(
     assert free_bytes(jobd) > 6 * MB and jobd.output(jobd.submit("echo again")) == b"again\n"
 
 
-def test_a_disk_full_of_queued_jobs_still_runs_some_and_lets_the_rest_be_cancelled(idle):
+def start_with_a_disk_full_of_queued_jobs(idle):
     jobd = start_on_small_disk(idle, "size=4m")
     jobd.call("pool.pause")
     for size in 2000, 100:
         while jobd.ask("batch", jobs=[{"command": "true #" + "x" * 100}] * size)["ok"]:
             pass
+    return jobd
+
+
+def test_a_cancel_that_the_disk_has_stalled_keeps_no_job_from_being_cleaned(idle):
+    jobd = start_with_a_disk_full_of_queued_jobs(idle)
+    assert "has begun" in jobd.ask("cancel", ids=jobd.call("select")["ids"])["error"]["message"]
+    assert jobd.call("clean")["removed"]
+    until(lambda: jobd.call("clean") and not jobd.ids())
+    assert free_bytes(jobd) > 2 * MB
+
+
+def test_a_disk_full_of_queued_jobs_still_runs_some_and_lets_the_rest_be_cancelled(idle):
+    jobd = start_with_a_disk_full_of_queued_jobs(idle)
     jobd.call("pool.resume")
     assert jobd.call("wait", id=1, timeout=20)["job"]["state"] == "succeeded"
     jobd.call("pool.pause")
