@@ -184,8 +184,9 @@ int verb_show(const invocation *command) {
     const json_t *job = json_object_get(reply, "job");
     if (has_text(job, "state", "running") && !json_object_get(job, "node")) { /* a cluster cannot tell */
         json_object_set_new(request, "usage", json_true());
-        json_decref(reply);
-        reply = link_call(&jobd, json_incref(request));
+        json_t *fuller = link_try(&jobd, json_incref(request)); /* an older daemon refuses that */
+        json_object_update_existing(reply, fuller);
+        json_decref(fuller);
     }
     (option_is_on(command, "json") ? print_json : print_job)(json_object_get(reply, "job"));
     json_decref(request);
