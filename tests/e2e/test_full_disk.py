@@ -127,7 +127,14 @@ def test_without_inodes_no_job_starts_and_none_loses_its_output(idle):
     gate = Gate(jobd)
     jobs = jobd.batch([gate.command] + ["echo fine"] * 150)
     gate.open()
-    until(lambda: jobd.fetch("/healthz").status == 503)
+
+    def is_full_at_rest():
+        """A running job may give back an inode when it ends, so the disk can be full for a moment before that."""
+        queued = jobd.ids(state="queued")
+        is_full = not jobd.ids(state="running") and jobd.fetch("/healthz").status == 503
+        return is_full and jobd.ids(state="queued") == queued
+
+    until(is_full_at_rest)
     assert "inodes" in jobd.fetch("/healthz").text and jobd.error("submit", command="true") == "storage"
     assert not jobd.call("metrics")["storageHealthy"]
     os.system(f"mount -o remount,nr_inodes=1000 {jobd.state}")
