@@ -135,11 +135,8 @@ void output_stream_skip_to_last(output_stream *self, daemon_link *via, int64_t l
         buffer tail = {0};
         read_tail(self, via, size, &tail);
         size_t start = tail.size;
-        int64_t left = lines;
-        for (; left && start; left--) {
-            const char *end = memrchr(tail.data, '\n', start - 1);
-            start = end ? (size_t)(end - tail.data) + 1 : 0;
-        }
+        for (int64_t left = lines; left && start; start--)
+            left -= start > 1 && tail.data[start - 2] == '\n';
         is_found = start || (int64_t)tail.size < size;
         self->offset += (int64_t)start;
         buffer_free(&tail);

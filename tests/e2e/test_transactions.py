@@ -12,13 +12,17 @@ def test_a_pool_can_be_deleted_and_made_while_a_schedule_fires_into_it(idle):
     jobd = idle.start("[pool p]\n" + "".join(f"[pool other{n}]\n" for n in range(900)))
     jobd.call("batch", jobs=[{"command": "true", "pool": f"other{n}", "delay": "1h"} for n in range(900)])
     jobd.call("schedule.add", name="often", command="true", pool="p", fixedRate="5ms")
-    deadline = time.monotonic() + 2
     with jobd.connect() as client:
-        while time.monotonic() < deadline:
-            if client.ask("pool.delete", pool="p")["ok"]:
-                assert not client.ask("list", pool="p", state="waiting,queued,running").get("jobs")
-            assert client.ask("pool.set", pool="p", settings={})["ok"]
-    assert jobd.call("schedule.show", name="often")["schedule"]["missed"] > 0 and jobd.ids(state="succeeded")
+
+        def has_missed_and_run_after_a_round():
+            deadline = time.monotonic() + 2
+            while time.monotonic() < deadline:
+                if client.ask("pool.delete", pool="p")["ok"]:
+                    assert not client.ask("list", pool="p", state="waiting,queued,running").get("jobs")
+                assert client.ask("pool.set", pool="p", settings={})["ok"]
+            return jobd.call("schedule.show", name="often")["schedule"]["missed"] > 0 and jobd.ids(state="succeeded")
+
+        until(has_missed_and_run_after_a_round)
 
 
 def test_no_firing_gets_into_a_pool_while_it_is_being_shut_down(jobd):

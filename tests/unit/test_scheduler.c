@@ -85,7 +85,7 @@ static job *job_of(task wanted) {
 
 static queued_task place_of(const job *queued) {
     queued_task place;
-    ck_assert(queues_find(&pools[queued->pool].place, queued->task, &queued->demand, &place));
+    ASSERT_QUIETLY(queues_find(&pools[queued->pool].place, queued->task, &queued->demand, &place));
     return place;
 }
 
@@ -152,15 +152,15 @@ static void check_grant(job *started) {
             left -= MIN(left, WHOLE);
         }
     }
-    ck_assert_int_eq(left, 0);
+    ASSERT_QUIETLY(left == 0);
     int64_t used[DEVICES] = {0};
     uint64_t other_slots = 0;
     EACH_JOB (each, RUNNING) {
         for (int device = 0; device < DEVICES; device++)
-            ck_assert_int_le(used[device] += each->on_device[device], WHOLE);
+            ASSERT_QUIETLY((used[device] += each->on_device[device]) <= WHOLE);
         other_slots |= (uint64_t)(each != started && each->pool == started->pool) << (each->grant->slot - 1);
     }
-    ck_assert_int_eq(started->grant->slot, __builtin_ctzll(~other_slots) + 1);
+    ASSERT_QUIETLY(started->grant->slot == __builtin_ctzll(~other_slots) + 1);
 }
 
 /* Only a job that was passed may keep another from starting, and only once it would fit but for later starts. */
@@ -169,8 +169,9 @@ static void check_that_it_is_barred(const job *waiting) {
     const job *first = job_of(scheduler_find_bar(&chooser, place_of(waiting), &unused));
     const wish *a = &first->wants;
     const wish *b = &waiting->wants;
-    ck_assert(first->first_passed_by && fits(a, first->first_passed_by - 1) && !pools[first->pool].place.is_paused);
-    ck_assert((a->cpus && b->cpus) || (a->gpus && b->gpus) || (a->licences && b->licences));
+    ASSERT_QUIETLY(first->first_passed_by && fits(a, first->first_passed_by - 1) &&
+                   !pools[first->pool].place.is_paused);
+    ASSERT_QUIETLY((a->cpus && b->cpus) || (a->gpus && b->gpus) || (a->licences && b->licences));
     bars_seen++;
 }
 
@@ -186,7 +187,7 @@ static bool is_surely_before(const job *one, const job *other) {
 static void start_what_can(unsigned *seed) {
     for (queued_task next; scheduler_choose(&chooser, NULL, &next);) {
         job *chosen = job_of(next.task);
-        ck_assert(is_free_to_start(chosen));
+        ASSERT_QUIETLY(is_free_to_start(chosen));
         EACH_JOB (each, QUEUED)
             if (is_surely_before(each, chosen) && is_free_to_start(each))
                 check_that_it_is_barred(each);
