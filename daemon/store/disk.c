@@ -17,7 +17,10 @@
 #define RESERVE_FILE "reserve"
 #define ADVICE "so no job is accepted or started; run `jobctl clean`, or remove other files from the disk of %s"
 
-enum { RESERVE_SIZE = 512 * KIB, LEAST_FREE_BYTES = 128 * KIB, LEAST_FREE_INODES = 16 };
+enum { RESERVE_SIZE = 512 * KIB, BYTES_FOR_OUTPUT = 64 * KIB, INODES_FOR_OUTPUT = 16 };
+
+/* Leaves room for a runner's files too, so that a job can start whenever the disk passes its check. */
+enum { LEAST_FREE_BYTES = 2 * BYTES_FOR_OUTPUT, LEAST_FREE_INODES = 2 * INODES_FOR_OUTPUT };
 
 /* With a slash, so that a plain file of that name does not pass. */
 static const char *const FOLDERS[] = {RUNNERS_FOLDER "/", OUTPUT_FOLDER "/", HOOKS_FOLDER "/"};
@@ -28,7 +31,7 @@ static int64_t unusable_since;
 
 bool disk_is_full(void) {
     free_space space = free_space_measure();
-    return space.bytes < LEAST_FREE_BYTES || space.inodes < LEAST_FREE_INODES;
+    return space.bytes < BYTES_FOR_OUTPUT || space.inodes < INODES_FOR_OUTPUT;
 }
 
 bool disk_fail_as_full(problem *why) {

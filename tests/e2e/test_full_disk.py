@@ -141,6 +141,22 @@ def test_without_inodes_no_job_starts_and_none_loses_its_output(idle):
     assert {jobd.output(job) for job in jobs[1:]} == {b"fine\n"}
 
 
+@pytest.mark.parametrize("size", [0, 4096], ids=["inodes", "bytes"])
+def test_no_job_is_held_back_for_room_while_the_daemon_is_healthy(idle, size):
+    jobd = start_on_small_disk(idle, "size=8m,nr_inodes=120" if size == 0 else "size=8m")
+    jobd.call("pool.pause")
+    job, fillers = jobd.submit("echo fine"), []
+    while jobd.fetch("/healthz").status == 200:
+        fillers.append(jobd.state / f"filler{len(fillers)}")
+        fillers[-1].write_bytes(bytes(size))
+    fillers.pop().unlink()
+    jobd.call("pool.resume")
+    while jobd.states(job) != ["succeeded"]:
+        until(lambda: jobd.states(job) == ["succeeded"] or jobd.fetch("/healthz").status == 503)
+        fillers.pop().unlink()
+    assert jobd.output(job) == b"fine\n" and "cannot start a job" not in jobd.log.read_text()
+
+
 def test_clean_removes_a_large_input_from_the_middle_of_the_database(idle):
     jobd = start_on_small_disk(idle, "size=16m")
     chance = random.Random(1)
