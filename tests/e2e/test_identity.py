@@ -115,7 +115,7 @@ def test_roots_own_submits_have_no_session_and_a_session_ends_as_its_job_did(mac
     assert calls.read_text() == "open_session first\nclose_session first\n"
     assert jobd.wait(jobd.submit("kill -SEGV $$", user="first"))["signal"] == 11
     assert "cannot" in jobd.wait(jobd.call("submit", argv=["/no/such"], user="first")["id"])["error"]
-    job = jobd.submit("trap 'exit 5' USR1; echo $$ >pid; sleep 100 & wait", user="first")
+    job = jobd.submit("sleep 100 & trap 'exit 5' USR1; echo $$ >pid; wait", user="first")
     assert Path(f"/proc/{parent_of(await_pid(jobd.folder / 'pid'))}/comm").read_text() == "jobd-session\n"
     jobd.kill()
     machine.start("pamService = jobd\n").call("signal", id=job, signal=signal.SIGUSR1)

@@ -87,7 +87,7 @@ def test_as_pid_1_it_reaps_orphans_and_stops_its_jobs_in_order(idle):
     gate.open()
     until(lambda: not os.path.exists(f"/proc/{orphan}"))
 
-    job = jobd.submit("trap 'sleep 0.3; echo tidied; exit 7' TERM; echo >started; sleep 600 & wait")
+    job = jobd.submit("sleep 600 & trap 'sleep 0.3; echo tidied; exit 7' TERM; echo >started; wait")
     queued = jobd.submit("echo >ran")
     await_lines(jobd.folder / "started", 1)
     os.kill(init, signal.SIGTERM)

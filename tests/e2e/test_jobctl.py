@@ -96,7 +96,7 @@ def test_wait_all_covers_a_slow_failure_and_nothing_that_ended_before(jobd):
 
 @both_sockets
 def test_ctrl_c_on_run_cancels_the_job_and_shows_its_last_words(jobd):
-    run = jobd.spawn_ctl("run", "trap 'echo bye; exit' TERM; echo hi; sleep 100 & wait")
+    run = jobd.spawn_ctl("run", "sleep 100 & trap 'echo bye; exit' TERM; echo hi; wait")
     assert run.stdout.readline() == b"hi\n"
     run.send_signal(signal.SIGINT)
     assert run.communicate()[0] == b"bye\n" and run.returncode == 125

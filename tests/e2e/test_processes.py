@@ -149,7 +149,7 @@ def test_a_timeout_holds_while_the_daemon_is_down(jobd):
 
 
 def test_signal_reaches_a_running_job_only(jobd):
-    job = jobd.submit("trap 'exit 42' USR1; echo $$ >pid; sleep 100 & wait")
+    job = jobd.submit("sleep 100 & trap 'exit 42' USR1; echo $$ >pid; wait")
     await_pid(jobd.folder / "pid")
     assert jobd.ctl("signal", "usr1", job).returncode == 0
     assert jobd.wait(job)["exitCode"] == 42

@@ -377,7 +377,7 @@ def test_a_job_whose_grant_is_lost_keeps_every_device_from_others(lab):
 def test_a_cancelled_job_keeps_its_device_until_its_processes_are_gone(lab):
     gate = Gate(lab)
     slow = lab.submit(
-        f"trap 'echo >termed; {gate.command}; exit' TERM; echo >up; sleep 600 & wait", needs={"gpus": 3}, killGrace=600
+        f"sleep 600 & trap 'echo >termed; {gate.command}; exit' TERM; echo >up; wait", needs={"gpus": 3}, killGrace=600
     )
     await_lines(lab.folder / "up", 1)
     following = lab.submit("true", needs={"gpus": 1})

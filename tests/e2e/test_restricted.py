@@ -28,7 +28,7 @@ def test_an_exiting_server_leaves_a_socket_that_is_by_now_anothers(jobd):
 
 
 def test_stop_jobs_needs_no_pidfd(jobd):
-    job = jobd.submit("trap 'exit 7' TERM; echo $$ >pid; sleep 100 & wait")
+    job = jobd.submit("sleep 100 & trap 'exit 7' TERM; echo $$ >pid; wait")
     pid = await_pid(jobd.folder / "pid")
     jobd.stop()
     controls, variables = shim(jobd, "machine")

@@ -284,7 +284,7 @@ def test_the_timeout_goes_on_after_a_pause(jobd):
 
 
 def test_a_frozen_job_hears_the_term_of_a_cancel(jobd):
-    job = jobd.submit("trap 'echo bye; exit' TERM; echo $$ >pid; sleep 100 & wait", killGrace="1h")
+    job = jobd.submit("sleep 100 & trap 'echo bye; exit' TERM; echo $$ >pid; wait", killGrace="1h")
     pid = await_pid(jobd.folder / "pid")
     jobd.call("pause", id=job)
     until(lambda: are_frozen([pid])[0])

@@ -140,7 +140,7 @@ def test_the_watchdog_restarts_a_stopped_daemon(machine):
 @pytest.mark.parametrize("before", ["true", "systemctl stop jobd.service"])
 def test_at_poweroff_jobs_get_term_and_their_grace_and_keep_their_results(machine, before):
     machine.run("jobctl pool set size=2")
-    polite = machine.start_job('trap "sleep 0.3; echo tidied; exit 7" TERM; touch /tmp/started; sleep 600 & wait')
+    polite = machine.start_job('sleep 600 & trap "sleep 0.3; echo tidied; exit 7" TERM; touch /tmp/started; wait')
     stubborn = machine.start_job('trap "" TERM; touch /tmp/started; sleep 600', "--kill-grace 1s")
     queued = machine.run("jobctl submit touch /tmp/ran")
     machine.run(f"{before}; systemctl start shutdown.target")
@@ -161,7 +161,7 @@ def test_a_user_has_the_same_from_the_user_units(machine):
     user.enter = [*machine.enter, *variables.split(), "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     user.unit_options = "--user"
     user.run("systemctl --user start jobd.socket")
-    job = user.start_job('trap "exit 7" TERM; touch /tmp/started; sleep 600 & wait')
+    job = user.start_job('sleep 600 & trap "exit 7" TERM; touch /tmp/started; wait')
     user.run("systemctl --user restart jobd; systemctl --user reload jobd")
     assert user.show(job)["state"] == "running" and "activeCount 1" in user.property("StatusText")
     machine.run("systemctl restart manager")
