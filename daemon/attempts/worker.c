@@ -190,7 +190,7 @@ static void route_to_hook(void *work, int fd) {
 
 static task_outcome start_attempt(worker *self, attempt *work) {
     const attempt_order *order = attempt_order_of(work);
-    if (disk_is_full()) /* it was not when the job was claimed */
+    if (!disk_has_room_for_output()) /* it had when the job was claimed */
         return hand_back(order->pool, ENOSPC);
     const account *user;
     account_status found = find_user(self, order, &user);

@@ -29,9 +29,17 @@ static bool holds_reserve;
 static problem last_problem; /* its message is empty while all is well */
 static int64_t unusable_since;
 
-bool disk_is_full(void) {
+static bool has_room(int64_t bytes, int64_t inodes) {
     free_space space = free_space_measure();
-    return space.bytes < BYTES_FOR_OUTPUT || space.inodes < INODES_FOR_OUTPUT;
+    return space.bytes >= bytes && space.inodes >= inodes;
+}
+
+bool disk_is_full(void) {
+    return !has_room(LEAST_FREE_BYTES, LEAST_FREE_INODES);
+}
+
+bool disk_has_room_for_output(void) {
+    return has_room(BYTES_FOR_OUTPUT, INODES_FOR_OUTPUT);
 }
 
 bool disk_fail_as_full(problem *why) {

@@ -6,8 +6,11 @@
 
 #include <stdint.h>
 
-/* Any thread. Whether a job that started now would find no space or inode for its output. */
+/* Any thread. Whether there is too little space, or too few inodes, to take new work. */
 bool disk_is_full(void);
+
+/* Any thread. Whether a job whose runner has made its files still finds space and inodes for its output. */
+bool disk_has_room_for_output(void);
 
 /* False, with the cause and what to do, while no job may be accepted or started. It logs each change, makes missing
  * folders again, and takes the reserve back once there is space for it. */
