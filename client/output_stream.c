@@ -135,8 +135,12 @@ void output_stream_skip_to_last(output_stream *self, daemon_link *via, int64_t l
         buffer tail = {0};
         read_tail(self, via, size, &tail);
         size_t start = tail.size;
-        for (int64_t left = lines; left && start; start--)
-            left -= start > 1 && tail.data[start - 2] == '\n';
+        /* Not memrchr, which the sanitizers make read the whole tail for each line. */
+        for (int64_t left = lines; left && start;) {
+            start--;
+            if (start && tail.data[start - 1] == '\n')
+                left--;
+        }
         is_found = start || (int64_t)tail.size < size;
         self->offset += (int64_t)start;
         buffer_free(&tail);
