@@ -12,10 +12,10 @@ PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 600
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev libsystemd-dev \
-	libpam0g-dev libncurses-dev libjs-chart.js tzdata
+	libpam0g-dev libncurses-dev libcsv-dev libjs-chart.js tzdata
 CLUSTER_PACKAGES := libpq-dev
 TEST_PACKAGES := $(CLUSTER_PACKAGES) postgresql check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
-	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core keyutils libpam-modules
+	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core keyutils libpam-modules parallel
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy node-typescript
 BENCH_PACKAGES := python3 $(CLUSTER_PACKAGES) postgresql task-spooler parallel
 FUZZ_PACKAGES := clang libclang-rt-dev
@@ -49,7 +49,8 @@ ifeq ($(CLUSTER),)
 endif
 
 libraries:
-	@pkg-config --exists $(DAEMON_LIBRARIES) ncursesw pam 2>/dev/null || tests/packages --report $(BUILD_PACKAGES)
+	@pkg-config --exists $(DAEMON_LIBRARIES) ncursesw pam 2>/dev/null && $(CC) -E -include csv.h - </dev/null >/dev/null 2>&1 || \
+		 tests/packages --report $(BUILD_PACKAGES)
 
 $(OUT)/obj/%.o: %.c | libraries
 	@mkdir -p $(@D)
@@ -62,7 +63,7 @@ FOLDERS_jobd := $(COMMON_FOLDERS) daemon \
 FOLDERS_jobd-runner := proto/base daemon/os daemon/runner/protocol daemon/runner
 FOLDERS_jobd-session := daemon/runner/session $(FOLDERS_jobd-runner)
 FOLDERS_jobd-cluster := $(COMMON_FOLDERS) daemon/os daemon/model daemon/cluster
-FOLDERS_jobctl := $(COMMON_FOLDERS) client/screen client
+FOLDERS_jobctl := $(COMMON_FOLDERS) client/screen client client/batch
 FOLDERS_jobctl-top := $(COMMON_FOLDERS) client/screen client/top
 FOLDERS_jobctl-web := $(COMMON_FOLDERS) client/screen client/web
 
@@ -90,7 +91,7 @@ $(OUT)/jobd-session: $(OUT)/lib/jobd-session.a
 	$(LINK) $^ $(shell pkg-config --libs pam) -o $@
 
 $(OUT)/jobctl: $(OUT)/lib/jobctl.a
-	$(LINK) $(STATIC) $^ $(shell pkg-config --libs jansson) -o $@
+	$(LINK) $(STATIC) $^ $(shell pkg-config --libs jansson) -lcsv -o $@
 
 $(OUT)/jobctl-top: $(OUT)/lib/jobctl-top.a
 	$(LINK) $^ $(shell pkg-config --libs jansson ncursesw) -o $@
@@ -101,7 +102,7 @@ $(OUT)/jobctl-web: $(OUT)/lib/jobctl-web.a
 
 TESTED := $(patsubst %,$(OUT)/lib/%.a,jobctl jobd jobd-runner)
 $(OUT)/unit-tests: $(call objects,$(wildcard tests/unit/*.c)) $(TESTED)
-	$(LINK) $^ $(DAEMON_LINK) $(shell pkg-config --libs check) -o $@
+	$(LINK) $^ $(DAEMON_LINK) -lcsv $(shell pkg-config --libs check) -o $@
 
 $(OUT)/job-diagram: $(OUT)/obj/tests/tools/job_diagram.o $(OUT)/lib/jobd.a
 	$(LINK) $^ $(DAEMON_LINK) -o $@
@@ -114,7 +115,7 @@ $(OUT)/bench-%: $(OUT)/obj/tests/bench/%.o
 	$(LINK) $^ $(DAEMON_LINK) -o $@
 
 $(OUT)/fuzz-%: $(OUT)/obj/tests/fuzz/%.o $(TESTED)
-	$(LINK) -fsanitize=fuzzer $^ $(DAEMON_LINK) -o $@
+	$(LINK) -fsanitize=fuzzer $^ $(DAEMON_LINK) -lcsv -o $@
 
 -include $(wildcard $(OUT)/obj/*/*.d $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)
 

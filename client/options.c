@@ -85,6 +85,21 @@ static const option *find_in(const option *list, const char *name, bool is_long,
     return NULL;
 }
 
+bool options_has_long(const verb *chosen, const char *name) {
+    for (size_t i = 0; i < OPTION_LISTS; i++)
+        if (find_in(options_list_of(chosen, i), name, true, NULL))
+            return true;
+    for (const field *entry = options_table_of(chosen, 0); entry && entry->name; entry++)
+        if (entry->help && strcmp(option_name_of(entry).text, name) == 0)
+            return true;
+    return false;
+}
+
+bool options_is_source_mark(const char *word) {
+    size_t colons = strspn(word, ":");
+    return (colons == 3 || colons == 4) && !word[colons + (word[colons] == '+')];
+}
+
 /* `takes_value` is set for what it finds. */
 static given_option look_up(const invocation *command, const char *name, bool is_long, bool *takes_value) {
     text_suggestion suggestion = {.word = name};
@@ -150,6 +165,7 @@ char **options_parse(invocation *command, char **arguments) {
             arguments = take_option(command, arguments);
         } else if (command->verb) {
             command->words = memory_grow(command->words, command->word_count, sizeof *command->words);
+            takes_options = takes_options && !(command->verb->takes_sources && options_is_source_mark(*arguments));
             command->words[command->word_count++] = *arguments++;
             command->words_before_separator += takes_options;
             takes_options =

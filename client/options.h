@@ -30,6 +30,7 @@ typedef struct {
     bool takes_command;  /* so options end at the first word */
     bool is_schedule;    /* a name comes before the command, and a schedule's fields are options too */
     bool sets_fields;    /* it takes a job's fields as options, and creates no work */
+    bool takes_sources;  /* so options end at ::: */
     words_kind words;    /* with WORDS_JOBS it takes the filters too */
     const char *heading; /* in the list of verbs, from this one on */
     autostart_rule autostart;
@@ -67,6 +68,11 @@ const option *options_list_of(const verb *chosen, size_t index);
 const field *options_table_of(const verb *chosen, size_t index);
 /* False for a field that has no option, or whose name a filter has taken. */
 bool options_offer_field(const verb *chosen, const field *entry);
+
+bool options_has_long(const verb *chosen, const char *name);
+
+/* :::, ::::, :::+ or ::::+. */
+bool options_is_source_mark(const char *word);
 
 /* Adds to `command`. Without a verb it stops at the first word. Returns where it stopped. */
 char **options_parse(invocation *command, char **arguments);

@@ -147,10 +147,11 @@ void output_stream_skip_to_last(output_stream *self, daemon_link *via, int64_t l
     }
 }
 
-void output_print(daemon_link *via, int64_t job, int64_t attempt) {
-    for (int stream = 0; stream < 2; stream++) {
-        output_stream self = {.job = job, .stream = stream, .attempt = attempt};
-        output_stream_catch_up(&self, via);
-        attempt = self.attempt;
-    }
+void output_stream_write_whole(output_stream *self, const json_t *data) {
+    buffer bytes = {0};
+    text_from_json(data, &bytes);
+    if (bytes.size)
+        write_lines(self, &bytes, true);
+    buffer_free(&bytes);
+    buffer_free(&self->held);
 }

@@ -31,5 +31,5 @@ void output_stream_skip_to_last(output_stream *self, daemon_link *via, int64_t l
 void output_stream_catch_up(output_stream *self, daemon_link *via);
 void output_stream_end(output_stream *self);
 
-/* Writes what there is now: all of stdout, then all of stderr. */
-void output_print(daemon_link *via, int64_t job, int64_t attempt);
+/* In place of all that, for a stream that came whole in another reply. */
+void output_stream_write_whole(output_stream *self, const json_t *data);

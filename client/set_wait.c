@@ -1,7 +1,6 @@
 #include "client/set_wait.h"
 
 #include "client/leftovers.h"
-#include "client/output_stream.h"
 #include "client/progress.h"
 #include "client/screen/terminal.h"
 #include "proto/base/clock.h"
@@ -15,9 +14,8 @@ enum { REDRAW_MS = 100, MOST_FAILURES_LISTED = 20, LONGEST_COMMAND_SHOWN = 100 }
 
 typedef struct {
     const set_wait *plan;
-    daemon_link helper;  /* for what is answered at once */
-    daemon_link printer; /* waits for the job whose output comes next */
-    size_t printed;
+    daemon_link helper; /* for what is answered at once */
+    ordered_output printer;
     progress bar;
     bool shows_bar;
     int64_t next_draw_at;
@@ -37,38 +35,22 @@ static void draw_bar(waiting *self) {
     self->next_draw_at = now + MAX(REDRAW_MS, 20 * (now - asked_at));
 }
 
-static void ask_for_next_output(waiting *self) {
-    if (self->printed < self->plan->print_count)
-        link_send(&self->printer,
-                  json_pack("{sssI}", "op", "wait", "id", (json_int_t)self->plan->print_order[self->printed]));
-}
-
-static void print_output(waiting *self, json_t *reply) {
-    const json_t *job = json_object_get(link_expect(reply), "job");
-    self->printed++;
-    ask_for_next_output(self);
-    if (integer_at(job, "stdoutBytes") || integer_at(job, "stderrBytes") || is_true_at(job, "outputTruncated")) {
-        progress_erase();
-        output_print(&self->helper, integer_at(job, "id"), integer_at(job, "attempt"));
-    }
-    json_decref(reply);
-}
-
 static json_t *await_end(waiting *self, daemon_link *jobd) {
     json_t *ended = NULL;
-    ask_for_next_output(self);
-    while (!ended || self->printer.unanswered.size) {
+    while (!ended || !ordered_output_is_done(&self->printer)) {
         if (self->shows_bar && clock_steady_ms() >= self->next_draw_at)
             draw_bar(self);
-        int timeout = self->shows_bar ? (int)MAX(0, self->next_draw_at - clock_steady_ms()) : -1;
+        int64_t ask_at = ordered_output_ask(&self->printer, ended);
+        int64_t wake_at = MIN(ask_at, self->shows_bar ? self->next_draw_at : UNBOUNDED);
+        int timeout = wake_at == UNBOUNDED ? -1 : (int)MAX(0, wake_at - clock_steady_ms());
         json_t *reply;
-        daemon_link *source = link_await((daemon_link *[]){jobd, &self->printer}, 2, timeout, false, &reply);
+        daemon_link *source = link_await((daemon_link *[]){jobd, &self->printer.link}, 2, timeout, false, &reply);
         if (source == jobd) {
             progress_erase();
             self->shows_bar = false;
             ended = link_expect(reply);
         } else if (source) {
-            print_output(self, reply);
+            ordered_output_take(&self->printer, reply, &self->helper);
         }
     }
     return ended;
@@ -149,7 +131,8 @@ static void warn_of_leftovers(const json_t *reply) {
 int set_wait_run(const set_wait *plan, daemon_link *jobd) {
     int64_t started_at = clock_steady_ms();
     bool is_watched = terminal_width(stderr) > 0;
-    waiting self = {.plan = plan, .shows_bar = is_watched, .next_draw_at = started_at + REDRAW_MS};
+    waiting self = {
+        .plan = plan, .printer.order = plan->printed, .shows_bar = is_watched, .next_draw_at = started_at + REDRAW_MS};
     json_t *request =
         json_pack("{sssosbsbso}", "op", "wait", "ids", id_set_to_json(plan->ids), "hold", true, "cancelOnFailure",
                   plan->fails_fast, "timeout", field_number_to_json(FIELD_DURATION, plan->timeout));
@@ -171,6 +154,6 @@ int set_wait_run(const set_wait *plan, daemon_link *jobd) {
     warn_of_leftovers(reply);
     json_decref(reply);
     link_close(&self.helper);
-    link_close(&self.printer);
+    link_close(&self.printer.link);
     return !all_succeeded;
 }

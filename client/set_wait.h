@@ -1,7 +1,7 @@
 /* Waits for many jobs, with a progress bar on a terminal and a summary of those that did not succeed. */
 #pragma once
 
-#include "client/link.h"
+#include "client/ordered_output.h"
 #include "proto/base/id_set.h"
 
 typedef struct {
@@ -10,8 +10,7 @@ typedef struct {
     int64_t timeout;   /* may be UNSET */
     bool fails_fast;
     bool prints_json;
-    const int64_t *print_order; /* the jobs whose output to write, or NULL */
-    size_t print_count;
+    output_order printed; /* may be empty */
 } set_wait;
 
 /* Returns 0 if all succeeded, else 1. */

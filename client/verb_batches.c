@@ -1,5 +1,5 @@
 /* batches. */
-#include "client/link.h"
+#include "client/batch_options.h"
 #include "client/progress.h"
 #include "client/screen/table.h"
 #include "client/verbs.h"
@@ -24,6 +24,11 @@ static void add_row(table *rows, const json_t *batch) {
         if (integer_at(counts, JOB_STATE_NAMES[state]))
             buffer_format(states, "%s%" PRId64 " %s", states->size ? ", " : "",
                           integer_at(counts, JOB_STATE_NAMES[state]), JOB_STATE_NAMES[state]);
+    buffer settings = {0};
+    batch_options_describe(&settings, batch);
+    if (settings.size)
+        buffer_format(states, " (%s)", settings.data);
+    buffer_free(&settings);
 }
 
 int verb_batches(const invocation *command) {

@@ -1,5 +1,7 @@
 /* wait, and the verbs that change jobs. */
+#include "client/batch_options.h"
 #include "client/job_choice.h"
+#include "client/job_control.h"
 #include "client/job_options.h"
 #include "client/job_status.h"
 #include "client/screen/terminal.h"
@@ -7,16 +9,12 @@
 #include "client/slips.h"
 #include "client/verbs.h"
 #include "proto/base/memory.h"
-#include "proto/job_state.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #define UNFINISHED "waiting,queued,running"
 #define ENDED "succeeded,failed,timedOut,cancelled,discarded,skipped,interrupted"
-
-enum { JOBS_A_REQUEST = 2000, MOST_REFUSALS_SHOWN = 20 };
 
 static daemon_link jobd;
 
@@ -45,70 +43,6 @@ int verb_wait(const invocation *command) {
     return status;
 }
 
-/* Children are cancelled before their parents, so that they are not skipped; and what `first` moves last ends up in
- * front. */
-static bool goes_backwards(const char *op) {
-    return strcmp(op, "cancel") == 0 || strcmp(op, "first") == 0;
-}
-
-/* Takes `jobs` over, as the member of this name. */
-static json_t *request_for(const char *op, const char *member, json_t *jobs, json_t *changes) {
-    json_t *request = json_pack("{sssosO*}", "op", op, member, jobs, "set", changes);
-    link_add_token(request);
-    return request;
-}
-
-/* One request for each, so that a wrong id does not hold up the others. */
-static int control_each(const invocation *command, const id_set *ids, const char *op, json_t *changes) {
-    int status = 0;
-    json_t *jobs = json_array();
-    bool backwards = goes_backwards(op);
-    for (size_t i = 0; i < ids->count; i++) {
-        id_range range = ids->ranges[backwards ? ids->count - 1 - i : i];
-        for (int64_t step = 0; step <= range.last - range.first; step++) {
-            json_int_t id = backwards ? range.last - step : range.first + step;
-            json_t *reply = link_try(&jobd, request_for(op, "id", json_integer(id), changes));
-            json_t *job = json_object_get(reply, "job");
-            job_state state = job_state_from_name(text_at(job, "state"));
-            if (!job) {
-                say("%s", reply_error_message(reply));
-                status = 1;
-            } else if (strcmp(op, "cancel") == 0 && job_state_has_ended(state) && state != JOB_CANCELLED) {
-                say("job %" PRId64 " had already ended as %s", (int64_t)id, text_at(job, "state"));
-            }
-            if (job)
-                json_array_insert(jobs, backwards ? 0 : json_array_size(jobs), job);
-            json_decref(reply);
-        }
-    }
-    if (option_is_on(command, "json"))
-        print_json(jobs);
-    json_decref(jobs);
-    return status;
-}
-
-/* Moves up to one request's worth of ids from either end of the set. */
-static json_t *take_some(id_set *ids, bool from_end) {
-    id_set some = {0};
-    size_t used_up = 0;
-    for (int64_t room = JOBS_A_REQUEST; room && used_up < ids->count;) {
-        id_range *range = &ids->ranges[from_end ? ids->count - 1 - used_up : used_up];
-        int64_t count = MIN(room, range->last - range->first + 1);
-        int64_t first = from_end ? range->last - count + 1 : range->first;
-        id_set_add_range(&some, first, first + count - 1);
-        room -= count;
-        range->first += from_end ? 0 : count;
-        range->last -= from_end ? count : 0;
-        used_up += range->first > range->last;
-    }
-    ids->count -= used_up;
-    if (!from_end)
-        memmove(ids->ranges, ids->ranges + used_up, ids->count * sizeof *ids->ranges);
-    json_t *array = id_set_to_json(&some);
-    id_set_free(&some);
-    return array;
-}
-
 static void report_count(const invocation *command, const char *what, int64_t count) {
     json_t *object = json_pack("{sI}", what, (json_int_t)count);
     if (option_is_on(command, "json"))
@@ -118,47 +52,17 @@ static void report_count(const invocation *command, const char *what, int64_t co
     json_decref(object);
 }
 
-static int64_t size_of_set(const json_t *array) {
-    id_set ids = {0};
-    id_set_from_json(&ids, array);
-    int64_t size = id_set_size(&ids);
-    id_set_free(&ids);
-    return size;
-}
-
-/* `done` is a past participle. */
-static int control_in_parts(const invocation *command, id_set *ids, const char *op, const char *done, json_t *changes) {
-    int64_t count = id_set_size(ids);
-    int64_t refused = 0;
-    while (ids->count) {
-        json_t *part = take_some(ids, goes_backwards(op));
-        int64_t size = size_of_set(part);
-        json_t *reply = link_try(&jobd, request_for(op, "ids", part, changes));
-        if (strcmp(reply_error_code(reply), "conflict") == 0) { /* for every one of them */
-            say("%s", reply_error_message(reply));
-            refused += size;
-        } else {
-            link_expect(reply);
-        }
-        size_t index;
-        const json_t *refusal;
-        json_array_foreach (json_object_get(reply, "refused"), index, refusal)
-            if (refused++ < MOST_REFUSALS_SHOWN)
-                say("job %" PRId64 " was not %s: %s", integer_at(refusal, "id"), done, reply_error_message(refusal));
-        if (is_true_at(reply, "unconfirmed"))
-            say("the daemon was restarted meanwhile, and cannot tell of every job that was not %s", done);
-        count -= strcmp(op, "retry") == 0 ? size_of_set(json_object_get(reply, "unneeded")) : 0;
-        json_decref(reply);
-    }
-    report_count(command, done, count - refused);
-    return refused > 0;
-}
-
 static int control(const invocation *command, const char *op, const char *done, json_t *changes) {
     job_choice choice = job_choice_make(command, &jobd, op);
     int64_t sample = id_set_before(&choice.ids, INT64_MAX);
-    int status = choice.is_explicit ? control_each(command, &choice.ids, op, changes)
-                                    : control_in_parts(command, &choice.ids, op, done, changes);
+    int status;
+    if (choice.is_explicit) {
+        status = job_control_each(command, &jobd, &choice.ids, op, changes);
+    } else {
+        control_counts counts = job_control_in_parts(&jobd, &choice.ids, op, done, changes);
+        report_count(command, done, counts.changed);
+        status = counts.refused > 0;
+    }
     if (!status && (json_object_get(changes, "command") || json_object_get(changes, "argv")))
         slips_check_changed_program(&jobd, sample);
     id_set_free(&choice.ids);
@@ -212,12 +116,34 @@ int verb_first(const invocation *command) {
     return control(command, "first", "moved", NULL);
 }
 
+static void set_batch(const invocation *command, json_t *settings, bool reports) {
+    bool names_more = command->words_before_separator;
+    for (const option *each = FILTER_OPTIONS; each->name; each++)
+        names_more = names_more || (option_is_on(command, each->name) && strcmp(each->name, "batch") != 0 &&
+                                    strcmp(each->name, "user") != 0);
+    if (names_more || !option_is_on(command, "batch"))
+        usage_error(command, "-j, --stagger and --fail-fast belong to a whole batch; name it with --batch alone");
+    json_t *reply = link_expect(batch_options_store(command, &jobd, settings));
+    buffer line = {0};
+    batch_options_describe(&line, reply);
+    if (reports && option_is_on(command, "json"))
+        print_json(reply);
+    else if (reports)
+        printf("the batch now has %s\n", line.size ? line.data : "no settings");
+    buffer_free(&line);
+    json_decref(reply);
+}
+
 int verb_set(const invocation *command) {
     json_t *changes = job_options_read_changes(command);
-    if (!json_object_size(changes))
+    json_t *settings = batch_options_read(command);
+    if (json_object_size(settings))
+        set_batch(command, settings, !json_object_size(changes));
+    else if (!json_object_size(changes))
         usage_error(command, "say what to change, by an option or a command after --%s",
                     job_choice_has_filter(command) ? "; " JOB_CHOICE_FILTERS_ONLY_CHOOSE : "");
-    int status = control(command, "update", "changed", changes);
+    int status = json_object_size(changes) ? control(command, "update", "changed", changes) : 0;
+    json_decref(settings);
     json_decref(changes);
     return status;
 }

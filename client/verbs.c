@@ -13,22 +13,42 @@
         "gpus", "N", "likewise for GPUs; jobs with 0.5 share one, and 0 hides them all", 0                             \
     }
 
+#define BATCH_LIMITS                                                                                                   \
+    {"max-running", "N", "run at most N jobs of the batch at once", 'j'}, {"jobs", "N", "the same", 0}, {              \
+        "stagger", "DURATION", "leave this long between two starts", 0                                                 \
+    }
+
 static const option SUBMIT[] = {{"batch", "NAME", "add it to this batch", 0}, NEEDS, CLEAN_ENV, {0}};
 static const option SCHEDULE_ADD[] = {NEEDS, CLEAN_ENV, {0}};
 static const option BATCH[] = {
     {"batch", "NAME", "its name, for list, wait, cancel and retry (default: a new one)", 0},
     {"wait", NULL, "wait for the jobs, with a progress bar and a summary of failures", 0},
     {"print", NULL, "wait, and write each job's output whole, in input order", 0},
+    {"tag", NULL, "the same, with the job's values at the start of each line", 0},
     {"fail-fast", NULL, "wait, and cancel the rest at the first failure", 0},
+    BATCH_LIMITS,
+    {"dry-run", NULL, "only print the commands", 0},
+    {"resume", NULL, "add only the jobs that --batch lacks, and retry those that did not succeed", 0},
     {"jsonl", NULL, "each line is a job as a JSON object", 0},
     {"shell", "TEXT", "a shell command for each value; the value is quoted for you", 0},
     {"null", NULL, "values end with a NUL, as from find -print0", '0'},
+    {"csv", "FILE", "a job for each row; the header gives the columns their {NAME}", 0},
+    {"colsep", "C", "the character between columns, in --csv or in plain values", 0},
+    {"link", NULL, "take the lists side by side, and not in every combination", 0},
+    {"max-args", "N", "put up to N values in one job", 'n'},
     NEEDS,
     CLEAN_ENV,
     {0},
 };
 static const option SET[] = {
-    {"to-pool", "NAME", "move them to this pool", 0}, {"rename", "NAME", "give them this name", 0}, NEEDS, {0}};
+    {"to-pool", "NAME", "move them to this pool", 0},
+    {"rename", "NAME", "give them this name", 0},
+    BATCH_LIMITS,
+    {"fail-fast", NULL, "cancel the rest of the batch at its next failure", 0},
+    {"no-fail-fast", NULL, "undo that", 0},
+    NEEDS,
+    {0},
+};
 static const option WAIT[] = {
     {"all", NULL, "all your jobs that are unfinished now", 0},
     {"timeout", "DURATION", "give up waiting after this long", 0},
@@ -90,9 +110,11 @@ const verb VERBS[] = {
     {"run", NULL, verb_run, COMMAND_FORMS, "Run a job, pass on its output, and exit as it did",
      .example = "jobctl run --timeout 1m -- echo hello", .options = SUBMIT, true, true},
     {"batch", NULL, verb_batch,
-     "[OPTIONS] [--jsonl] [FILE]\n[OPTIONS] [-0] -- PROGRAM [ARGUMENT...] {}\n[OPTIONS] [-0] --shell 'TEXT {}'",
-     "Queue a job for each line, or for each value in place of {}, {.} or {/}",
-     .example = "seq 3 | jobctl batch --batch squares --shell 'expr {} \\* {}'", .options = BATCH, true},
+     "[OPTIONS] [--jsonl] [FILE]\n[OPTIONS] -- PROGRAM [ARGUMENT...] {} [::: VALUE...]... [:::: FILE...]\n"
+     "[OPTIONS] --shell 'TEXT {}' [::: VALUE...]... [:::: FILE...]",
+     "Queue a job for each line, or for each value or combination of values",
+     .example = "seq 3 | jobctl batch --batch squares --shell 'expr {} \\* {}'", .options = BATCH, true,
+     .takes_sources = true},
     {"wait", NULL, verb_wait, "JOBS\n--all", "Wait for jobs to end", .example = "jobctl wait --batch squares",
      .options = WAIT, .words = WORDS_JOBS},
     {"list", "status", verb_list, "[JOBS] [OPTIONS]", "List jobs",
@@ -115,8 +137,10 @@ const verb VERBS[] = {
     {"signal", NULL, verb_signal, "SIGNAL ID", "Send a signal to a running job", .example = "jobctl signal CONT 1"},
     {"cancel", "kill", verb_cancel, "JOBS\n--all", "Cancel jobs", .example = "jobctl cancel 1,3-5", .options = ALL,
      .words = WORDS_JOBS},
-    {"set", NULL, verb_set, "JOBS [OPTIONS] [-- 'SHELL TEXT']\nJOBS [OPTIONS] -- PROGRAM ARGUMENT...",
-     "Change jobs that are not running; an empty value restores a default",
+    {"set", NULL, verb_set,
+     "JOBS [OPTIONS] [-- 'SHELL TEXT']\nJOBS [OPTIONS] -- PROGRAM ARGUMENT...\n--batch NAME [-j N] [--stagger "
+     "DURATION] [--fail-fast]",
+     "Change jobs that are not running, or a batch; an empty value restores a default",
      .example = "jobctl set 2 --timeout 5m -- echo 'hello again'", .options = SET, .sets_fields = true,
      .words = WORDS_JOBS},
     {"edit", NULL, verb_edit, "ID", "Change a job's command in $VISUAL or $EDITOR", .example = "jobctl edit 2",

@@ -12,6 +12,7 @@
 #include "daemon/os/log.h"
 #include "daemon/os/site.h"
 #include "daemon/os/startup.h"
+#include "daemon/pools/batches.h"
 #include "daemon/pools/pool_control.h"
 #include "daemon/schedule/cron/reboot.h"
 #include "daemon/schedule/sources.h"
@@ -197,6 +198,7 @@ int main(int argc, char **argv) {
     blocking_init();
     wiring_connect_layers();
     pool_control_load();
+    batches_load();
     bulk_init(steering_apply);
     delays_init();
     retention_init();

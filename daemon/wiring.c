@@ -12,6 +12,7 @@
 #include "daemon/jobs/dependencies.h"
 #include "daemon/jobs/drain.h"
 #include "daemon/jobs/event_feed.h"
+#include "daemon/jobs/fail_fast.h"
 #include "daemon/jobs/nesting.h"
 #include "daemon/jobs/pool_metrics.h"
 #include "daemon/jobs/quota.h"
@@ -24,11 +25,15 @@
 #include "daemon/schedule/ticker.h"
 #include "daemon/server/cluster_jobs.h"
 
-/* The last two change other jobs, so the rest hear of a job before they hear of what follows from it. */
+/* The last three change other jobs, so the rest hear of a job before they hear of what follows from it. */
 static job_observer *const JOB_OBSERVERS[] = {
-    quota_observe,        retention_observe, delays_observe, backlog_observe, event_feed_observe,
-    pool_metrics_observe, mail_observe,      firing_observe, watches_observe, nesting_observe,
-    dependencies_observe, waits_observe,     NULL,
+    quota_observe,        retention_observe,
+    delays_observe,       backlog_observe,
+    event_feed_observe,   pool_metrics_observe,
+    mail_observe,         firing_observe,
+    watches_observe,      nesting_observe,
+    dependencies_observe, waits_observe,
+    fail_fast_observe,    NULL,
 };
 
 static order_adjuster *const ORDER_ADJUSTERS[] = {crontab_job_adjust_order, cluster_jobs_adjust_order, NULL};
@@ -42,6 +47,7 @@ void wiring_connect_layers(void) {
     clock_steps_init(ticker_follow_clock);
     scan_init(crontab_scan);
     pools_reserve(CRON_POOL, "crontabs");
+    pools_reserve(WIDE_POOL, "batches with a high -j");
 
     /* These observe the pools. */
     claim_ahead_init();

@@ -8,6 +8,7 @@
 
 #define LONGEST_NAME 40
 #define MOST_LABELS 64
+#define WIDE_POOL "default+" /* for batches that may run more jobs than the default pool; no user can take the name */
 
 typedef enum {
     /* Held as int64_t, UNSET when absent. */

@@ -18,7 +18,8 @@
 
 const op_form OPS[] = {
     {"submit", FOR_USERS, TAKES("token", "caller", "hold"), IN_DAEMON("batch"), .takes_job_fields = true},
-    {"batch", FOR_USERS, NEEDS("jobs"), TAKES("batch", "defaults", "token", "caller", "hold", "feed", "check")},
+    {"batch", FOR_USERS, NEEDS("jobs"), TAKES("batch", "defaults", "token", "caller", "hold", "feed", "check"),
+     IN_DAEMON("maxRunning", "startInterval", "failFast")},
     {"get", FOR_USERS, NEEDS("id"), TAKES("env", "stdin", "hold", "usage")},
     {"show", FOR_USERS, NEEDS("id"), TAKES("env", "stdin", "hold", "usage")},
     {"list", FOR_USERS, TAKES(FILTERS, "limit", "before"), IN_DAEMON("ids", MORE_FILTERS)},
@@ -28,8 +29,11 @@ const op_form OPS[] = {
     {"select", FOR_USERS, TAKES(FILTERS, "scheduled", "hold"), IN_DAEMON("ids", "olderThan", MORE_FILTERS)},
     {"tally", FOR_USERS, NEEDS("ids")},
     {"batch.list", FOR_USERS, TAKES("limit")},
+    {"batch.set", FOR_USERS, NEEDS("batch", "settings"), TAKES("user"),
+     .instead_in_cluster = "use one node's own daemon"},
     {"wait", FOR_USERS, OR_FILTERS(NULL), TAKES("timeout", "caller", "hold", "cancelOnFailure")},
     {"logs", FOR_USERS, NEEDS("id"), TAKES("attempt", "stream", "offset", "tail", "wait", "hold")},
+    {"outputs", FOR_USERS, NEEDS("ids"), .instead_in_cluster = "use `wait` and `logs`"},
     {"cancel", FOR_USERS, OR_FILTERS(UNFINISHED), TAKES("unstarted")},
     {"retry", FOR_USERS, OR_FILTERS(UNSUCCESSFUL), TAKES("token")},
     {"update", FOR_USERS, NEEDS("set"), OR_FILTERS("waiting,queued," UNSUCCESSFUL), TAKES("token"), NOT_IN_CLUSTER},

@@ -53,6 +53,7 @@ const field ARGUMENT_FIELDS[] = {
     {"settings", FIELD_OBJECT, AT(settings), .help = NULL},
     {"defaults", FIELD_OBJECT, AT(defaults), IN_CLUSTER},
     {"jobs", FIELD_ARRAY, AT(jobs), IN_CLUSTER},
+    BATCH_FIELD_ROWS(AT(batch_settings)),
     {0},
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/base/id_set.h"
-#include "proto/field.h"
+#include "proto/batch_settings.h"
 #include "proto/ops.h"
 
 /* The fields of all ops; each op says which it takes. */
@@ -32,6 +32,7 @@ typedef struct {
     int64_t until;
     int64_t all_users;
     int64_t usage;
+    batch_settings batch_settings;
     buffer schedule;
     buffer grep;
     buffer pool;

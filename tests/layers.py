@@ -15,7 +15,8 @@ ORDERS = [
     [*SHARED_BY_DAEMONS, *[f"daemon/{name}" for name in DAEMON], "daemon"],
     [*SHARED_BY_DAEMONS, "daemon/runner/protocol", "daemon/runner", "daemon/runner/session"],
     [*SHARED_BY_DAEMONS, "daemon/runner/protocol", "daemon/cluster"],
-    *[[*COMMON, "client/screen", program] for program in ("client", "client/top", "client/web")],
+    *[[*COMMON, "client/screen", program] for program in ("client/top", "client/web")],
+    [*COMMON, "client/screen", "client", "client/batch"],
 ]
 
 # The model is pure: it has no thread, clock or log.

@@ -115,7 +115,7 @@ static void close_attempt(store_op *op) {
     if (self->phase == PHASE_ENDED) {
         CRASH_POINT("result-committed");
         if (self->ending.runner)
-            runner_link_free_slot(self->ending.runner, self->ending.slot);
+            runner_link_free_slot(self->ending.runner, self->ending.place.slot);
     }
     if (latest_of(self->order.job) == self)
         id_tree_remove(&latest_by_job, self->order.job);
@@ -242,6 +242,12 @@ void attempt_route_control(attempt *self, control_target target, int fd, int64_t
     self->control.runner_id = runner_id;
     self->control.must_tell_frozen = self->control.must_tell_frozen || self->control.is_frozen;
     control_send(&self->control);
+    pthread_mutex_unlock(&lock);
+}
+
+void attempt_set_place(attempt *self, side_place place) {
+    pthread_mutex_lock(&lock);
+    self->ending.place = place;
     pthread_mutex_unlock(&lock);
 }
 
@@ -385,6 +391,14 @@ int64_t attempts_runner_of(int64_t job) {
     return control_of(job).runner_id;
 }
 
+side_place attempts_place_of(int64_t job) {
+    pthread_mutex_lock(&lock);
+    const attempt *self = latest_of(job);
+    side_place place = self ? self->ending.place : (side_place){0};
+    pthread_mutex_unlock(&lock);
+    return place;
+}
+
 int64_t attempts_follow(int64_t job, int stream) {
     pthread_mutex_lock(&lock);
     attempt *self = latest_of(job);
@@ -442,12 +456,13 @@ static void on_pool_event(pool *subject, void *part, pool_event event) {
 }
 
 void attempts_adopt(pool *home, const job_row *job, const journal_record *record, const assignment *held,
-                    runner_link *runner) {
+                    runner_link *runner, const side_place *place) {
     pthread_mutex_lock(&lock);
     attempt *self = create(home, task_of_job(job), PHASE_ADOPTED);
     self->order.number = record->attempt;
     self->order.spec.output_limit = job->output_limit;
     self->order.adopted_from = runner;
+    self->ending.place = *place;
     self->order.uid = job->uid;
     self->started_at = value_or(job->last.started_at, record->started_at_ms);
     self->claim = CLAIM_HELD;

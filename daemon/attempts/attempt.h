@@ -42,7 +42,7 @@ typedef struct {
 typedef struct {
     attempt_result result;
     runner_link *runner; /* with the journal slot that is freed once the result is stored */
-    size_t slot;
+    side_place place;
     hook *after_hook; /* from the store thread, if the worker waits to run it */
 } attempt_ending;
 
@@ -80,6 +80,7 @@ void attempt_route_control(attempt *self, control_target target, int fd, int64_t
 signal_set attempt_take_signals(attempt *self);
 void attempt_return_signals(attempt *self, signal_set signals);
 
+void attempt_set_place(attempt *self, side_place place);
 void attempt_note_output(attempt *self, const int64_t lengths[STREAM_COUNT]);
 
 /* Ends the attempt while the worker stays busy, and waits until that is stored. */
@@ -111,6 +112,9 @@ bool attempts_can_freeze(int64_t job);
 /* Any thread: the runner that has the job, or 0. */
 int64_t attempts_runner_of(int64_t job);
 
+/* Where the runner keeps the job's short streams. Nothing else takes that place before the result is stored. */
+side_place attempts_place_of(int64_t job);
+
 /* The stream's length as last reported. The next report wakes the attempt's store operation. */
 int64_t attempts_follow(int64_t job, int stream);
 
@@ -119,4 +123,4 @@ void attempts_list_assigned(id_set *out);
 
 /* Gives a worker to an attempt that an earlier daemon started. It takes over one reference to the runner. */
 void attempts_adopt(pool *home, const job_row *job, const journal_record *record, const assignment *held,
-                    runner_link *runner);
+                    runner_link *runner, const side_place *place);

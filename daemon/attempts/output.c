@@ -35,11 +35,10 @@ int64_t output_file_size(int64_t job, int64_t attempt, int stream) {
     return stat(path_of(job, attempt, stream).text, &file) == 0 ? file.st_size : -1;
 }
 
-bool output_files_are_short(int64_t job, int64_t attempt, const int64_t lengths[2]) {
-    for (int stream = 0; stream < 2; stream++)
-        if (lengths[stream] > 0 && output_file_size(job, attempt, stream) < lengths[stream])
-            return true;
-    return false;
+void output_read_beside_journal(const side_place *place, int stream, buffer *out) {
+    if (side_file_read(place, (side_part)stream, out) &&
+        output_file_size(place->job, place->attempt, stream) >= (int64_t)out->size)
+        buffer_truncate(out, 0);
 }
 
 void output_remove(int64_t job, int64_t attempts) {
@@ -105,8 +104,21 @@ static bool read_running(int fd, const output_query *query, output_piece *piece)
     return true;
 }
 
+static void read_short(const output_query *query, output_piece *piece) {
+    int64_t size = (int64_t)query->short_stream.size;
+    int64_t start = MAX(query->offset, query->tail > 0 ? size - query->tail : 0);
+    if (start < size)
+        buffer_add(&piece->data, query->short_stream.data + start, (size_t)(size - start));
+    piece->next = MAX(start, size);
+    piece->at_end = query->length != UNSET;
+}
+
 bool output_read(const output_query *query, output_piece *piece) {
     *piece = (output_piece){0};
+    if (output_needs_no_file(query)) {
+        read_short(query, piece);
+        return true;
+    }
     int fd = open(path_of(query->job, query->attempt, query->stream).text, O_RDONLY | O_CLOEXEC);
     if (fd < 0 && errno != ENOENT)
         return false;

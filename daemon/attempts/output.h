@@ -1,9 +1,7 @@
 /* The files that hold jobs' output. Any thread that may block; the functions keep no state. */
 #pragma once
 
-#include "proto/base/buffer.h"
-
-#include <stdint.h>
+#include "daemon/runner/protocol/side_file.h"
 
 typedef struct {
     char text[80];
@@ -15,8 +13,8 @@ output_path output_prefix(int64_t job, int64_t attempt);
 /* -1 if there is no file. */
 int64_t output_file_size(int64_t job, int64_t attempt, int stream);
 
-/* Whether a file is shorter than the stream that was recorded for it. */
-bool output_files_are_short(int64_t job, int64_t attempt, const int64_t lengths[2]);
+/* Into an empty buffer: what the runner keeps of a stream, unless a file has taken that over. */
+void output_read_beside_journal(const side_place *place, int stream, buffer *out);
 
 void output_remove(int64_t job, int64_t attempts);
 
@@ -28,6 +26,10 @@ typedef struct {
     int64_t length; /* of the stream; UNSET while the attempt runs */
     int64_t offset;
     int64_t tail; /* above 0: pass over all but this many of the last bytes that can be read */
+    struct {
+        size_t size; /* 0 for a stream that has a file, or is empty */
+        char data[LONGEST_SHORT_OUTPUT];
+    } short_stream;
 } output_query;
 
 typedef struct {
@@ -36,6 +38,10 @@ typedef struct {
     int64_t skipped; /* bytes from the offset on that are gone */
     bool at_end;
 } output_piece;
+
+static inline bool output_needs_no_file(const output_query *query) {
+    return query->short_stream.size || !query->length;
+}
 
 /* Offsets count in the stream as the job wrote it, whatever was dropped from its middle. False with errno set. */
 bool output_read(const output_query *query, output_piece *piece);

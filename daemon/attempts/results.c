@@ -47,11 +47,18 @@ attempt_result result_without_record(job_state outcome, int64_t now, const char 
     return result;
 }
 
-void result_salvage_output(attempt_result *result, int64_t job, int64_t attempt, int64_t output_limit) {
+void result_salvage_output(attempt_result *result, const side_place *place, int64_t output_limit) {
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        int64_t size = output_file_size(job, attempt, stream);
+        buffer short_stream = {0};
+        output_read_beside_journal(place, stream, &short_stream);
+        int64_t in_file = output_file_size(place->job, place->attempt, stream);
+        int64_t size = short_stream.size ? (int64_t)short_stream.size : in_file;
         /* Without the stream's length, nobody knows where its tail begins in the ring. */
-        result->length[stream] = size < 0 ? 0 : size < output_limit ? size : output_head_size(output_limit);
-        result->output_lost = result->output_lost || size == 0 || size >= output_limit;
+        result->length[stream] = size < 0                                ? 0
+                                 : size < output_limit || size > in_file ? size
+                                                                         : output_head_size(output_limit);
+        result->output_lost =
+            result->output_lost || in_file >= output_limit || (in_file >= 0 && (!in_file || in_file < size));
+        buffer_free(&short_stream);
     }
 }

@@ -3,7 +3,7 @@
 
 #include "daemon/model/job.h"
 #include "daemon/model/recovery_rule.h"
-#include "daemon/runner/protocol/journal.h"
+#include "daemon/runner/protocol/side_file.h"
 
 /* `record` may be NULL. */
 journal_trace result_trace_of(const journal_record *record);
@@ -15,4 +15,4 @@ attempt_result result_from_record(const journal_record *record);
 attempt_result result_without_record(job_state outcome, int64_t now, const char *reason);
 
 /* Adds what the output files still tell of an interrupted attempt whose processes are gone. It may block. */
-void result_salvage_output(attempt_result *result, int64_t job, int64_t attempt, int64_t output_limit);
+void result_salvage_output(attempt_result *result, const side_place *place, int64_t output_limit);

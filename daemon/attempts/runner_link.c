@@ -2,7 +2,6 @@
 
 #include "daemon/attempts/runner_spawn.h"
 #include "daemon/os/site.h"
-#include "daemon/runner/protocol/grant_file.h"
 #include "daemon/store/claims.h"
 #include "daemon/store/store.h"
 #include "proto/base/clock.h"
@@ -41,6 +40,12 @@ runner_path runner_link_path(int64_t id, const char *suffix) {
     return path;
 }
 
+side_place runner_link_place(int64_t id, size_t slot, int64_t job, int64_t attempt) {
+    side_place place = {.slot = slot, .job = job, .attempt = attempt};
+    snprintf(place.runner, sizeof place.runner, RUNNERS_FOLDER "/%016" PRIx64, (uint64_t)id);
+    return place;
+}
+
 static void note_registered(void *subject, int64_t unused) {
     (void)unused;
     runner_link *self = subject;
@@ -70,6 +75,7 @@ static void destroy(store_op *op) {
         unlink(runner_link_path(self->id, ".journal").text);
         unlink(runner_link_path(self->id, ".sock").text);
         unlink(runner_link_path(self->id, GRANT_FILE_SUFFIX).text);
+        unlink(runner_link_path(self->id, OUTPUT_FILE_SUFFIX).text);
     }
     pthread_cond_destroy(&self->changed);
     free(self);

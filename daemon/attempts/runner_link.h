@@ -3,6 +3,7 @@
  * functions that say so are for any thread. */
 #pragma once
 
+#include "daemon/runner/protocol/side_file.h"
 #include "daemon/runner/protocol/wire.h"
 #include "proto/base/buffer.h"
 
@@ -14,8 +15,9 @@ typedef struct {
     char text[48];
 } runner_path;
 
-/* `suffix` is ".journal", ".sock" or GRANT_FILE_SUFFIX. */
+/* `suffix` is ".journal", ".sock" or that of a side file. */
 runner_path runner_link_path(int64_t id, const char *suffix);
+side_place runner_link_place(int64_t id, size_t slot, int64_t job, int64_t attempt);
 
 /* Starts a runner for the pool; without one, a runner that has no journal. NULL, with errno set, if the system has no
  * process, descriptor or disk space to spare. */

@@ -9,6 +9,7 @@
 #include "daemon/os/crash_point.h"
 #include "daemon/os/log.h"
 #include "daemon/os/usage.h"
+#include "daemon/pools/batches.h"
 #include "daemon/store/disk.h"
 #include "proto/base/clock.h"
 #include "proto/base/environment.h"
@@ -93,7 +94,7 @@ static run_status judge_lost_runner(attempt *work, runner_link *runner) {
         orphans_kill(&(lost_attempt){order->job, order->number, runner_link_pid(runner), record}, 1);
         *result = result_without_record(JOB_INTERRUPTED, clock_wall_ms(), "its runner was killed");
         result->started_at = record ? record->started_at_ms : UNSET;
-        result_salvage_output(result, order->job, order->number, order->spec.output_limit);
+        result_salvage_output(result, &attempt_ending_of(work)->place, order->spec.output_limit);
     }
     free(left);
     return action == RECOVERY_QUEUE_AGAIN ? RUN_LOST_RUNNER : RUN_STARTED;
@@ -129,7 +130,7 @@ static run_status await_result(worker *self, attempt *work) {
     if (status == RUN_STARTED)
         ending->runner = self->runner;
     else
-        runner_link_free_slot(self->runner, ending->slot);
+        runner_link_free_slot(self->runner, ending->place.slot);
     if (!answered || (record.flags & RECORD_RUNNER_LINGERS))
         drop_runner(self);
     errno = answered ? record.failed_errno : 0;
@@ -139,13 +140,14 @@ static run_status await_result(worker *self, attempt *work) {
 /* Returns the signals that it has passed on. */
 static signal_set send_request(worker *self, attempt *work, const account *user) {
     const attempt_order *order = attempt_order_of(work);
-    size_t slot = attempt_ending_of(work)->slot = runner_link_take_slot(self->runner);
+    size_t slot = runner_link_take_slot(self->runner);
+    attempt_set_place(work, runner_link_place(runner_link_id(self->runner), slot, order->job, order->number));
     buffer variables = {0};
     orphans_add_marks(&variables, order->job, order->number, order->has_own_identity);
     char pool_variable[sizeof "JOBD_POOL=" + LONGEST_NAME];
     snprintf(pool_variable, sizeof pool_variable, "JOBD_POOL=%s", pool_name(order->pool));
     environment_set(&variables, pool_variable);
-    grant_delivery_set_variables(&variables, order->granted.data, order->job_slot);
+    grant_delivery_set_variables(&variables, order->granted.data, SLOT_NUMBER(order->job_slot));
     output_path prefix = output_prefix(order->job, order->number);
     buffer message = {0};
     start_message_build(&(start_order){order->job, order->number, slot, prefix.text, &order->spec, &order->settings,
@@ -210,6 +212,8 @@ static task_outcome start_attempt(worker *self, attempt *work) {
     run_status status = RUN_LOST_RUNNER;
     for (int tries = 0; tries < 2 && status == RUN_LOST_RUNNER && ensure_runner(self, order->pool); tries++) {
         signal_set early_signals = send_request(self, work, user);
+        if (executor_note_start())
+            batches_watch_rests();
         status = await_result(self, work);
         if (status != RUN_STARTED)
             attempt_return_signals(work, early_signals);

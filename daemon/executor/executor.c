@@ -307,7 +307,7 @@ static submit_result admit(executor *self, task admitted, const buffer *demand, 
     admission decision = admission_decide(&load);
     /* When all workers are busy, so are their implied cpus. That must not spare a plain task the policy. */
     if (decision == ADMIT_FULL && self->settings.implies_cpu && !self->settings.most_for_each_user &&
-        demand_is_plain(demand))
+        demand_is_plain(demand) && lanes_locks_are_free(&shared.supplies, demand))
         return SUBMIT_NO_ROOM;
     queued_task added = queues_add(&shared, &self->place, admitted, demand);
     if (decision != ADMIT_QUEUE && !scheduler_may_start(&shared, added))
@@ -493,6 +493,14 @@ void executor_pause(executor *self, unsigned reasons, bool paused) {
 void executor_release_grant(void) {
     queues_release(executors_lock(), this_worker->current);
     executors_unlock();
+}
+
+bool executor_note_start(void) {
+    if (!this_worker->current->is_paced)
+        return false;
+    queues_note_start(executors_lock(), this_worker->current, clock_steady_us());
+    executors_unlock();
+    return true;
 }
 
 void executor_lend(executor *self, int64_t id, bool lends) {

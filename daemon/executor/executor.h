@@ -135,6 +135,8 @@ void executor_pause(executor *self, unsigned reasons, bool paused);
 void executor_lend(executor *self, int64_t id, bool lends);
 /* From `run`: the task needs its grant no longer. */
 void executor_release_grant(void);
+/* From `run`: the task has begun in earnest. True if its batch now rests, until somebody calls lanes_end_rests. */
+bool executor_note_start(void);
 
 void executor_retry_growth(executor *self);
 

@@ -3,6 +3,7 @@
 #include "daemon/attempts/allowances.h"
 #include "daemon/attempts/claim_ahead.h"
 #include "daemon/attempts/hook_queue.h"
+#include "daemon/attempts/short_output.h"
 #include "daemon/jobs/change.h"
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/quota.h"
@@ -118,7 +119,8 @@ static store_status record_start(attempt *work, const attempt_view *view) {
 }
 
 /* Returns the afterExecute hook. It sees this attempt's result, also when the job goes on to another. */
-static hook *add_result(job_row *job, int64_t number, const attempt_result *result) {
+static hook *add_result(job_row *job, int64_t number, attempt_result *result, const side_place *place) {
+    short_output_store(place, result);
     job_row ended = *job;
     ended.state = result->outcome;
     ended.attempt = number;
@@ -134,8 +136,8 @@ static hook *add_result(job_row *job, int64_t number, const attempt_result *resu
     return job_hook("afterExecute", &pool_settings_of(pools_find(job->pool))->after_execute, &ended);
 }
 
-void attempt_records_add_result(job_row *job, int64_t number, const attempt_result *result) {
-    hook_queue_add(add_result(job, number, result));
+void attempt_records_add_result(job_row *job, attempt_result *result, const side_place *place) {
+    hook_queue_add(add_result(job, place->attempt, result, place));
 }
 
 /* Its output has counted as that of a running job, and now counts as stored. */
@@ -153,7 +155,7 @@ static void record_end(attempt *work, const attempt_view *view) {
     if (!store_job_load(order->job, &job))
         return;
     store_grant_save(job.id, order->number, &view->granted);
-    hook *after_hook = add_result(&job, order->number, &ending->result);
+    hook *after_hook = add_result(&job, order->number, &ending->result, &ending->place);
     if (order->allowance_slot)
         store_after_commit(settle_allowance, work, quota_output_left(order->uid));
     hook_free(ending->after_hook);

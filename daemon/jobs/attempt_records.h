@@ -10,7 +10,7 @@ typedef void order_adjuster(const job_row *job, attempt_order *order);
 void attempt_records_init(order_adjuster *const *adjusters);
 
 /* For an attempt that has no worker. Its afterExecute hook runs in the background. */
-void attempt_records_add_result(job_row *job, int64_t number, const attempt_result *result);
+void attempt_records_add_result(job_row *job, attempt_result *result, const side_place *place);
 
 /* The daemon is leaving, so no further attempt may start. */
 void attempt_records_stop_claiming(void);

@@ -14,7 +14,11 @@ typedef struct {
     pool *home;
     undo_action action;
     buffer demand;
+    int64_t uses;
 } undo_order;
+
+/* The jobs of a request are mostly alike, and then share one. */
+static undo_order *latest_order;
 
 static void undo(pool *home, undo_action action, task queued, const buffer *demand) {
     if (action == TAKE_OUT)
@@ -35,14 +39,16 @@ static void put_back(void *home, int64_t queued) {
 
 static void free_order(void *subject, int64_t unused) {
     (void)unused;
+    latest_order = NULL;
     buffer_free(&((undo_order *)subject)->demand);
     free(subject);
 }
 
 static void follow_order(void *subject, int64_t queued) {
-    const undo_order *order = subject;
+    undo_order *order = subject;
     undo(order->home, order->action, (task)queued, &order->demand);
-    free_order(subject, 0);
+    if (!--order->uses)
+        free_order(subject, 0);
 }
 
 static void on_rollback(pool *home, undo_action action, task queued, const buffer *demand) {
@@ -50,11 +56,18 @@ static void on_rollback(pool *home, undo_action action, task queued, const buffe
         store_on_rollback(action == TAKE_OUT ? take_out : put_back, home, (int64_t)queued);
         return;
     }
-    undo_order *order = memory_zeroed(sizeof *order);
-    *order = (undo_order){.home = home, .action = action};
-    buffer_add(&order->demand, demand->data, demand->size);
+    undo_order *order = latest_order;
+    bool is_new = !order || order->home != home || order->action != action || order->demand.size != demand->size ||
+                  (demand->size && memcmp(order->demand.data, demand->data, demand->size) != 0);
+    if (is_new) {
+        order = latest_order = memory_zeroed(sizeof *order);
+        *order = (undo_order){.home = home, .action = action};
+        buffer_add(&order->demand, demand->data, demand->size);
+    }
+    order->uses++;
     store_on_rollback(follow_order, order, (int64_t)queued);
-    store_after_commit(free_order, order, 0);
+    if (is_new)
+        store_after_commit(free_order, order, 0);
 }
 
 static void uncount_rejection(void *home, int64_t unused) {

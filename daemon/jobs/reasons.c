@@ -67,6 +67,15 @@ static void add_shortage(buffer *out, const ledger *book, const need *wanted, bo
         buffer_format(out, "%s %s free", amount.text, is_memory || there == WHOLE ? "is" : "are");
 }
 
+static void add_batch_limit(buffer *out, const lane_supplies *supplies, const char *key) {
+    batch_limits limits = lanes_batch_limits(supplies, key);
+    if (lanes_batch_running(supplies, key) >= limits.most_running)
+        buffer_format(out, "its batch runs at most %" PRId64 " at once (-j)", limits.most_running);
+    else
+        buffer_format(out, "its batch starts one job every %s (--stagger)",
+                      units_format_duration(limits.start_interval / 1000).text);
+}
+
 static void find_shortage(hindrance *found, const scheduler *shared, executor *home, const buffer *demand) {
     const ledger *book = &shared->supplies.ledger;
     buffer needs = {0};
@@ -76,7 +85,11 @@ static void find_shortage(hindrance *found, const scheduler *shared, executor *h
         add_shortage(&found->shortage, book, &each, true);
     DEMAND_EACH_LOCK (key, demand) {
         int64_t holder = lanes_lock_holder(&shared->supplies, key);
-        if (holder != UNSET && !found->shortage.size)
+        if (holder == UNSET || found->shortage.size)
+            continue;
+        if (demand_is_batch_key(key))
+            add_batch_limit(&found->shortage, &shared->supplies, key);
+        else
             buffer_format(&found->shortage, "job %" PRId64 " holds the lock %s", holder, demand_lock_name(key));
     }
     /* To whoever has asked for no cpus, busy workers are the plainer cause. */

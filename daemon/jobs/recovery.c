@@ -8,7 +8,6 @@
 #include "daemon/os/log.h"
 #include "daemon/pools/pools.h"
 #include "daemon/pools/resources.h"
-#include "daemon/runner/protocol/grant_file.h"
 #include "daemon/store/grants.h"
 #include "daemon/store/job_search.h"
 #include "proto/base/clock.h"
@@ -19,8 +18,7 @@
 
 /* A claim whose attempt does not run now. */
 typedef struct {
-    int64_t job;
-    int64_t attempt;
+    side_place place;      /* without a runner if no journal has it */
     attempt_result result; /* without an outcome if it never started */
     int64_t output_limit;
     buffer granted;
@@ -60,15 +58,15 @@ static void queue_again(job_row *job) {
 static store_status store_plan(store_op *op) {
     (void)op;
     job_row job;
-    for (const settlement *each = plan.settlements; each < plan.settlements + plan.settlement_count; each++) {
-        store_claim_remove(each->job);
-        if (!store_job_load(each->job, &job) || (job.state != JOB_QUEUED && job.state != JOB_RUNNING))
+    for (settlement *each = plan.settlements; each < plan.settlements + plan.settlement_count; each++) {
+        store_claim_remove(each->place.job);
+        if (!store_job_load(each->place.job, &job) || (job.state != JOB_QUEUED && job.state != JOB_RUNNING))
             continue;
-        store_grant_save(each->job, each->attempt, &each->granted);
+        store_grant_save(job.id, each->place.attempt, &each->granted);
         if (each->result.outcome == UNSET)
             queue_again(&job);
         else
-            attempt_records_add_result(&job, each->attempt, &each->result);
+            attempt_records_add_result(&job, &each->result, &each->place);
     }
     for (size_t i = 0; i < plan.overflow_count; i++)
         if (store_job_load(plan.overflow[i], &job) && job.state == JOB_QUEUED)
@@ -121,19 +119,21 @@ static const char *describe_interruption(const claim_row *claim, const journal_r
                              : "a runner's journal is damaged";
 }
 
-/* False if it was granted something, and that is lost. */
-static bool read_grant(const discovered_runner *runner, const journal_record *record, buffer *granted) {
-    return !(record->flags & RECORD_HAS_GRANT) ||
-           grant_file_read(runner_link_path(runner->row.id, GRANT_FILE_SUFFIX).text,
-                           (size_t)(record - runner->journal.slots), record, granted);
+static side_place place_of(const discovered_runner *runner, const journal_record *record) {
+    return runner_link_place(runner->row.id, (size_t)(record - runner->journal.slots), record->job, record->attempt);
 }
 
-static void adopt(const findings *found, const journal_entry *entry, const job_row *job) {
+/* False if it was granted something, and that is lost. */
+static bool read_grant(const side_place *place, const journal_record *record, buffer *granted) {
+    return !(record->flags & RECORD_HAS_GRANT) || side_file_read(place, SIDE_GRANT, granted);
+}
+
+static void adopt(const side_place *place, const journal_entry *entry, const job_row *job) {
     pool *home = pools_find(job->pool);
     buffer demand = {0};
     buffer granted = {0};
     store_job_load_demand(job, &demand);
-    if (!read_grant(&found->runners[entry->runner], entry->record, &granted)) {
+    if (!read_grant(place, entry->record, &granted)) {
         log_message(LOG_WARNING,
                     "the record of what job %lld was granted is lost; until it ends, no job gets a device of a kind "
                     "that it needs",
@@ -142,7 +142,7 @@ static void adopt(const findings *found, const journal_entry *entry, const job_r
     }
     int64_t slot = (int64_t)(entry->record->flags >> RECORD_JOB_SLOT_SHIFT);
     attempts_adopt(home, job, entry->record, &(assignment){task_of_job(job), &demand, granted.data, slot},
-                   plan.runners[entry->runner]);
+                   plan.runners[entry->runner], place);
     buffer_free(&demand);
     buffer_free(&granted);
 }
@@ -157,13 +157,15 @@ static bool settle_claim(findings *found, const claim_row *claim, const job_row 
         .trace = result_trace_of(record),
         .runner_is_alive = entry && found->runners[entry->runner].fd >= 0,
         .journal_is_damaged = claim->is_doubted || json_object_get(found->damaged_pools, job->pool)});
+    if (entry)
+        settled->place = place_of(&found->runners[entry->runner], record);
     if (entry && action == RECOVERY_ADOPT) {
-        adopt(found, entry, job);
+        adopt(&settled->place, entry, job);
         found->is_adopted[entry->runner] = true;
         return false;
     }
     if (entry)
-        read_grant(&found->runners[entry->runner], record, &settled->granted);
+        read_grant(&settled->place, record, &settled->granted);
     if (action == RECOVERY_KILL_AND_INTERRUPT) {
         found->lost = memory_grow(found->lost, found->lost_count, sizeof *found->lost);
         found->lost[found->lost_count++] = (lost_attempt){claim->job, claim->attempt, .record = record};
@@ -190,7 +192,7 @@ static void settle_claims(void) {
     claim_row *claims = store_claims_load(&claim_count);
     plan.settlements = memory_resize(NULL, claim_count, sizeof *plan.settlements);
     for (const claim_row *claim = claims; claim < claims + claim_count; claim++) {
-        settlement settled = {claim->job, claim->attempt, NO_RESULT, 0, {0}};
+        settlement settled = {{.job = claim->job, .attempt = claim->attempt}, NO_RESULT, 0, {0}};
         job_row job;
         bool is_open = store_job_load(claim->job, &job) && (job.state == JOB_QUEUED || job.state == JOB_RUNNING);
         if (!is_open || settle_claim(&found, claim, &job, &settled))
@@ -199,7 +201,7 @@ static void settle_claims(void) {
     orphans_kill(found.lost, found.lost_count);
     for (settlement *each = plan.settlements; each < plan.settlements + plan.settlement_count; each++)
         if (each->result.outcome == JOB_INTERRUPTED)
-            result_salvage_output(&each->result, each->job, each->attempt, each->output_limit);
+            result_salvage_output(&each->result, &each->place, each->output_limit);
     for (size_t i = 0; i < plan.runner_count; i++)
         if (!found.is_adopted[i])
             runner_link_close(plan.runners[i]);

@@ -1,6 +1,6 @@
 #include "daemon/jobs/report.h"
 
-#include "daemon/attempts/output.h"
+#include "daemon/attempts/short_output.h"
 #include "daemon/os/site.h"
 #include "daemon/store/edges.h"
 #include "daemon/store/grants.h"
@@ -27,7 +27,7 @@ static bool is_truncated(const job_row *job, int64_t attempt, const attempt_resu
     /* Output is not synced, so a power cut may have taken some of an earlier daemon's. A report on one job
      * can afford to look in any case. */
     return (result->finished_at < site.started_at_ms || (details & REPORT_ATTEMPTS)) &&
-           output_files_are_short(job->id, attempt, result->length);
+           short_output_or_file_is_missing(job->id, attempt, result->length);
 }
 
 static void put_result(json_t *object, const job_row *job, int64_t attempt, const attempt_result *result,

@@ -4,6 +4,7 @@
 #include "daemon/jobs/watches.h"
 #include "daemon/os/active_config.h"
 #include "daemon/os/loop.h"
+#include "daemon/pools/batches.h"
 #include "daemon/store/edges.h"
 #include "daemon/store/history.h"
 #include "daemon/store/intent_rows.h"
@@ -62,6 +63,11 @@ bool retention_try_remove(const job_row *job) {
     if (is_needed_by_client(job) || store_spread_exists(job->id) || store_edges_reach_unfinished(job->id))
         return false;
     store_history_remove(job);
+    buffer batch = {0};
+    store_batch_trim_span(job->id, &batch);
+    if (batch.data)
+        batches_forget_if_empty(batch.data);
+    buffer_free(&batch);
     trash_empty(NULL);
     return true;
 }

@@ -8,8 +8,10 @@
 #include "daemon/jobs/visibility.h"
 #include "daemon/os/accounts.h"
 #include "daemon/os/crash_point.h"
+#include "daemon/pools/batches.h"
 #include "daemon/pools/pools.h"
 #include "daemon/pools/resources.h"
+#include "daemon/pools/wide_pool.h"
 #include "daemon/store/blobs.h"
 #include "daemon/store/charges.h"
 #include "daemon/store/job_rows.h"
@@ -36,6 +38,10 @@ typedef struct {
     job_blobs shared;
     int64_t stored;
     int64_t stored_with_shared_input;
+    /* For the user of the last job. */
+    int64_t user;
+    pool *usual_pool;    /* of a job that names none */
+    buffer plain_demand; /* of one without needs and locks */
 } intake;
 
 /* An id from a transaction that was rolled back is not used again: a worker may still hold it. */
@@ -92,7 +98,7 @@ static void fill_in_row(job_row *job, const intake *self, const job_spec *spec, 
                      .paused = spec->paused == true,
                      .has_after = (int64_t)job_spec_parent_count(spec),
                      .after_kinds = parents_kinds(spec),
-                     .has_demand = spec->needs.data || spec->locks.data,
+                     .has_demand = spec->needs.data || spec->locks.data || self->request->batch.data,
                      .origin = self->request->origin};
     memcpy(job->pool, pool_name(home), sizeof job->pool);
 }
@@ -207,11 +213,44 @@ static bool caller_may_run(const submission *request, const submitted_job *entry
            !pool_settings_of(home)->needs.size && entry->uid == request->submitter;
 }
 
+/* Returns what holds from now on. A name that is used again does not bring an old failFast with it. */
+static batch_settings configure_batch(const submission *request, int64_t uid) {
+    batch_id batch = {request->batch.data, uid};
+    batch_settings stored = store_batch_load(batch);
+    batch_settings settings = request->batch_changes ? *request->batch_changes : NO_BATCH_SETTINGS;
+    if (settings.fail_fast == UNSET && stored.fail_fast == true && !store_batch_has_unfinished(batch))
+        settings.fail_fast = false;
+    fields_copy_missing(BATCH_FIELDS, &settings, &stored);
+    batches_configure(batch, settings);
+    return store_batch_load(batch);
+}
+
+static void turn_to_user(intake *self, const submitted_job *entry) {
+    submission *request = self->request;
+    self->user = entry->uid;
+    self->usual_pool = pools_find(DEFAULT_POOL);
+    buffer_free(&self->plain_demand);
+    demand_build(&self->plain_demand, store_demand_user(entry->uid), &(buffer){0}, &(buffer){0}, &request->batch);
+    if (!request->batch.data)
+        return;
+    store_jobs_flush();
+    request->batch_settings = configure_batch(request, entry->uid);
+    int64_t max_running = request->batch_settings.max_running;
+    if (viewer_of(request) == UNSET && !request->defaults.pool.data && wide_pool_is_for(max_running))
+        self->usual_pool = wide_pool_open();
+    if (request->is_batch && !request->warning.size)
+        batches_warn_of_fewer(&request->warning,
+                              entry->whole.pool.data ? pools_find(entry->whole.pool.data) : self->usual_pool,
+                              entry->uid, max_running);
+}
+
 /* False if the request must wait for room. */
 static bool admit(intake *self, submitted_job *entry) {
     submission *request = self->request;
     const job_spec *spec = &entry->whole;
-    pool *home = pools_find(job_spec_pool(spec));
+    if (entry->uid != self->user)
+        turn_to_user(self, entry);
+    pool *home = spec->pool.data ? pools_find(spec->pool.data) : self->usual_pool;
     job_facts facts = {.now = self->now, .is_pool_closed = pool_is_closed(home)};
     problem why;
     if (needs_database(entry))
@@ -228,8 +267,9 @@ static bool admit(intake *self, submitted_job *entry) {
     job_row job;
     fill_in_row(&job, self, spec, entry->uid, home);
     buffer demand = {0};
-    demand_build(&demand, store_demand_user(entry->uid), &spec->needs, &spec->locks);
-    submit_result result = ask_executor(self, home, &job, &demand, &facts);
+    if (spec->needs.size || spec->locks.size)
+        demand_build(&demand, store_demand_user(entry->uid), &spec->needs, &spec->locks, &request->batch);
+    submit_result result = ask_executor(self, home, &job, demand.size ? &demand : &self->plain_demand, &facts);
     buffer_free(&demand);
     if (result == SUBMIT_CALLER_RUNS && caller_may_run(request, entry, home)) {
         entry->outcome = OUTCOME_CALLER_RUNS;
@@ -264,7 +304,7 @@ static void pass_committed_point(void *unused, int64_t unused_too) {
 submission_status submit_jobs(submission *request, store_op *op, problem *why) {
     request->blocked.op = op;
     id_set_free(&request->displaced);
-    intake self = {.request = request, .now = clock_wall_ms(), .parent = UNSET};
+    intake self = {.request = request, .now = clock_wall_ms(), .parent = UNSET, .user = UNSET};
     job_row caller;
     if (request->caller != UNSET && visibility_load_job(request->caller, viewer_of(request), &caller, why) &&
         caller.state == JOB_RUNNING)
@@ -288,7 +328,10 @@ submission_status submit_jobs(submission *request, store_op *op, problem *why) {
     charge_text(&self, NULL);
     rejections_end(&self.rejected);
     if (self.stored && request->batch.data)
-        store_batch_add(&request->batch, request->submitter, last_id - self.stored + 1, last_id);
+        store_batch_add_span(&request->batch, request->submitter, last_id - self.stored + 1, last_id);
+    else if (request->batch.data)
+        batches_forget_if_empty(request->batch.data);
+    buffer_free(&self.plain_demand);
     store_blob_count_uses(self.shared.shared_env, self.stored);
     store_blob_count_uses(self.shared.input, self.stored_with_shared_input);
     CRASH_POINT("submit-written");
@@ -304,5 +347,6 @@ void submission_free(submission *self) {
     free(self->jobs);
     fields_free(JOB_FIELDS, &self->defaults);
     buffer_free(&self->batch);
+    buffer_free(&self->warning);
     id_set_free(&self->displaced);
 }

@@ -3,6 +3,7 @@
 
 #include "daemon/jobs/backlog.h"
 #include "proto/base/id_set.h"
+#include "proto/batch_settings.h"
 #include "proto/job_spec.h"
 
 typedef enum {
@@ -30,6 +31,7 @@ typedef struct {
     size_t count;
     job_reader reader;
     buffer batch;
+    const batch_settings *batch_changes; /* may be NULL */
     bool is_batch;
     bool is_uniform; /* no job names a pool, needs or `after` of its own, so checking the first checks all */
     bool feeds;      /* jobs that find the pool full wait for room, unless the policy is to discard */
@@ -40,6 +42,8 @@ typedef struct {
     /* Filled in. */
     id_set displaced; /* the queued jobs that discardOldest dropped for these */
     blocked_submit blocked;
+    batch_settings batch_settings; /* as they are now */
+    buffer warning;
 } submission;
 
 typedef enum { SUBMISSION_DONE, SUBMISSION_BLOCKED, SUBMISSION_FAILED } submission_status;

@@ -40,7 +40,8 @@ static wait_status keep_waiting(job_wait *self, store_op *op, int64_t unfinished
     problem_set(why, PROBLEM_DEADLOCK,
                 "job %" PRId64 " would wait for ever: job %" PRId64 " cannot end before it does. "
                 "If all of a pool's workers wait for its jobs, give the pool type=forkJoin, or use another pool; "
-                "a job that waits keeps its locks and resources, but for its cpus in a forkJoin pool",
+                "a job that waits keeps its locks, its place in its batch's -j and its resources, but for its cpus in "
+                "a forkJoin pool",
                 self->caller, unfinished);
     return WAIT_FAILED;
 }

@@ -62,7 +62,7 @@ typedef struct {
     int64_t after_kinds;       /* the bits of afterAny and afterFailure, if it has those */
     int64_t has_past_settings; /* an `update` has come after one of its attempts */
     int64_t retry_at;          /* a time that it was given after its end, to which a `retry` keeps; or 0 */
-    int64_t has_demand;        /* needs or locks of its own */
+    int64_t has_demand;        /* a batch, or needs or locks of its own */
     int64_t origin;            /* of the schedule that fired it; 0 if none did */
 } job_row;
 

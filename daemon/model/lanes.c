@@ -5,11 +5,16 @@
 #include <search.h>
 #include <sys/param.h>
 
-typedef struct {
+typedef struct lock {
     char *key;
-    int holders; /* more than one only if adopted jobs had it so */
+    int64_t holders; /* above the limit only if adopted jobs had it so, or that was lowered */
     int64_t job;
+    batch_limits limits; /* a job's own lock has room for one */
+    bool is_starting;
+    bool is_resting;
+    bool is_held; /* it follows from the rest; see review_lock */
     lane_group_list groups;
+    LIST_ENTRY(lock) resting_link;
 } lock;
 
 typedef struct lane_group {
@@ -32,7 +37,8 @@ static lock *find_lock(const lane_supplies *supplies, const char *key) {
 }
 
 static void free_lock_if_unused(lane_supplies *supplies, lock *self) {
-    if (!self || self->holders || !LIST_EMPTY(&self->groups))
+    if (!self || self->holders || !LIST_EMPTY(&self->groups) ||
+        (demand_is_batch_key(self->key) && (self->limits.most_running != UNBOUNDED || self->limits.start_interval)))
         return;
     tdelete(self, &supplies->locks, compare_locks);
     free(self->key);
@@ -42,14 +48,14 @@ static void free_lock_if_unused(lane_supplies *supplies, lock *self) {
 static lock *find_held_lock(const lane_supplies *supplies, const buffer *demand) {
     DEMAND_EACH_LOCK (key, demand) {
         lock *found = find_lock(supplies, key);
-        if (found && found->holders)
+        if (found && found->is_held)
             return found;
     }
     return NULL;
 }
 
 static lane_node **tree_of(const lane_group *group) {
-    return group->lock && group->lock->holders ? &group->queue->parked : &group->queue->open;
+    return group->lock && group->lock->is_held ? &group->queue->parked : &group->queue->open;
 }
 
 /* A group is out of its tree while it changes, and while it is empty. */
@@ -272,48 +278,111 @@ void lanes_collect_next(const lanes *self, const int64_t *limits, const buffer *
     collect(self->open, &query, most, best);
     DEMAND_EACH_LOCK (key, holder) {
         const lock *held = find_lock(self->supplies, key);
-        for (const lane_group *group = held && held->holders ? LIST_FIRST(&held->groups) : NULL; group;
+        for (const lane_group *group = held && held->is_held ? LIST_FIRST(&held->groups) : NULL; group;
              group = LIST_NEXT(group, link))
             if (group->queue == self)
                 collect_group(group, &query, most, best);
     }
 }
 
-static void count_holder(lock *self, int change) {
+/* After any change of it. It may free the lock. */
+static void review_lock(lane_supplies *supplies, lock *self) {
+    bool is_held = self->holders >= self->limits.most_running || self->is_starting || self->is_resting;
     lane_group *group;
-    LIST_FOREACH (group, &self->groups, link)
-        lift_group(group);
-    self->holders += change;
-    LIST_FOREACH (group, &self->groups, link)
-        place_group(group);
+    if (is_held != self->is_held) {
+        LIST_FOREACH (group, &self->groups, link)
+            lift_group(group);
+        self->is_held = is_held;
+        LIST_FOREACH (group, &self->groups, link)
+            place_group(group);
+    }
+    free_lock_if_unused(supplies, self);
+}
+
+static lock *find_or_add_lock(lane_supplies *supplies, const char *key) {
+    lock *found = find_lock(supplies, key);
+    if (found)
+        return found;
+    found = memory_zeroed(sizeof *found);
+    *found = (lock){memory_string(key), .limits = {demand_is_batch_key(key) ? UNBOUNDED : 1, 0, UNSET}};
+    memory_check(tsearch(found, &supplies->locks, compare_locks));
+    return found;
 }
 
 void lanes_take_locks(lane_supplies *supplies, const buffer *demand, int64_t job) {
     DEMAND_EACH_LOCK (key, demand) {
-        lock *taken = find_lock(supplies, key);
-        if (!taken) {
-            taken = memory_zeroed(sizeof *taken);
-            taken->key = memory_string(key);
-            memory_check(tsearch(taken, &supplies->locks, compare_locks));
-        }
+        lock *taken = find_or_add_lock(supplies, key);
         taken->job = job;
-        count_holder(taken, 1);
+        taken->holders++;
+        review_lock(supplies, taken);
     }
 }
 
 void lanes_release_locks(lane_supplies *supplies, const buffer *demand) {
     DEMAND_EACH_LOCK (key, demand) {
         lock *held = find_lock(supplies, key);
-        count_holder(held, -1);
-        free_lock_if_unused(supplies, held);
+        held->holders--;
+        review_lock(supplies, held);
     }
 }
 
 int64_t lanes_lock_holder(const lane_supplies *supplies, const char *key) {
     const lock *found = find_lock(supplies, key);
-    return found && found->holders ? found->job : UNSET;
+    return found && found->is_held ? found->job : UNSET;
 }
 
 bool lanes_locks_are_free(const lane_supplies *supplies, const buffer *demand) {
     return !find_held_lock(supplies, demand);
+}
+
+batch_limits lanes_batch_limits(const lane_supplies *supplies, const char *key) {
+    const lock *found = key ? find_lock(supplies, key) : NULL;
+    return found ? found->limits : NO_BATCH_LIMITS;
+}
+
+int64_t lanes_batch_running(const lane_supplies *supplies, const char *key) {
+    const lock *found = find_lock(supplies, key);
+    return found ? found->holders : 0;
+}
+
+static void set_resting(lane_supplies *supplies, lock *self, bool is_resting) {
+    if (is_resting && !self->is_resting)
+        LIST_INSERT_HEAD(&supplies->resting, self, resting_link);
+    if (!is_resting && self->is_resting)
+        LIST_REMOVE(self, resting_link);
+    self->is_resting = is_resting;
+    review_lock(supplies, self);
+}
+
+void lanes_limit_batch(lane_supplies *supplies, const char *key, batch_limits limits) {
+    lock *batch = find_or_add_lock(supplies, key);
+    batch->limits = limits;
+    batch->is_starting = batch->is_starting && limits.start_interval;
+    set_resting(supplies, batch, limits.start_interval && limits.last_start != UNSET);
+}
+
+void lanes_begin_start(lane_supplies *supplies, const char *key) {
+    lock *batch = find_lock(supplies, key);
+    batch->is_starting = true;
+    review_lock(supplies, batch);
+}
+
+void lanes_end_start(lane_supplies *supplies, const char *key, int64_t started_at) {
+    lock *batch = find_lock(supplies, key);
+    batch->is_starting = false;
+    batch->limits.last_start = value_or(started_at, batch->limits.last_start);
+    set_resting(supplies, batch, batch->is_resting || (batch->limits.start_interval && started_at != UNSET));
+}
+
+int64_t lanes_end_rests(lane_supplies *supplies, int64_t now) {
+    int64_t next_end = UNBOUNDED;
+    for (lock *each = LIST_FIRST(&supplies->resting), *next; each; each = next) {
+        next = LIST_NEXT(each, resting_link);
+        int64_t end = each->limits.last_start + each->limits.start_interval;
+        if (end <= now)
+            set_resting(supplies, each, false);
+        else
+            next_end = MIN(next_end, end);
+    }
+    return next_end;
 }

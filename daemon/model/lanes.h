@@ -3,7 +3,8 @@
  *
  * There may be as many lanes as tasks, and no search looks at them all. Lanes that want the same resources form a
  * group, which a search passes over when one of those is used up. A lane that is found behind a held lock is parked in
- * a group of that lock, which no search sees until the lock is released. Not locked. */
+ * a group of that lock, which no search sees until the lock is released. A batch is a lock too, which is held while its
+ * limits let no further job start. Not locked. */
 #pragma once
 
 #include "daemon/model/demand.h"
@@ -12,8 +13,18 @@
 /* What the queues of all pools share. All zero to begin with. */
 typedef struct {
     ledger ledger;
-    void *locks; /* those that are held, or have lanes parked under them */
+    void *locks; /* those that are held, or have lanes parked under them, or have limits */
+    LIST_HEAD(, lock) resting;
 } lane_supplies;
+
+/* Times are in microseconds, on a clock of the caller's. */
+typedef struct {
+    int64_t most_running;   /* UNBOUNDED for any number */
+    int64_t start_interval; /* 0 for none */
+    int64_t last_start;     /* or UNSET; it is kept only with an interval */
+} batch_limits;
+
+#define NO_BATCH_LIMITS ((batch_limits){UNBOUNDED, 0, UNSET})
 
 /* It is freed with its last task. */
 typedef struct lane {
@@ -73,6 +84,16 @@ void lanes_collect_next(const lanes *self, const int64_t *limits, const buffer *
 void lanes_take_locks(lane_supplies *supplies, const buffer *demand, int64_t job);
 void lanes_release_locks(lane_supplies *supplies, const buffer *demand);
 
-/* The job that holds the lock, or UNSET. */
+/* The job that took it last, if it keeps others from starting; else UNSET. */
 int64_t lanes_lock_holder(const lane_supplies *supplies, const char *key);
 bool lanes_locks_are_free(const lane_supplies *supplies, const buffer *demand);
+
+batch_limits lanes_batch_limits(const lane_supplies *supplies, const char *key);
+int64_t lanes_batch_running(const lane_supplies *supplies, const char *key);
+/* A batch with a last start rests from here on, until lanes_end_rests finds its interval over. */
+void lanes_limit_batch(lane_supplies *supplies, const char *key, batch_limits limits);
+/* A batch with an interval lets nothing start between these two. UNSET is for a job that did not start after all. */
+void lanes_begin_start(lane_supplies *supplies, const char *key);
+void lanes_end_start(lane_supplies *supplies, const char *key, int64_t started_at);
+/* Returns when the next rest ends, or UNBOUNDED. */
+int64_t lanes_end_rests(lane_supplies *supplies, int64_t now);

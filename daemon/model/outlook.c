@@ -70,28 +70,31 @@ static bool is_capped(const scheduler *self, const scheduler_pool *pool, const u
     user_queue own = {.id = queue->id, .share = &share};
     scheduler supposed = {.most_for_each_user = self->most_for_each_user,
                           .most_for_all_users = self->most_for_all_users};
-    const scheduler_pool *any;
-    const grant *each;
-    LIST_FOREACH (any, &self->pools, link) {
-        LIST_FOREACH (each, &any->grants, link) {
-            if (each->is_released || !is_of_stuck_job(&each->held, filter))
-                continue;
-            own.running += each->queue == queue && !each->held.lends_cpus;
-            share.running += each->queue->id == queue->id;
-            supposed.running_for_users += each->queue->id != DEMAND_OWNER;
-        }
+    GRANTS_EACH (each, self) {
+        if (!is_of_stuck_job(&each->held, filter))
+            continue;
+        own.running += each->queue == queue && !each->held.lends_cpus;
+        share.running += each->queue->id == queue->id;
+        supposed.running_for_users += each->queue->id != DEMAND_OWNER;
     }
     return queues_cap_on(&supposed, pool, &own) != CAP_NONE;
 }
 
+static bool fill_batch(const scheduler *self, const char *batch, stuck_filter *filter) {
+    int64_t places = lanes_batch_limits(&self->supplies, batch).most_running;
+    GRANTS_EACH (each, self)
+        places -= grant_is_in_batch(each, batch) && is_of_stuck_job(&each->held, filter);
+    return places <= 0;
+}
+
 bool outlook_is_held_up_by(scheduler *self, const scheduler_pool *pool, const buffer *demand, job_predicate *is_stuck,
                            void *context) {
+    stuck_filter filter = {is_stuck, context};
     DEMAND_EACH_LOCK (key, demand) {
         int64_t holder = lanes_lock_holder(&self->supplies, key);
-        if (holder != UNSET && is_stuck(holder, context))
+        if (holder != UNSET && (demand_is_batch_key(key) ? fill_batch(self, key, &filter) : is_stuck(holder, context)))
             return true;
     }
-    stuck_filter filter = {is_stuck, context};
     const user_queue *queue = queues_of_user(pool, demand_user(demand));
     return lacks_resources(self, pool, demand, &filter) ||
            (queue && queues_cap_on(self, pool, queue) && is_capped(self, pool, queue, &filter));

@@ -124,7 +124,7 @@ user_cap queues_cap_on(const scheduler *self, const scheduler_pool *pool, const 
 }
 
 static void mark_slot(scheduler_pool *pool, int64_t slot, bool is_taken) {
-    if (!slot)
+    if (!slot || (slot & BATCH_SLOT_MARK))
         return;
     size_t word = (size_t)(slot - 1) / 64;
     uint64_t bit = UINT64_C(1) << (slot - 1) % 64;
@@ -142,13 +142,32 @@ static int64_t lowest_free_slot(const scheduler_pool *pool) {
     return (int64_t)word * 64 + 1 + (word < pool->slot_words ? __builtin_ctzll(~pool->taken_slots[word]) : 0);
 }
 
+/* Also a job that started before the batch had its limit keeps its number from the others. */
+static int64_t lowest_free_batch_slot(const scheduler *self, const char *batch) {
+    int64_t running = lanes_batch_running(&self->supplies, batch);
+    bool *is_taken = memory_zeroed((size_t)running + 2);
+    GRANTS_EACH (each, self)
+        if (SLOT_NUMBER(each->slot) <= running && grant_is_in_batch(each, batch))
+            is_taken[SLOT_NUMBER(each->slot)] = true;
+    int64_t slot = 1;
+    while (is_taken[slot])
+        slot++;
+    free(is_taken);
+    return slot | BATCH_SLOT_MARK;
+}
+
 grant *queues_create_grant(scheduler *self, scheduler_pool *pool, task granted, const buffer *demand, int64_t slot) {
     user_queue *queue = find_or_add_queue(self, pool, demand_user(demand));
     grant *made = memory_zeroed(sizeof *made);
     *made = (grant){.held.tally = queue->share->held, .task = granted, .pool = pool, .queue = queue};
-    made->slot = slot == UNSET ? lowest_free_slot(pool) : slot;
     if (demand->size)
         buffer_add(&made->demand, demand->data, demand->size);
+    made->batch = demand_batch_key(&made->demand);
+    batch_limits limits = lanes_batch_limits(&self->supplies, made->batch);
+    made->is_paced = limits.start_interval && slot == UNSET;
+    made->slot = slot != UNSET                      ? slot
+                 : limits.most_running != UNBOUNDED ? lowest_free_batch_slot(self, made->batch)
+                                                    : lowest_free_slot(pool);
     return made;
 }
 
@@ -164,14 +183,23 @@ grant *queues_enter_grant(scheduler *self, grant *added) {
     added->queue->last_start = added->sequence = ++self->sequence;
     LIST_INSERT_HEAD(&added->pool->grants, added, link);
     lanes_take_locks(&self->supplies, &added->demand, task_id(added->task));
+    if (added->is_paced)
+        lanes_begin_start(&self->supplies, added->batch);
     count_grant(self, added, 1);
     return added;
+}
+
+void queues_note_start(scheduler *self, grant *started, int64_t time) {
+    started->is_paced = false;
+    lanes_end_start(&self->supplies, started->batch, time);
 }
 
 void queues_release(scheduler *self, grant *ended) {
     if (ended->is_released)
         return;
     ended->is_released = true;
+    if (ended->is_paced)
+        queues_note_start(self, ended, UNSET);
     ledger_release(&self->supplies.ledger, &ended->held);
     lanes_release_locks(&self->supplies, &ended->demand);
     count_grant(self, ended, -1);

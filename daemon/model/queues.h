@@ -6,12 +6,18 @@
 
 typedef struct scheduler_pool scheduler_pool;
 
-/* What a task has while it runs: resources, locks, and a slot of its pool. */
+/* It marks a slot that counts within the task's batch, and not within its pool. */
+#define BATCH_SLOT_MARK (INT64_C(1) << 30)
+#define SLOT_NUMBER(slot) ((slot) & ~BATCH_SLOT_MARK)
+
+/* What a task has while it runs: resources, locks, and a slot. */
 typedef struct grant {
     ledger_entry held;
     task task;
     buffer demand;
-    int64_t slot; /* from 1; 0 if it has none */
+    int64_t slot;      /* from 1; 0 if it has none */
+    const char *batch; /* the key in its demand, or NULL */
+    bool is_paced;     /* its batch spaces its starts, and has yet to hear of this one */
     bool is_released;
     uint64_t sequence;
     scheduler_pool *pool;
@@ -92,9 +98,21 @@ typedef enum { CAP_NONE, CAP_OF_POOL, CAP_FOR_EACH_USER, CAP_FOR_ALL_USERS } use
 /* The cap that keeps the user from starting another task in the pool. */
 user_cap queues_cap_on(const scheduler *self, const scheduler_pool *pool, const user_queue *queue);
 
+/* The grants of all pools. */
+#define GRANTS_EACH(each, self)                                                                                        \
+    for (const scheduler_pool *any = LIST_FIRST(&(self)->pools); any; any = LIST_NEXT(any, link))                      \
+        for (const grant *(each) = LIST_FIRST(&any->grants); (each); (each) = LIST_NEXT(each, link))                   \
+            if (!(each)->is_released)
+
+static inline bool grant_is_in_batch(const grant *self, const char *key) {
+    return self->batch && strcmp(self->batch, key) == 0;
+}
+
 /* A grant is made empty, and takes effect with queues_enter_grant. A slot of UNSET is the lowest that is free. */
 grant *queues_create_grant(scheduler *self, scheduler_pool *pool, task granted, const buffer *demand, int64_t slot);
 grant *queues_enter_grant(scheduler *self, grant *added);
+/* For a grant that `is_paced`. The time is that of batch_limits, or UNSET if the task did not start. */
+void queues_note_start(scheduler *self, grant *started, int64_t time);
 /* The first gives back all that it has. The second does so too, unless that is done, and frees it. */
 void queues_release(scheduler *self, grant *ended);
 void queues_finish(scheduler *self, grant *ended);

@@ -3,6 +3,7 @@
 #include "daemon/os/active_config.h"
 #include "daemon/os/site.h"
 #include "daemon/pools/resources.h"
+#include "daemon/pools/wide_pool.h"
 #include "daemon/store/job_search.h"
 #include "daemon/store/pool_rows.h"
 #include "daemon/store/store.h"
@@ -63,8 +64,12 @@ void pool_control_load(void) {
     resources_apply_config();
     pool_control_apply_config();
     store_pools_each(restore_overrides);
+    int64_t any; /* an ended job may be retried */
+    if (store_jobs_find(&(job_filter){ALL_STATES, UNSET, .pool = WIDE_POOL}, INT64_MAX, &any, 1))
+        wide_pool_open();
     store_jobs_each_pool(restore_for_jobs);
     store_pools_each(restore_pause);
+    wide_pool_follow_default();
 }
 
 bool pool_control_check_config(const config *replacement, json_t *masked, problem *why) {
@@ -102,6 +107,8 @@ void pool_control_apply_config(void) {
     cap_users(NULL, most_workers);
     for (size_t index = pools_count(); index--;) {
         pool *each = pools_at(index);
+        if (strcmp(pool_name(each), WIDE_POOL) == 0)
+            continue;
         if (is_declared(pool_name(each)) || pool_overrides(each))
             configure_from_file(pool_name(each), pool_overrides(each));
         else if (has_unfinished_jobs(each))
@@ -116,6 +123,7 @@ void pool_control_apply_config(void) {
     for (size_t i = 0; i < file->pool_count; i++)
         if (!pools_find(file->pools[i].name))
             configure_from_file(file->pools[i].name, NULL);
+    wide_pool_follow_default();
     /* Last, so that a rollback has undone it before the pools take back the jobs that it let start. */
     resources_apply_config();
     executors_resume();
@@ -152,6 +160,8 @@ static bool may_change(const pool *self, const pool_settings *resolved, problem 
 
 static void save(const pool *self) {
     store_pool_save(pool_name(self), pool_overrides(self), pool_is_paused_by_user(self));
+    if (strcmp(pool_name(self), DEFAULT_POOL) == 0)
+        wide_pool_follow_default();
 }
 
 bool pool_control_set(const char *name, const json_t *settings, problem *why) {

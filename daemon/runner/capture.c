@@ -23,12 +23,19 @@ static void close_once(int *fd) {
     *fd = -1;
 }
 
-bool capture_open(capture *self, int stream, const char *path_prefix, int64_t limit, int64_t allowance_slot) {
+bool capture_open(capture *self, int stream, const launch_plan *plan, const side_place *place) {
     static allowance *table;
+    int64_t allowance_slot = plan->extras.allowance_slot;
     table = table || !allowance_slot ? table : allowance_map(RUNNER_ALLOWANCE_FD);
     int ends[2] = {-1, -1};
     bool opened = pipe2(ends, O_CLOEXEC) == 0;
-    *self = (capture){ends[0], ends[1], .file = -1, .stream = stream, .path_prefix = path_prefix, .limit = limit};
+    *self = (capture){ends[0],
+                      ends[1],
+                      .file = -1,
+                      .stream = stream,
+                      .path_prefix = plan->output_prefix,
+                      .place = place,
+                      .limit = plan->request->output_limit};
     self->allowance = table && allowance_slot ? &table[allowance_slot % ALLOWANCE_SLOTS] : NULL;
     return opened && (table || !allowance_slot);
 }
@@ -46,7 +53,17 @@ static bool create_file(capture *self) {
         }
         self->file = open(path, flags, 0600);
     }
-    return self->file >= 0;
+    return self->file >= 0 &&
+           (!self->length || pwrite(self->file, self->start.data, (size_t)self->length, 0) == self->length);
+}
+
+static ssize_t write_out(capture *self, const char *data, int64_t size, int64_t position) {
+    if (self->file < 0 && self->length + size <= MIN(LONGEST_SHORT_OUTPUT, self->limit)) {
+        buffer_add(&self->start, data, (size_t)size);
+        if (side_file_write(self->place, (side_part)self->stream, self->start.data, self->start.size))
+            return size;
+    }
+    return self->file >= 0 || create_file(self) ? pwrite(self->file, data, (size_t)size, position) : -1;
 }
 
 /* Only what makes the file longer counts against its user. */
@@ -56,15 +73,14 @@ static ssize_t write_within_allowance(capture *self, const char *data, int64_t s
         int64_t on_disk = free_space_for_users();
         size = allowance_take(self->allowance, MIN(size, on_disk));
     }
-    ssize_t written = pwrite(self->file, data, (size_t)size, position);
+    ssize_t written = size ? write_out(self, data, size, position) : 0;
     if (is_counted)
         self->allowance->taken -= size - MAX(written, 0);
     return written;
 }
 
 static void keep(capture *self, const char *data, int64_t size) {
-    self->lost = self->lost || !self->limit ||
-                 (self->file < 0 && ((self->allowance && !free_space_for_users()) || !create_file(self)));
+    self->lost = self->lost || !self->limit;
     while (size && !self->lost) {
         int64_t position = output_position(self->limit, self->length);
         ssize_t written = write_within_allowance(self, data, MIN(size, self->limit - position), position);
@@ -115,4 +131,5 @@ void capture_close(capture *self) {
     close_once(&self->write_end);
     close_once(&self->read_end);
     close_once(&self->file);
+    buffer_free(&self->start);
 }

@@ -1,16 +1,19 @@
-/* Copies one of a job's streams from its pipe to its file. For the runner, which has one thread. */
+/* Copies one of a job's streams from its pipe: to the runner's side file while it is short, and then to a file of its
+ * own. For the runner, which has one thread. */
 #pragma once
 
+#include "daemon/runner/launch_plan.h"
 #include "daemon/runner/protocol/allowance.h"
-#include <stdbool.h>
-#include <stdint.h>
+#include "daemon/runner/protocol/side_file.h"
 
 typedef struct {
     int read_end;  /* -1 once the stream has ended */
     int write_end; /* the job's; held until the job ends, so that its exit wakes the runner once and not three times */
-    int file;      /* -1 until the first byte */
+    int file;      /* -1 while the stream is short */
     int stream;
     const char *path_prefix;
+    const side_place *place;
+    buffer start; /* all of the stream, while it is short */
     int64_t limit;
     allowance *allowance; /* or NULL */
     int64_t length;
@@ -19,7 +22,8 @@ typedef struct {
     bool widened;
 } capture;
 
-bool capture_open(capture *self, int stream, const char *path_prefix, int64_t limit, int64_t allowance_slot);
+/* The plan and the place are borrowed. */
+bool capture_open(capture *self, int stream, const launch_plan *plan, const side_place *place);
 
 /* Copies one pipeful; for when poll says that it will not block. */
 void capture_pump(capture *self);

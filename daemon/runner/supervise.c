@@ -5,13 +5,13 @@
 #include "daemon/runner/capture.h"
 #include "daemon/runner/freezer.h"
 #include "daemon/runner/job_cgroup.h"
-#include "daemon/runner/protocol/grant_file.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -35,6 +35,7 @@ typedef struct {
     const launch_plan *plan;
     const start_request *request;
     journal_record *record;
+    side_place place;
     capture streams[STREAM_COUNT];
     bool main_ended;
     bool has_children;
@@ -238,23 +239,18 @@ static int open_input(const launch_plan *plan) {
 
 /* Before the start is, so that no journal tells of a job whose grant is unknown. */
 static bool record_grant(const watch *self) {
-    const char *socket_path = self->runner->socket_path;
-    if (!*self->plan->granted || !socket_path)
+    const char *granted = self->plan->granted;
+    if (!*granted || !*self->place.runner)
         return true;
-    char *path = memory_format("%.*s" GRANT_FILE_SUFFIX, (int)(strrchr(socket_path, '.') - socket_path), socket_path);
-    bool is_recorded = grant_file_write(path, (size_t)self->request->slot, self->record, self->plan->granted);
-    free(path);
     self->record->flags |= RECORD_HAS_GRANT;
-    return is_recorded;
+    return side_file_write(&self->place, SIDE_GRANT, granted, strlen(granted));
 }
 
 static bool start(watch *self, launch_plan *plan) {
     const start_request *request = plan->request;
     bool ready = true;
     for (int stream = 0; stream < STREAM_COUNT; stream++)
-        ready = capture_open(&self->streams[stream], stream, plan->output_prefix, request->output_limit,
-                             plan->extras.allowance_slot) &&
-                ready;
+        ready = capture_open(&self->streams[stream], stream, plan, &self->place) && ready;
     int stdio[] = {open_input(plan), self->streams[0].write_end, self->streams[!request->merges_streams].write_end};
     *self->record =
         (journal_record){.job = request->job,
@@ -315,12 +311,17 @@ void supervise_attempt(runner_state *runner, launch_plan *plan) {
                   .plan = plan,
                   .request = plan->request,
                   .record = &runner->journal.slots[slot],
+                  .place = {.slot = slot, .job = plan->request->job, .attempt = plan->request->attempt},
                   .first_search_us = NEVER,
                   .first_kill_at = NEVER,
                   .timeout_at = NEVER,
                   .search_at = NEVER,
                   .kill_at = NEVER,
                   .notice_at = NEVER};
+    const char *socket_path = runner->socket_path;
+    if (socket_path)
+        snprintf(self.place.runner, sizeof self.place.runner, "%.*s", (int)(strrchr(socket_path, '.') - socket_path),
+                 socket_path);
     if (start(&self, plan)) {
         CRASH_POINT("runner-forked");
         watch_until_ended(&self);

@@ -171,18 +171,6 @@ static call_status op_select(call *self) {
     return call_reply(self, json_pack("{so}", "ids", id_set_to_json(&self->ids)));
 }
 
-static void add_batch(void *batches, const buffer *name, const int64_t counts[JOB_STATE_COUNT]) {
-    json_array_append_new(batches, json_pack("{soso}", "name", text_to_json(name->data, name->size), "counts",
-                                             job_state_counts_to_json(counts)));
-}
-
-static call_status op_batch_list(call *self) {
-    json_t *batches = json_array();
-    store_batches_each(call_viewer(self), MIN(value_or(self->arguments.limit, USUAL_BATCH_LIMIT), MOST_BATCHES_LISTED),
-                       add_batch, batches);
-    return call_reply(self, json_pack("{so}", "batches", batches));
-}
-
 static call_status reply_with_tally(call *self, job_tally *tally) {
     call_reply(self, json_pack("{sososo}", "counts", job_state_counts_to_json(tally->counts), "failed",
                                id_set_to_json(&tally->failed), "withLeftoversKilled",
@@ -245,7 +233,6 @@ const op_handler JOB_HANDLERS[] = {
     {"list", op_list, .goes_alone = true},
     {"select", op_select, .goes_alone = true},
     {"tally", op_tally, .goes_alone = true},
-    {"batch.list", op_batch_list, .goes_alone = true},
     {"wait", op_wait, .goes_alone = true, .leave = op_wait_leave, .release = call_free_state},
     {0},
 };

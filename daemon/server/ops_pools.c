@@ -2,6 +2,7 @@
 #include "daemon/jobs/drain.h"
 #include "daemon/pools/pool_control.h"
 #include "daemon/pools/pool_stats.h"
+#include "daemon/pools/wide_pool.h"
 #include "daemon/server/handlers.h"
 #include "daemon/server/metrics.h"
 #include "proto/frame.h"
@@ -12,6 +13,10 @@ static const char *named_pool(const call *self) {
 
 static pool *find_pool(call *self) {
     return pools_require(named_pool(self), &self->why);
+}
+
+static pool *find_pool_to_change(call *self) {
+    return wide_pool_check_is_other(named_pool(self), &self->why) ? find_pool(self) : NULL;
 }
 
 static call_status conclude(call *self, bool succeeded) {
@@ -28,17 +33,18 @@ static call_status op_metrics(call *self) {
 }
 
 static call_status op_pool_set(call *self) {
-    return conclude(self, field_check_name(named_pool(self), &self->why) &&
+    return conclude(self, wide_pool_check_is_other(named_pool(self), &self->why) &&
+                              field_check_name(named_pool(self), &self->why) &&
                               pool_control_set(named_pool(self), self->arguments.settings, &self->why));
 }
 
 static call_status op_pool_reset(call *self) {
-    pool *target = find_pool(self);
+    pool *target = find_pool_to_change(self);
     return conclude(self, target && pool_control_reset(target, &self->why));
 }
 
 static call_status set_paused(call *self, bool paused) {
-    pool *target = find_pool(self);
+    pool *target = find_pool_to_change(self);
     if (target)
         pool_control_pause(target, paused);
     return conclude(self, target);
@@ -92,7 +98,7 @@ static call_status op_pool_start(call *self) {
 }
 
 static call_status op_pool_delete(call *self) {
-    pool *target = find_pool(self);
+    pool *target = find_pool_to_change(self);
     return conclude(self, target && pool_control_delete(target, &self->why));
 }
 

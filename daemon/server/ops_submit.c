@@ -84,6 +84,10 @@ static bool op_batch_parse(call *self, const json_t *job) {
     submission *request = begin_submission(self, count);
     request->is_batch = true;
     request->feeds = arguments->feed == true;
+    request->batch_changes = &arguments->batch_settings;
+    request->batch_settings = NO_BATCH_SETTINGS;
+    if (!arguments->batch.data && batch_settings_are_set(request->batch_changes))
+        return FAIL_BAD(&self->why, "maxRunning, startInterval and failFast are stored with a batch; name it in batch");
     if (arguments->defaults && !fields_parse(JOB_FIELDS, &request->defaults, arguments->defaults, "field", &self->why))
         return FAIL_AT(&self->why, "defaults: ");
     for (size_t i = 0; i < count; i++)
@@ -141,7 +145,10 @@ static call_status reply_for_batch(call *self, const submission *request) {
     buffer_add_text(&self->line, "],\"refused\":[");
     add_refusals(&self->line, request);
     buffer_add_text(&self->line, "]");
-    call_end_line(self, json_pack("{soso}", "discarded", discarded, "displaced", id_set_to_json(&request->displaced)));
+    json_t *rest = json_pack("{sososs*}", "discarded", discarded, "displaced", id_set_to_json(&request->displaced),
+                             "warning", request->warning.data);
+    json_object_update_new(rest, fields_to_json(BATCH_FIELDS, &request->batch_settings));
+    call_end_line(self, rest);
     return CALL_REPLIED;
 }
 

@@ -8,6 +8,7 @@
 #include "daemon/store/grants.h"
 #include "daemon/store/job_changes.h"
 #include "daemon/store/schema.h"
+#include "daemon/store/short_outputs.h"
 
 #include <sys/param.h>
 
@@ -62,8 +63,10 @@ bool store_history_next(history_cursor *at) {
     return true;
 }
 
-static void put_output_in_trash(const job_row *job) {
-    sql_run(sql("INSERT OR REPLACE INTO trash VALUES(?, ?)", "ii", job->id, job->attempt));
+static void remove_output(const job_row *job) {
+    int64_t in_files = job->bytes ? job->bytes - store_short_outputs_remove(job->id) : 0;
+    if (in_files || job->attempt > 1 || job->last.output_lost)
+        sql_run(sql("INSERT OR REPLACE INTO trash VALUES(?, ?)", "ii", job->id, job->attempt));
 }
 
 void store_history_drop_output(const job_row *job) {
@@ -74,7 +77,7 @@ void store_history_drop_output(const job_row *job) {
             "i", job->id));
     sql_run(sql("UPDATE earlier_attempts SET output_lost = 1 WHERE job = ? AND stdout_length + stderr_length > 0", "i",
                 job->id));
-    put_output_in_trash(job);
+    remove_output(job);
 }
 
 void store_history_remove(const job_row *job) {
@@ -89,9 +92,6 @@ void store_history_remove(const job_row *job) {
         store_user_charge(job->uid, (history_size){0},
                           -sql_value(sql("SELECT " JOB_TEXT_SIZE " FROM jobs WHERE id = ?", "i", job->id)));
     sql_run(sql("DELETE FROM jobs WHERE id = ?", "i", job->id));
-    sql_run(sql("DELETE FROM batch_spans WHERE first = (SELECT max(first) FROM batch_spans WHERE first <= ?)"
-                " AND NOT EXISTS (SELECT 1 FROM jobs WHERE id BETWEEN first AND last)",
-                "i", job->id));
     if (job->attempt > 1 || job->last.outcome == UNSET)
         sql_run(sql("DELETE FROM earlier_attempts WHERE job = ?", "i", job->id));
     store_grants_remove(job->id, 1);
@@ -102,8 +102,7 @@ void store_history_remove(const job_row *job) {
         sql_run(sql("DELETE FROM firings WHERE job = ?", "i", job->id));
     if (job->has_after)
         sql_run(sql("DELETE FROM edges WHERE child = ?", "i", job->id));
-    if (job->bytes || job->attempt > 1 || job->last.output_lost)
-        put_output_in_trash(job);
+    remove_output(job);
     store_history_count(job, -1);
     highest_removed_id = MAX(highest_removed_id, job->id);
 }

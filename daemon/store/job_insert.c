@@ -196,7 +196,3 @@ int64_t store_job_text_size(const job_spec *spec) {
     return (int64_t)(spec->command.size + spec->name.size + spec->key.size + spec->unique.size + spec->cwd.size +
                      spec->argv.size + spec->locks.size + EDGE_BYTES * job_spec_parent_count(spec));
 }
-
-void store_batch_add(const buffer *name, int64_t submitter, int64_t first_job, int64_t last_job) {
-    sql_run(sql("INSERT INTO batch_spans VALUES(?, ?, ?, ?)", "iiti", first_job, last_job, name, submitter));
-}

@@ -17,7 +17,5 @@ void store_jobs_flush(void);
 
 /* What its user is charged for a job's row. */
 int64_t store_job_text_size(const job_spec *spec);
-
-void store_batch_add(const buffer *name, int64_t submitter, int64_t first_job, int64_t last_job);
 /* What that counts for each parent, as JOB_TEXT_SIZE does. */
 enum { EDGE_BYTES = 32 };

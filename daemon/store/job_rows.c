@@ -31,7 +31,7 @@ bool store_job_load(int64_t id, job_row *job) {
     sqlite3_stmt *row =
         sql("SELECT pool, state, attempt, attempts_before, waits_for, ready_at, cancel_requested, bytes,"
             " uid, priority, newest_first, parent, submitted_at, retries, retry_delay, delay, output_limit,"
-            " has_after, " HAS_DEMAND
+            " has_after, batch IS NOT NULL OR " HAS_DEMAND
             ", origin, coalesce(paused, 0), coalesce(after_kinds, 0), coalesce(has_past_settings, 0),"
             " coalesce(retry_at, 0), " RESULT_COLUMNS " FROM jobs WHERE id = ?",
             "i", id);
@@ -121,24 +121,30 @@ int64_t store_demand_user(int64_t uid) {
     return account_is_owner(uid) ? DEMAND_OWNER : uid;
 }
 
-void store_job_read_demand(sqlite3_stmt *row, int column, buffer *demand) {
+void store_job_read_demand(sqlite3_stmt *row, int column, const buffer *batch, buffer *demand) {
     buffer needs = {0};
     buffer locks = {0};
     if (sqlite3_column_count(row) > column + 1) {
         sql_bytes(row, column + 1, &needs);
         sql_bytes(row, column + 2, &locks);
     }
-    demand_build(demand, store_demand_user(sqlite3_column_int64(row, column)), &needs, &locks);
+    demand_build(demand, store_demand_user(sqlite3_column_int64(row, column)), &needs, &locks, batch);
     buffer_free(&needs);
     buffer_free(&locks);
 }
 
 void store_job_load_demand(const job_row *job, buffer *demand) {
-    if (job->has_demand)
-        for (sqlite3_stmt *row = sql("SELECT " DEMAND_COLUMNS " FROM jobs WHERE id = ?", "i", job->id); sql_row(row);)
-            store_job_read_demand(row, 0, demand);
-    else
-        demand_build(demand, store_demand_user(job->uid), &(buffer){0}, &(buffer){0});
+    buffer batch = {0};
+    if (!job->has_demand) {
+        demand_build(demand, store_demand_user(job->uid), &(buffer){0}, &(buffer){0}, &batch);
+        return;
+    }
+    for (sqlite3_stmt *row = sql("SELECT batch, " DEMAND_COLUMNS " FROM jobs WHERE id = ?", "i", job->id);
+         sql_row(row);) {
+        sql_bytes(row, 0, &batch);
+        store_job_read_demand(row, 1, &batch, demand);
+    }
+    buffer_free(&batch);
 }
 
 /* A job that the pool discarded does not hold its key, or it could never be submitted again. */

@@ -27,7 +27,7 @@ void store_job_load_labels(int64_t id, buffer *name, buffer *batch);
 /* Into an empty buffer; see model/demand.h. The second is for this folder, and reads a query's
  * DEMAND_COLUMNS, or only the first of them. */
 void store_job_load_demand(const job_row *job, buffer *demand);
-void store_job_read_demand(sqlite3_stmt *row, int column, buffer *demand);
+void store_job_read_demand(sqlite3_stmt *row, int column, const buffer *batch, buffer *demand);
 int64_t store_demand_user(int64_t uid);
 #define DEMAND_COLUMNS "uid, needs, locks"
 #define HAS_DEMAND "(needs IS NOT NULL OR locks IS NOT NULL)"

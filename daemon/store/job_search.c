@@ -1,6 +1,7 @@
 #include "daemon/store/job_search.h"
 
 #include "daemon/os/accounts.h"
+#include "daemon/store/batch_rows.h"
 #include "daemon/store/database.h"
 #include "daemon/store/edges.h"
 #include "daemon/store/job_rows.h"
@@ -340,15 +341,22 @@ void store_jobs_each_queued(const char *pool, queued_visitor *visit, void *conte
     sqlite3_stmt *row = sql(has_demands ? "SELECT id, priority, newest_first, " DEMAND_COLUMNS ALL_QUEUED
                                         : "SELECT id, priority, newest_first, uid" ALL_QUEUED,
                             "s", pool);
-    while (sql_row(row)) {
+    batch_span span = {0};
+    buffer demand = {0};
+    for (int64_t uid = UNSET; sql_row(row);) {
         int64_t id = sqlite3_column_int64(row, 0);
         if (id_set_contains(&claimed, id))
             continue;
-        buffer demand = {0};
-        store_job_read_demand(row, 3, &demand);
+        if (has_demands || id < span.ids.first || id > span.ids.last || sqlite3_column_int64(row, 3) != uid) {
+            uid = sqlite3_column_int64(row, 3);
+            store_batch_find_span(id, &span);
+            buffer_free(&demand);
+            store_job_read_demand(row, 3, &span.name, &demand);
+        }
         visit(context, task_make(id, sqlite3_column_int(row, 1), sqlite3_column_int(row, 2)), &demand);
-        buffer_free(&demand);
     }
+    buffer_free(&demand);
+    buffer_free(&span.name);
     id_set_free(&claimed);
 }
 

@@ -120,6 +120,10 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     /* What the attempts up to this one ran with, where an update has changed that since. */
     "CREATE TABLE past_settings(job INTEGER, attempt INTEGER, command TEXT, argv BLOB, output_limit INTEGER, PRIMARY "
     "KEY(job, attempt));"
+    "CREATE TABLE short_outputs(job INTEGER, attempt INTEGER, stream INTEGER, data BLOB NOT NULL,"
+    " PRIMARY KEY(job, attempt, stream));"
+    "CREATE TABLE batch_settings(label TEXT, uid INTEGER, max_running INTEGER, start_interval INTEGER,"
+    " fail_fast INTEGER, PRIMARY KEY(label, uid)) WITHOUT ROWID;"
     "CREATE TABLE leads(lead INTEGER, job INTEGER, PRIMARY KEY(lead, job)) WITHOUT ROWID;"
     "CREATE TABLE schedule_inputs(schedule INTEGER PRIMARY KEY, input TEXT NOT NULL);"
     "ALTER TABLE blob_uses ADD COLUMN payer INTEGER;"

@@ -23,10 +23,6 @@ static const char *step_in_code(shell_scanner *self, const char *at, char previo
     return at + 1;
 }
 
-static bool is_placeholder(const shell_scanner *self, const char *at) {
-    return self->placeholder_length && self->placeholder_length(at);
-}
-
 const char *shell_scanner_step(shell_scanner *self, const char *at, char previous) {
     char closer = (char)(self->open.size ? self->open.data[self->open.size - 1] : 0);
     if (closer == SHELL_IN_ARITHMETIC ? starts_with(at, "))") : *at == closer) {
@@ -36,14 +32,14 @@ const char *shell_scanner_step(shell_scanner *self, const char *at, char previou
     if (closer == '\'' || closer == SHELL_IN_COMMENT)
         return at + 1;
     if (*at == '\\')
-        return at + 1 + (at[1] && !is_placeholder(self, at + 1));
+        return at + 1 + (at[1] && at + 1 != self->stop);
     if (closer == '`')
         return at + 1;
     if (*at == '`')
         return enter(self, '`', at + 1);
     if (starts_with(at, "$(("))
         return enter(self, SHELL_IN_ARITHMETIC, at + 3);
-    if (starts_with(at, "$(") || (starts_with(at, "${") && !is_placeholder(self, at + 1)))
+    if (starts_with(at, "$(") || (starts_with(at, "${") && at + 1 != self->stop))
         return enter(self, at[1] == '(' ? ')' : '}', at + 2);
     if (closer == '}' && *at == '\'' && strchr(self->open.data, '"'))
         self->too_subtle = "after a quote in \"${...}\"";

@@ -8,9 +8,9 @@ enum { SHELL_IN_COMMENT = '\n', SHELL_IN_ARITHMETIC = '#' };
 
 /* All zero to begin with. The holder frees `open`. */
 typedef struct {
-    buffer open;                                    /* a stack of the constructs that are open */
-    const char *too_subtle;                         /* a construct after which the reading is not certain */
-    size_t (*placeholder_length)(const char *text); /* may be NULL; the scanner stops before each placeholder */
+    buffer open;            /* a stack of the constructs that are open */
+    const char *too_subtle; /* a construct after which the reading is not certain */
+    const char *stop;       /* the start of a placeholder, which no step goes past; or NULL */
 } shell_scanner;
 
 /* Moves past one construct's start or end, or one character. `previous` is a blank at the start. */

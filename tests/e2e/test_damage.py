@@ -162,15 +162,15 @@ def test_a_removed_subfolder_is_made_again(jobd, folder):
 
 def test_jobs_whose_output_was_removed_say_so(jobd):
     gate = Gate(jobd)
-    ended = jobd.wait(jobd.submit("echo gone"))["id"]
-    printing = jobd.submit(f"echo gone; {gate.command}")
-    silent = jobd.submit(f"echo >>marks; {gate.command}; echo kept")
+    ended = jobd.wait(jobd.submit("seq 1000"))["id"]
+    printing = jobd.submit(f"seq 1000; {gate.command}")
+    silent = jobd.submit(f"echo >>marks; {gate.command}; seq 1000; echo kept")
     await_lines(jobd.folder / "marks", 1)
     until(lambda: jobd.call("logs", id=printing)["data"])
     shutil.rmtree(jobd.state / "output")
     gate.open()
     assert jobd.get(ended)["outputTruncated"] and jobd.wait(printing)["outputTruncated"]
-    assert jobd.output(silent) == b"kept\n"
+    assert jobd.output(silent).endswith(b"kept\n") and not jobd.get(silent)["outputTruncated"]
 
 
 def test_no_job_starts_while_output_cannot_be_kept(idle):

@@ -125,7 +125,7 @@ def test_clean_leaves_the_output_of_a_needed_job_while_there_is_room(idle):
 def test_without_inodes_no_job_starts_and_none_loses_its_output(idle):
     jobd = start_on_small_disk(idle, "size=8m,nr_inodes=120")
     gate = Gate(jobd)
-    jobs = jobd.batch([gate.command] + ["echo fine"] * 150)
+    jobs = jobd.batch([gate.command] + ["printf %3000s fine"] * 150)
     gate.open()
 
     def is_full_at_rest():
@@ -138,7 +138,7 @@ def test_without_inodes_no_job_starts_and_none_loses_its_output(idle):
     assert "inodes" in jobd.fetch("/healthz").text and jobd.error("submit", command="true") == "storage"
     assert not jobd.call("metrics")["storageHealthy"]
     os.system(f"mount -o remount,nr_inodes=1000 {jobd.state}")
-    assert {jobd.output(job) for job in jobs[1:]} == {b"fine\n"}
+    assert {jobd.output(job) for job in jobs[1:]} == {b"fine".rjust(3000)}
 
 
 @pytest.mark.parametrize("size", [0, 4096], ids=["inodes", "bytes"])

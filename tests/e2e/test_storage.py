@@ -158,10 +158,10 @@ def output_files(daemon):
     return [name for _, _, names in os.walk(daemon.state / "output") for name in names]
 
 
-@pytest.mark.parametrize("limit, left", [("historyJobs = 3", 3), ("historyBytes = 2500", 2), ("historyAge = 100ms", 0)])
+@pytest.mark.parametrize("limit, left", [("historyJobs = 3", 3), ("historyBytes = 7500", 2), ("historyAge = 100ms", 0)])
 def test_history_is_pruned_oldest_first(idle, limit, left):
     jobd = idle.start(f"[daemon]\n{limit}\n[pool default]\nsize = 1\n")
-    jobs = jobd.batch(["head -c 1000 /dev/zero"] * 8)
+    jobs = jobd.batch(["head -c 3000 /dev/zero"] * 8)
     until(lambda: jobd.ids() == jobs[8 - left :] and len(output_files(jobd)) == left)
 
 
@@ -180,7 +180,7 @@ def test_history_spares_what_a_waiting_job_or_a_client_needs(idle):
 
 
 def test_clean_takes_filters_and_leaves_unfinished_jobs(jobd):
-    jobs = jobd.batch(["echo a", "echo b; false"] * 2)
+    jobs = jobd.batch(["seq 1000", "seq 1000; false"] * 2)
     jobd.call("wait", ids=jobs)
     waiting = jobd.submit("true", delay="1h")
     assert jobd.ctl("clean", "--older-than", "1h").stdout == b"removed 0 jobs\n"

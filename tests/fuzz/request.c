@@ -1,6 +1,7 @@
 /* A request line, as far as the event loop takes it; and a batch's input, which holds the same jobs. */
-#include "client/batch_input.h"
-#include "client/template.h"
+#include "client/batch/csv_list.h"
+#include "client/batch/job_lines.h"
+#include "client/batch/template.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/handlers.h"
 #include "proto/base/memory.h"
@@ -37,17 +38,34 @@ static void parse_request(const buffer *line) {
     call_free(request);
 }
 
-static void parse_batch(input_kind kind, const uint8_t *data, size_t size) {
+static void parse_lines(bool is_json, const uint8_t *data, size_t size) {
     buffer input = text_of(data, size);
-    buffer template = {0};
     job_spec defaults;
     fields_init(JOB_FIELDS, &defaults);
-    batch_jobs jobs = {0};
+    job_lines jobs;
+    job_lines_parse(&(line_format){is_json, '\n', &defaults, false}, &input, &jobs, &(problem){0});
+    job_lines_free(&jobs);
+    buffer_free(&input);
+}
+
+/* The same bytes serve as a CSV file, as shell text for its columns, and as a plain list. */
+static void parse_values(const uint8_t *data, size_t size) {
+    buffer input = text_of(data, size);
     problem why;
-    if (kind != INPUT_VALUES_FOR_SHELL || (size < 200 && template_from_shell_text(input.data, &template, &why)))
-        batch_input_parse(&(input_format){kind, '\n', &template, &defaults}, &input, &jobs, &why);
-    batch_jobs_free(&jobs);
-    buffer_free(&template);
+    value_list rows = {0};
+    require(!csv_list_parse(&rows, 0, &input, &why) || !rows.uneven_line);
+    template command = {0};
+    buffer filled = {0};
+    const char *values[] = {"a/b.c", "'"};
+    job_values job = {{(char *)values, sizeof values, 0}, 1, false};
+    if (template_from_shell_text(&command, input.data, &(column_set){2, rows.names}, true, &why))
+        require(template_fill(&command, &job, &filled, &why));
+    value_list lines = {0};
+    value_list_parse(&lines, (list_format){false, ','}, &input, &why);
+    value_list_free(&lines);
+    value_list_free(&rows);
+    template_free(&command);
+    buffer_free(&filled);
     buffer_free(&input);
 }
 
@@ -55,8 +73,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     buffer line = text_of(data, size);
     parse_request(&line);
     buffer_free(&line);
-    parse_batch(INPUT_COMMANDS, data, size);
-    parse_batch(INPUT_JSON_LINES, data, size);
-    parse_batch(INPUT_VALUES_FOR_SHELL, data, size);
+    parse_lines(false, data, size);
+    parse_lines(true, data, size);
+    parse_values(data, size);
     return 0;
 }

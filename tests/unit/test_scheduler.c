@@ -66,7 +66,7 @@ static job *add(int pool, int priority, wish wants) {
         needs_add(&needs, "licences", wants.licences);
         if (wants.lock != NO_LOCK)
             buffer_format(&locks, "%d%c", wants.lock, 0);
-        demand_build(&added->demand, wants.user, &needs, &locks);
+        demand_build(&added->demand, wants.user, &needs, &locks, &(buffer){0});
         queues_add(&chooser, &pools[pool].place, added->task, &added->demand);
         buffer_free(&needs);
         buffer_free(&locks);

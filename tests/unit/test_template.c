@@ -1,6 +1,8 @@
-#include "client/template.h"
+#include "client/batch/template.h"
 #include "proto/base/memory.h"
 #include "tests/unit/suites.h"
+
+static const column_set TWO_COLUMNS = {2, {"it's\0b", sizeof "it's\0b", 0}};
 
 static const struct {
     const char *text;
@@ -13,6 +15,12 @@ static const struct {
     {"# it's a note\n(cat {})", true},
     {"echo a#b {}", true},
     {"wc -l", true},
+    {"echo {it's} {b/.} {2//} {-1}", true},
+    {"echo '{#}' \"{#} {%}\" $(({%} - 1)) ${#} ${1} \"${b}\"", true},
+    {"echo '{%}'", false},
+    {"echo \"{b}\"", false},
+    {"echo {#} '{2}'", false},
+    {"echo {3}", false},
     {"echo \"{}\"", false},
     {"echo '{}'", false},
     {"echo \"a\\\" {}\"", false},
@@ -31,11 +39,12 @@ static const struct {
 };
 
 START_TEST(a_placeholder_is_allowed_only_where_quoting_protects_it) {
-    buffer template = {0};
+    template read = {0};
     problem why;
-    ck_assert_msg(template_from_shell_text(SHELL_TEXTS[_i].text, &template, &why) == SHELL_TEXTS[_i].is_safe, "%s",
-                  SHELL_TEXTS[_i].text);
-    buffer_free(&template);
+    ck_assert_msg(template_from_shell_text(&read, SHELL_TEXTS[_i].text, &TWO_COLUMNS, true, &why) ==
+                      SHELL_TEXTS[_i].is_safe,
+                  "%s", SHELL_TEXTS[_i].text);
+    template_free(&read);
 }
 END_TEST
 
@@ -46,6 +55,9 @@ static const struct {
     {{"sh", "-c", "cat \"$1\"", "sh", "{}"}, true},
     {{"sh", "script", "-c", "{}"}, true},
     {{"sh", "{}"}, true},
+    {{"sh", "-c", "cat ${1} >{#}", "sh", "{2}"}, true},
+    {{"sh", "-c", "echo {#} {b}"}, false},
+    {{"echo", "{%}"}, false},
     {{"grep", "-c", "{}"}, true},
     {{"sh", "-c", "cat {}"}, false},
     {{"sh", "-c"}, false},
@@ -57,10 +69,10 @@ START_TEST(a_placeholder_in_a_shells_script_is_refused) {
     size_t count = 0;
     while (COMMANDS[_i].words[count])
         count++;
-    buffer template = {0};
+    template read = {0};
     problem why;
-    ck_assert(template_from_words(COMMANDS[_i].words, count, &template, &why) == COMMANDS[_i].is_safe);
-    buffer_free(&template);
+    ck_assert(template_from_words(&read, COMMANDS[_i].words, count, &TWO_COLUMNS, true, &why) == COMMANDS[_i].is_safe);
+    template_free(&read);
 }
 END_TEST
 

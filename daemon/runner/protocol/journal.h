@@ -38,7 +38,7 @@ enum {
     RECORD_RUNNER_LINGERS = 2,
     RECORD_RAN_ELSEWHERE = 4,
     RECORD_COUNTS_LEFTOVERS = 8,
-    RECORD_HAS_GRANT = 16, /* see grant_file.h */
+    RECORD_HAS_GRANT = 16, /* see side_file.h */
     RECORD_OUT_OF_MEMORY = 32,
     RECORD_CAN_FREEZE = 64,
     RECORD_JOB_SLOT_SHIFT = 32, /* the upper half holds its JOBD_SLOT; older runners leave it 0 */

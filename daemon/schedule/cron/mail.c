@@ -2,7 +2,7 @@
 
 #include "conf/cron_mail.h"
 #include "daemon/attempts/hook_queue.h"
-#include "daemon/attempts/output.h"
+#include "daemon/attempts/short_output.h"
 #include "daemon/os/active_config.h"
 #include "daemon/os/log.h"
 #include "daemon/store/schedule_rows.h"
@@ -128,7 +128,8 @@ static void queue_mail(const job_row *job, const job_spec *spec, const char *sch
     add_headers(&command->input, job, spec, from, to, schedule);
     command->leftovers = LEFTOVERS_KEEP; /* it may deliver in the background */
     mail *self = memory_zeroed(sizeof *self);
-    *self = (mail){{job->id, job->attempt, 0, job->output_limit, job->last.length[0], 0, 0}, (uid_t)job->uid};
+    *self = (mail){{job->id, job->attempt, 0, job->output_limit, .length = job->last.length[0]}, (uid_t)job->uid};
+    short_output_load(&self->body, NULL);
     hook_queue_add_request((hook_request){sendmail, BLOCKING_MAIL, false, send_mail, free, self, 0});
 }
 

@@ -1,35 +1,36 @@
-/* Turns a batch's input into jobs, and checks every one before any is submitted. The caller frees the result. */
+/* Turns lines of commands or of JSON into jobs, and checks every one. The caller frees the result. */
 #pragma once
 
 #include "proto/job_spec.h"
 
-typedef enum { INPUT_COMMANDS, INPUT_JSON_LINES, INPUT_VALUES_FOR_WORDS, INPUT_VALUES_FOR_SHELL } input_kind;
-
 typedef struct {
-    input_kind kind;
+    bool is_json;
     char separator;
-    const buffer *template; /* for values */
     const job_spec *defaults;
     bool checks_programs; /* whether to warn of a line whose program is missing */
-} input_format;
+} line_format;
 
 typedef struct {
     size_t end;  /* in `json` */
     size_t line; /* from 1 */
-} batch_job;
+} job_line;
 
 typedef struct {
-    buffer json; /* each job as an object and a comma */
-    batch_job *jobs;
+    buffer json; /* each job as an object */
+    job_line *jobs;
     size_t count;
     /* For each job that names earlier lines, by its index as text: an object of its fields that have such names. Those
      * are left out of `json`. In their arrays, -1 stands for the first job, -2 for the second, and so on. */
     json_t *references;
     json_t *by_name; /* the same numbers, for the lines so far */
-} batch_jobs;
+} job_lines;
 
 /* It overwrites the separators in `input`. An error names the line. */
-bool batch_input_parse(const input_format *format, buffer *input, batch_jobs *out, problem *why);
+bool job_lines_parse(const line_format *format, buffer *input, job_lines *out, problem *why);
+void job_lines_add_json(const job_lines *self, size_t job, buffer *out);
 /* That job's member of `references`, or NULL. */
-json_t *batch_jobs_references_of(const batch_jobs *self, size_t job);
-void batch_jobs_free(batch_jobs *self);
+json_t *job_lines_references_of(const job_lines *self, size_t job);
+void job_lines_free(job_lines *self);
+
+/* Appends a command or an argument as JSON. It fails for one that Linux would not pass on. */
+bool job_lines_add_argument(buffer *json, const char *text, size_t size, problem *why);

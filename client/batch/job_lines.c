@@ -1,48 +1,19 @@
-#include "client/batch_input.h"
+#include "client/batch/job_lines.h"
 
+#include "client/batch/line_reader.h"
 #include "client/leftovers.h"
 #include "client/slips.h"
-#include "client/template.h"
 #include "proto/base/environment.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
 
-static bool add_argument(buffer *json, const buffer *argument, problem *why) {
-    if (argument->size > LONGEST_ARGUMENT)
+bool job_lines_add_argument(buffer *json, const char *text, size_t size, problem *why) {
+    if (size > LONGEST_ARGUMENT)
         return FAIL(why, PROBLEM_TOO_LARGE,
-                    "%zu bytes are more than the 128 KiB that Linux allows for a command or an argument",
-                    argument->size);
-    frame_add_bytes(json, argument->data, argument->size);
+                    "%zu bytes are more than the 128 KiB that Linux allows for a command or an argument", size);
+    frame_add_bytes(json, text, size);
     return true;
-}
-
-static bool add_command(buffer *json, const buffer *command, problem *why) {
-    buffer_add_text(json, "{\"command\":");
-    bool fits = add_argument(json, command, why);
-    buffer_add_text(json, "}");
-    return fits;
-}
-
-static bool add_for_value(const input_format *format, const char *value, buffer *json, problem *why) {
-    buffer filled = {0};
-    bool valid = true;
-    if (format->kind == INPUT_VALUES_FOR_SHELL) {
-        template_fill(&filled, format->template->data, value, true);
-        valid = add_command(json, &filled, why);
-    } else {
-        BUFFER_EACH_WORD (word, format->template) {
-            bool is_program = word == format->template->data;
-            buffer_truncate(&filled, 0);
-            template_fill(&filled, word, value, false);
-            buffer_add_text(json, is_program ? "{\"argv\":[" : ",");
-            valid = valid && add_argument(json, &filled, why) &&
-                    (filled.size || !is_program || FAIL_BAD(why, "the program's name is empty"));
-        }
-        buffer_add_text(json, "]}");
-    }
-    buffer_free(&filled);
-    return valid;
 }
 
 static void anchor_directory(json_t *object, job_spec *own, const job_spec *defaults) {
@@ -61,22 +32,22 @@ static units_text key_of(size_t job) {
     return key;
 }
 
-json_t *batch_jobs_references_of(const batch_jobs *self, size_t job) {
+json_t *job_lines_references_of(const job_lines *self, size_t job) {
     return json_object_size(self->references) ? json_object_get(self->references, key_of(job).text) : NULL;
 }
 
 /* Moves the field into the job's references, if it has names. */
-static bool take_names(batch_jobs *out, json_t *object, const char *field_name, problem *why) {
+static bool take_names(job_lines *out, json_t *object, const char *field_name, problem *why) {
     const json_t *items = json_object_get(object, field_name);
     bool has_names = false;
     for (size_t i = 0; i < json_array_size(items); i++)
         has_names = has_names || json_is_string(json_array_get(items, i));
     if (!has_names)
         return true;
-    if (!batch_jobs_references_of(out, out->count))
+    if (!job_lines_references_of(out, out->count))
         json_object_set_new(out->references, key_of(out->count).text, json_object());
     json_t *parents = json_array();
-    json_object_set_new(batch_jobs_references_of(out, out->count), field_name, parents);
+    json_object_set_new(job_lines_references_of(out, out->count), field_name, parents);
     for (size_t i = 0; i < json_array_size(items); i++) {
         json_t *item = json_array_get(items, i);
         json_t *lines = json_is_string(item) ? json_object_get(out->by_name, json_string_value(item)) : NULL;
@@ -92,7 +63,7 @@ static bool take_names(batch_jobs *out, json_t *object, const char *field_name, 
     return true;
 }
 
-static bool take_references(batch_jobs *out, json_t *object, problem *why) {
+static bool take_references(job_lines *out, json_t *object, problem *why) {
     EACH_AFTER_KIND (kind)
         if (!take_names(out, object, job_spec_after_field(kind)->name, why))
             return false;
@@ -105,13 +76,13 @@ static bool take_references(batch_jobs *out, json_t *object, problem *why) {
 }
 
 /* Only of the first lines, since it would double the time for a long list. */
-static void check_program(const input_format *format, const batch_jobs *so_far, const job_spec *spec) {
+static void check_program(const line_format *format, const job_lines *so_far, const job_spec *spec) {
     enum { MOST_CHECKED = 100 };
-    if (format->checks_programs && so_far->count < MOST_CHECKED && !batch_jobs_references_of(so_far, so_far->count))
+    if (format->checks_programs && so_far->count < MOST_CHECKED && !job_lines_references_of(so_far, so_far->count))
         slips_warn_of_missing_program(spec);
 }
 
-static bool add_object(const input_format *format, const char *line, size_t length, size_t number, batch_jobs *out,
+static bool add_object(const line_format *format, const char *line, size_t length, size_t number, job_lines *out,
                        problem *why) {
     if (line[strspn(line, " \t")] == '[')
         return FAIL_BAD(
@@ -143,58 +114,45 @@ static bool add_object(const input_format *format, const char *line, size_t leng
 }
 
 /* Adds nothing for a line that holds no job. */
-static bool add_line(const input_format *format, char *line, size_t length, size_t number, batch_jobs *out,
-                     problem *why) {
-    buffer *json = &out->json;
-    bool is_value = format->kind >= INPUT_VALUES_FOR_WORDS;
-    if (strlen(line) < length)
-        return FAIL_BAD(why, is_value ? "it holds a NUL; for values that end with one, add -0"
-                                      : "it holds a NUL; save the file as UTF-8, not UTF-16");
-    if (is_value)
-        return add_for_value(format, line, json, why);
-    size_t mark = text_bom_length(line, length); /* on any line, since files get joined */
-    line += mark;
-    length -= mark;
-    while (length && line[length - 1] == '\r')
-        line[--length] = '\0';
-    if (strchr(line, '\r'))
-        return FAIL_BAD(why, "a carriage return stands inside it; save the file with LF or CRLF line ends");
-    char first = line[strspn(line, " \t")];
+static bool add_line(const line_format *format, const buffer *line, size_t number, job_lines *out, problem *why) {
+    char first = line->data[strspn(line->data, " \t\n")];
     if (!first || first == '#')
         return true;
-    if (format->kind == INPUT_JSON_LINES)
-        return add_object(format, line, length, number, out, why);
-    leftovers_warn_ahead(line, format->defaults, number);
+    if (format->is_json)
+        return add_object(format, line->data, line->size, number, out, why);
+    leftovers_warn_ahead(line->data, format->defaults, number);
     if (format->checks_programs) {
         job_spec whole = *format->defaults;
-        whole.command = (buffer){line, length, 0};
+        whole.command = *line;
         check_program(format, out, &whole);
     }
-    return add_command(json, &(buffer){line, length, 0}, why);
+    buffer_add_text(&out->json, "{\"command\":");
+    bool fits = job_lines_add_argument(&out->json, line->data, line->size, why);
+    buffer_add_text(&out->json, "}");
+    return fits;
 }
 
-bool batch_input_parse(const input_format *format, buffer *input, batch_jobs *out, problem *why) {
-    *out = (batch_jobs){.references = json_object(), .by_name = json_object()};
-    size_t number = 1;
-    for (size_t at = 0; at < input->size; number++) {
-        char *line = input->data + at;
-        const char *end = memchr(line, format->separator, input->size - at);
-        size_t length = end ? (size_t)(end - line) : input->size - at;
-        line[length] = '\0';
-        at += length + 1;
+bool job_lines_parse(const line_format *format, buffer *input, job_lines *out, problem *why) {
+    *out = (job_lines){.references = json_object(), .by_name = json_object()};
+    line_reader lines = {.input = input, .separator = format->separator};
+    for (buffer line; line_reader_next(&lines, &line);) {
         size_t before = out->json.size;
-        if (!add_line(format, line, length, number, out, why))
-            return FAIL_AT(why, "line %zu: ", number);
+        if (!line_reader_tidy(&lines, &line, "", why) || !add_line(format, &line, lines.number, out, why))
+            return FAIL_AT(why, "line %zu: ", lines.number);
         if (out->json.size == before)
             continue;
-        buffer_add_text(&out->json, ",");
         out->jobs = memory_grow(out->jobs, out->count, sizeof *out->jobs);
-        out->jobs[out->count++] = (batch_job){out->json.size, number};
+        out->jobs[out->count++] = (job_line){out->json.size, lines.number};
     }
     return true;
 }
 
-void batch_jobs_free(batch_jobs *self) {
+void job_lines_add_json(const job_lines *self, size_t job, buffer *out) {
+    size_t start = job ? self->jobs[job - 1].end : 0;
+    buffer_add(out, self->json.data + start, self->jobs[job].end - start);
+}
+
+void job_lines_free(job_lines *self) {
     buffer_free(&self->json);
     free(self->jobs);
     json_decref(self->references);

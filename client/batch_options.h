@@ -1,0 +1,13 @@
+/* The settings that are stored with a batch, as `batch` and `set` take them. Wrong usage ends the program. */
+#pragma once
+
+#include "client/link.h"
+
+/* A new object of those that were given. For `set`, an empty value is null. */
+json_t *batch_options_read(const invocation *command);
+
+/* Sends them for the batch that --batch names, and returns the reply, which may be an error. */
+json_t *batch_options_store(const invocation *command, daemon_link *jobd, json_t *settings);
+
+/* Appends the settings in a reply, as the options that set them. */
+void batch_options_describe(buffer *out, const json_t *batch);
