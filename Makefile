@@ -17,7 +17,7 @@ CLUSTER_PACKAGES := libpq-dev
 TEST_PACKAGES := $(CLUSTER_PACKAGES) postgresql check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
 	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core keyutils libpam-modules parallel
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy node-typescript
-BENCH_PACKAGES := python3 $(CLUSTER_PACKAGES) postgresql task-spooler parallel
+BENCH_PACKAGES := python3 $(CLUSTER_PACKAGES) postgresql task-spooler parallel time
 FUZZ_PACKAGES := clang libclang-rt-dev
 DAEMON_LIBRARIES := libevent_core libevent_extra libevent_pthreads jansson sqlite3 inih libsystemd
 

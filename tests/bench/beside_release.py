@@ -18,7 +18,8 @@ class QuietRig(Rig):
         self.rows: list[tuple[str, str, Sequence[float]]] = []
 
     def report(self, measure: str, values: Sequence[float], unit: str = "x", must: str = "", detail: str = "") -> None:
-        self.rows.append((measure, must or ">= 0", values))  # a row without a bound is a rate
+        # A row without a bound goes the way of the one above it.
+        self.rows.append((measure, must or (self.rows[-1][1] if self.rows else ">= 0"), values))
 
 
 def judge(must: str, old: list[float], new: list[float]) -> tuple[float, str]:

@@ -60,9 +60,11 @@ def start_with_a_disk_full_of_queued_jobs(idle):
 
 def test_a_cancel_that_the_disk_has_stalled_keeps_no_job_from_being_cleaned(idle):
     jobd = start_with_a_disk_full_of_queued_jobs(idle)
+    fill(jobd.state / "filler")
     assert "has begun" in jobd.ask("cancel", ids=jobd.call("select")["ids"])["error"]["message"]
     assert jobd.call("clean")["removed"]
     until(lambda: jobd.call("clean") and not jobd.ids())
+    (jobd.state / "filler").unlink()
     assert free_bytes(jobd) > 2 * MB
 
 
