@@ -80,7 +80,8 @@ placeholder placeholder_find(const char *text, const char *from, const column_se
 void placeholder_add_part(buffer *out, const char *value, path_part part) {
     if (part == PART_FOLDER) {
         char *copy = memory_string(value);
-        buffer_add_text(out, dirname(copy));
+        const char *folder = dirname(copy);
+        buffer_add_text(out, strcmp(folder, "//") == 0 ? "/" : folder);
         free(copy);
         return;
     }

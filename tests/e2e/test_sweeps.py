@@ -74,7 +74,7 @@ def random_words(chance, columns):
 
 
 @only_plain
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(6, 12))
 def test_jobs_get_the_arguments_that_gnu_parallel_gives_them(idle, seed):
     chance = random.Random(seed)
     for _ in range(12):
