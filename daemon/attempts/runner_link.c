@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -212,9 +213,15 @@ static bool read_late_greeting(int fd, const message_header *header, int64_t job
     return has_ended;
 }
 
+/* A thread that waits in recv is also woken when its peer reads, which would be once more for each job. */
+static bool await_header(int fd, message_header *header) {
+    poll(&(struct pollfd){fd, POLLIN, 0}, 1, -1);
+    return wire_read(fd, header, sizeof *header);
+}
+
 bool runner_link_await(runner_link *self, int64_t job, int64_t attempt, journal_record *result,
                        void (*on_output)(void *context, const int64_t lengths[STREAM_COUNT]), void *context) {
-    for (message_header header; wire_read(self->fd, &header, sizeof header);) {
+    for (message_header header; await_header(self->fd, &header);) {
         int64_t lengths[STREAM_COUNT];
         if (header.type == MESSAGE_RESULT)
             return wire_read_payload(self->fd, &header, result, sizeof *result);
