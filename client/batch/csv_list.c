@@ -80,21 +80,17 @@ static void end_row(int terminator, void *subject) {
     self->has_ended = true;
 }
 
-static bool check_separator(const char *header, char separator, problem *why) {
+/* Where the comma is the decimal mark, spreadsheets save with semicolons. */
+static char separator_of_header(const char *text) {
+    const char *header = text + strspn(text, " \r\n");
     size_t length = strcspn(header, "\r\n");
-    size_t other = strcspn(header, ",;\t|");
-    if (memchr(header, separator, length) || other >= length)
-        return true;
-    return FAIL_BAD(why, "its columns are separated by %s; add --colsep '%s'",
-                    header[other] == '\t' ? "tabs" : (char[]){'"', header[other], '"', 0},
-                    header[other] == '\t' ? "\\t" : (char[]){header[other], 0});
+    size_t other = strcspn(header, ";\t");
+    return (char)(other < length && !memchr(header, ',', length) ? header[other] : ',');
 }
 
 static bool read_line(reading *self, struct csv_parser *parser, const char *line, size_t length) {
     if (!text_is_plain(line, length))
-        return FAIL_BAD(self->why, "it is not UTF-8; save the sheet as \"CSV UTF-8\"");
-    if (!self->width && self->has_ended && !check_separator(line, self->separator, self->why))
-        return false;
+        return FAIL_BAD(self->why, "it is not UTF-8, or holds a NUL; save the sheet as \"CSV UTF-8\"");
     self->has_ended = false;
     if (csv_parse(parser, line, length, take_field, end_row, self) < length)
         return FAIL_BAD(self->why, "a quote is out of place; a value with a quote in it is written \"5\"\" disk\"");
@@ -120,7 +116,10 @@ bool csv_list_parse(value_list *out, char separator, const buffer *input, proble
         at += length_of_line(at, end);
         line++;
     }
-    reading self = {.list = out, .separator = (char)(separator ? separator : ','), .has_ended = true, .why = why};
+    reading self = {.list = out,
+                    .separator = (char)(separator ? separator : separator_of_header(at)),
+                    .has_ended = true,
+                    .why = why};
     struct csv_parser parser;
     csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
     csv_set_delim(&parser, (unsigned char)self.separator);

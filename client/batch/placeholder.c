@@ -105,6 +105,7 @@ static bool describe_braces(buffer *out, const char *brace, size_t length, const
         buffer_format(out, "{%.*s} names no column; the header has", (int)length, inside);
         BUFFER_EACH_WORD (name, &columns->names)
             buffer_format(out, " {%s}", name);
+        buffer_add_text(out, ". Braces with a space inside them are left alone");
     } else if (length > 1 && inside[strspn(inside, DIGITS)] == '=' && inside[length - 1] == '=') {
         buffer_add_text(out, "{= ... =} stays as it is, since jobd runs no Perl");
     }

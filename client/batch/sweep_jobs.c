@@ -10,13 +10,13 @@
 
 static const char *const FIELDS_WITH_PLACEHOLDERS[] = {"name", "cwd", "key", "unique", "locks", "env"};
 
-/* Where a command takes no value at all, a name that is not in the header is surely a mistake. */
-static void check_lookalikes(const sweep_jobs *self, const char *text, bool takes_none) {
+/* With a header, a name that is not in it is all but surely a mistake. */
+static void check_lookalikes(const sweep_jobs *self, const char *text) {
     static bool has_warned;
     buffer note = {0};
     if (!placeholder_describe_lookalike(&note, text, &self->values.columns))
         return;
-    if (takes_none && self->values.columns.names.size)
+    if (self->values.columns.names.size)
         die_with(EXIT_USAGE, "%s", note.data);
     if (!has_warned)
         say("warning: %s", note.data);
@@ -33,7 +33,7 @@ static void read_command(sweep_jobs *self, const invocation *command, size_t wor
                      : template_from_words(&self->command, command->words, word_count, columns, appends, &why)))
         die_with(EXIT_USAGE, "%s", why.message);
     for (size_t i = 0; i < (shell_text ? 1 : word_count); i++)
-        check_lookalikes(self, shell_text ? shell_text : command->words[i], appends && !self->command.has_placeholder);
+        check_lookalikes(self, shell_text ? shell_text : command->words[i]);
 }
 
 /* Of NAME=, for a variable. */
@@ -84,7 +84,7 @@ static invocation take_options(sweep_jobs *self, const invocation *command) {
             const given_option *given = &command->given[i];
             if (given->job_field != field_find(JOB_FIELDS, FIELDS_WITH_PLACEHOLDERS[f]))
                 continue;
-            check_lookalikes(self, given->value, false);
+            check_lookalikes(self, given->value);
             is_taken[i] = is_replaced_later(command, given) || differs_by_job(self, command, given);
             if (is_taken[i] && !is_replaced_later(command, given))
                 add_option(self, given);
@@ -170,8 +170,22 @@ static bool add_option_value(sweep_jobs *self, const option_template *each, cons
     return true;
 }
 
+/* Such a row is often no job at all, but holds units or totals. */
+static void warn_of_empty_column(sweep_jobs *self, size_t job) {
+    const placeholder *empty = self->values.columns.names.size && !self->has_warned
+                                   ? template_find_empty(&self->command, &self->current)
+                                   : NULL;
+    const sweep_source *sheet = self->values.sources;
+    if (empty)
+        say("warning: %s: line %zu: %.*s has an empty value", sheet->name,
+            sheet->list.rows[job * self->values.per_job / sheet->stride % sheet->length].line, (int)empty->length,
+            empty->start);
+    self->has_warned = self->has_warned || empty;
+}
+
 bool sweep_jobs_add_json(sweep_jobs *self, size_t job, const char *directory, buffer *out, problem *why) {
     sweep_find_values(&self->values, job, &self->current);
+    warn_of_empty_column(self, job);
     buffer_add_text(out, "{");
     if (!add_program(self, out, why))
         return false;

@@ -20,6 +20,7 @@ typedef struct {
     size_t option_count;
     job_values current;
     buffer filled;
+    bool has_warned; /* of an empty value */
 } sweep_jobs;
 
 /* `values` must have been read. The command is --shell, or so many of the verb's words. Returns the command line

@@ -94,7 +94,6 @@ static bool append_to_shell_text(template *self, const column_set *columns, prob
         return FAIL_BAD(why, "the value would be run as a command; put {} where it belongs");
     char *whole = memory_format("%.*s {}", (int)text->length, text->text);
     bool is_safe = check_places(whole, columns, why) && add_pieces(self, " {}", columns, why);
-    self->has_placeholder = false;
     free(whole);
     return is_safe;
 }
@@ -147,11 +146,7 @@ bool template_from_words(template *out, char *const *words, size_t count, const 
         if (!add_pieces(out, words[i], columns, why))
             return false;
     }
-    if (appends && !out->has_placeholder) {
-        add_pieces(out, "{}", columns, why);
-        out->has_placeholder = false;
-    }
-    return true;
+    return !appends || out->has_placeholder || add_pieces(out, "{}", columns, why);
 }
 
 static void add_value(const template *self, const char *value, path_part part, buffer *out) {
@@ -195,6 +190,16 @@ bool template_fill(const template *self, const job_values *values, buffer *out, 
             return false;
     }
     return true;
+}
+
+const placeholder *template_find_empty(const template *self, const job_values *values) {
+    for (const template_piece *piece = self->pieces; piece < self->pieces + self->count; piece++) {
+        const placeholder *place = &piece->then;
+        for (size_t i = 0; place->start && placeholder_is_value(place) && i < job_values_count(values); i++)
+            if ((place->kind == STANDS_FOR_ALL || place->column == (int64_t)i + 1) && !*job_values_at(values, i))
+                return place;
+    }
+    return NULL;
 }
 
 void template_free(template *self) {

@@ -19,7 +19,7 @@ typedef struct {
     template_kind kind;
     template_piece *pieces;
     size_t count;
-    bool has_placeholder; /* apart from one that was appended */
+    bool has_placeholder;
     bool names_column;
 } template;
 
@@ -31,4 +31,6 @@ bool template_from_plain_text(template *out, const char *text, const column_set 
 
 /* Appends the filled text, or the words with a NUL after each. It fails for a column that the job lacks. */
 bool template_fill(const template *self, const job_values *values, buffer *out, problem *why);
+/* The first placeholder that gets an empty value, or NULL. */
+const placeholder *template_find_empty(const template *self, const job_values *values);
 void template_free(template *self);

@@ -16,7 +16,7 @@ def printing(rig: Rig) -> None:
         printer = rig.ctl(daemon, "batch", "--print", "--", "/bin/echo")
         assert subprocess.check_output(printer, input=values.read_bytes()) == values.read_bytes()
         times = interleave(
-            11,
+            21,
             {
                 "xargs": partial(rig.time, ["/usr/bin/xargs", "-P2", "-n1", "/bin/echo"], values),
                 "print": partial(rig.time, printer, values),

@@ -49,6 +49,15 @@ def test_the_pipelines_work(jobd):
     assert jobd.call("tally", ids=jobd.ids())["counts"]["succeeded"] == 11 and not (jobd.folder / "downloads").exists()
 
 
+def test_the_sweep_works(jobd):
+    jobd.config.write_text("[resources]\ngpus = 4\n")
+    jobd.call("reload")
+    (jobd.folder / "train.py").write_text("import sys; print('starting'); print(*sys.argv[1:])")
+    commands = "\n".join(re.findall(r"^    (jobctl .*)", page("sweeps.md"), re.M)).replace("python", sys.executable)
+    lines = run_as_reader(jobd, "sh", "-ec", commands).stdout.splitlines()
+    assert lines[-4:] == [f"lr{lr}-bs{bs}\t--lr {lr} --bs {bs}" for lr in (0.1, 0.01) for bs in (32, 128)]
+
+
 def test_the_sample_config_is_valid_and_its_pools_run_jobs(idle):
     jobd = idle.start((ROOT / "conf/jobd.conf").read_text())
     assert subprocess.run([*jobd.command(), "--check"], env=jobd.environment).returncode == 0
@@ -75,7 +84,7 @@ def test_every_verb_option_setting_and_reported_field_is_documented(jobd):
         options = re.findall(r"^  (?:(-\w), )?(--[\w-]+)", own_options, re.M)
         assert ("-h", "--help") in options
         for option in options:
-            assert any(form and form in page("jobctl.md") for form in option), (verb, option)
+            assert any(form and form in page("jobctl.md") + page("sweeps.md") for form in option), (verb, option)
     stats, job = jobd.stats(), jobd.get(jobd.submit("true"))
     assert "keepAliveTime" in stats and "exitCode" in job
     for name in stats:

@@ -221,7 +221,9 @@ SHEET = 'File,Rate é\n"a,b.txt",0.1\n"say ""hi""\nagain",\n'
         (SHEET.replace("\n", "\r").rstrip(), []),
         (',,\n\nFILE , rate É,,\n"a,b.txt", 0.1 ,,\n,,,\n"say ""hi""\nagain","",,\n\n', []),
         ('sep=;\nFile;Rate é\na,b.txt;0.1\n"say ""hi""\nagain";\n', []),
-        ('File\tRate é\na,b.txt\t0.1\n"say ""hi""\nagain"\t\n', ["--colsep", "tab"]),
+        ('File\tRate é\na,b.txt\t0.1\n"say ""hi""\nagain"\t\n', []),
+        ('"File";"Rate é"\na,b.txt;0.1\n"say ""hi""\nagain";\n', []),
+        ('File|Rate é\na,b.txt|0.1\n"say ""hi""\nagain"|\n', ["--colsep", "|"]),
     ],
 )
 def test_a_csv_file_may_be_saved_in_any_way(idle, saved, options):
@@ -235,8 +237,7 @@ def test_a_csv_file_may_be_saved_in_any_way(idle, saved, options):
 @pytest.mark.parametrize(
     "saved, cause",
     [
-        (b'"a";"b"\n1;2\n', "line 1: its columns are separated by \";\"; add --colsep ';'"),
-        (b"a\tb\n1\t2\n", "separated by tabs"),
+        (b"a|b\n1|2\n", "the header has {a|b}"),
         (b"Results,\na,b\n1,2\n", "line 2: it has 2 columns, but the header names 1"),
         (b'a,b\n"1\n1",2\n3\n', "line 4: it has only 1 of the 2 columns"),
         (b"a,b\n0,1,2\n", "put quotes around"),
@@ -252,6 +253,13 @@ def test_a_csv_file_may_be_saved_in_any_way(idle, saved, options):
 )
 def test_a_csv_file_that_cannot_be_read_has_the_cause_named(idle, saved, cause):
     assert cause in complaint(idle, "--csv", "-", "--", "p", "{a}", input=saved)
+
+
+def test_an_empty_cell_gets_a_warning_if_the_command_takes_it(idle):
+    def said(column):
+        return idle.ctl("batch", "--dry-run", "--csv", "-", "--", "echo", column, input=b"a,b\n1,2\nTotal,\n").stderr
+
+    assert b"line 3: {b} has an empty value" in said("{b}") and not said("{a}")
 
 
 def test_a_dry_run_prints_commands_that_a_shell_reads_back(idle):
