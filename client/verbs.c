@@ -35,7 +35,7 @@ static const option BATCH[] = {
     {"csv", "FILE", "a job for each row; the header gives the columns their {NAME}", 0},
     {"colsep", "C", "the character between columns, in --csv or in plain values", 0},
     {"link", NULL, "take the lists side by side, and not in every combination", 0},
-    {"max-args", "N", "put up to N values in one job", 'n'},
+    {"max-args", "N", "put up to N values in one job; with 0, no value is appended", 'n'},
     NEEDS,
     CLEAN_ENV,
     {0},
@@ -112,7 +112,7 @@ const verb VERBS[] = {
     {"batch", NULL, verb_batch,
      "[OPTIONS] [--jsonl] [FILE]\n[OPTIONS] -- PROGRAM [ARGUMENT...] {} [::: VALUE...]... [:::: FILE...]\n"
      "[OPTIONS] --shell 'TEXT {}' [::: VALUE...]... [:::: FILE...]",
-     "Queue a job for each line, or for each value or combination of values",
+     "Queue a job for each line, or for each value or combination in place of {}, {.}, {/}, {1} or {NAME}",
      .example = "seq 3 | jobctl batch --batch squares --shell 'expr {} \\* {}'", .options = BATCH, true,
      .takes_sources = true},
     {"wait", NULL, verb_wait, "JOBS\n--all", "Wait for jobs to end", .example = "jobctl wait --batch squares",

@@ -40,8 +40,8 @@ static void read_lines(batch_jobs *self, const invocation *command) {
     }
     require_words(command, has_mark && !has_words ? 2 : 0, SIZE_MAX);
     job_options_read(command, &self->defaults);
-    self->source =
-        has_words ? ":::" : sources_read_file(command, command->word_count ? command->words[has_mark] : "-", &input);
+    self->source = has_words ? "the list after :::"
+                             : sources_read_file(command, command->word_count ? command->words[has_mark] : "-", &input);
     line_format format = {option_is_on(command, "jsonl"), has_words ? '\0' : '\n', &self->defaults,
                           slips_are_visible(command)};
     problem why;
@@ -76,7 +76,7 @@ static void read_sweep(batch_jobs *self, const invocation *command, size_t progr
     job_options_read(&rest, &self->defaults);
     free(rest.given);
     self->is_sweep = true;
-    self->source = values->source_count == 1 ? values->sources->name : "the sweep";
+    self->source = values->source_count == 1 && values->sources->is_file ? values->sources->name : "the sweep";
     self->count = values->job_count;
     if (self->count)
         warn_of_slips(self, command);

@@ -39,6 +39,7 @@ static bool take_header(reading *self) {
         char *end;
         strtod(name, &end);
         has_name = has_name || *end;
+        self->list->has_number_as_name = self->list->has_number_as_name || (*name && !*end);
         repeated = *name && json_object_get(seen, name) ? name : repeated;
         json_object_set_new(seen, name, json_true());
     }
@@ -62,7 +63,10 @@ static bool take_values(reading *self) {
                         "it has %zu columns, but the header names %zu; put quotes around a value with \"%c\" in it, "
                         "and remove any title above the header",
                         self->filled, self->width, self->separator);
-    value_list_add_row(self->list, &self->words, self->line);
+    const buffer *names = &self->list->names;
+    if (self->words.size != names->size ||
+        memcmp(self->words.data, names->data, names->size) != 0) /* files get joined */
+        value_list_add_row(self->list, &self->words, self->line);
     return true;
 }
 
@@ -81,11 +85,18 @@ static void end_row(int terminator, void *subject) {
 }
 
 /* Where the comma is the decimal mark, spreadsheets save with semicolons. */
-static char separator_of_header(const char *text) {
-    const char *header = text + strspn(text, " \r\n");
-    size_t length = strcspn(header, "\r\n");
-    size_t other = strcspn(header, ";\t");
-    return (char)(other < length && !memchr(header, ',', length) ? header[other] : ',');
+static bool find_separator(const char *text, char *separator, problem *why) {
+    bool is_quoted = false;
+    for (const char *at = text + strspn(text, " \r\n"); *at && (is_quoted || !strchr("\r\n", *at)); at++) {
+        is_quoted = is_quoted != (*at == '"');
+        if (is_quoted || !strchr(",;\t", *at))
+            continue;
+        if (*separator && *separator != *at)
+            return FAIL_BAD(
+                why, "the header has more than one of comma, semicolon and tab; name the separator with --colsep");
+        *separator = *at;
+    }
+    return true;
 }
 
 static bool read_line(reading *self, struct csv_parser *parser, const char *line, size_t length) {
@@ -116,10 +127,9 @@ bool csv_list_parse(value_list *out, char separator, const buffer *input, proble
         at += length_of_line(at, end);
         line++;
     }
-    reading self = {.list = out,
-                    .separator = (char)(separator ? separator : separator_of_header(at)),
-                    .has_ended = true,
-                    .why = why};
+    if (!separator && !find_separator(at, &separator, why))
+        return false;
+    reading self = {.list = out, .separator = (char)(separator ? separator : ','), .has_ended = true, .why = why};
     struct csv_parser parser;
     csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
     csv_set_delim(&parser, (unsigned char)self.separator);
@@ -127,6 +137,7 @@ bool csv_list_parse(value_list *out, char separator, const buffer *input, proble
     bool valid = true;
     for (size_t length; valid && at < end; at += length, line++) {
         self.line = self.has_ended ? line : self.line;
+        at += self.has_ended ? text_bom_length(at, (size_t)(end - at)) : 0;
         length = length_of_line(at, end);
         valid = read_line(&self, &parser, at, length);
     }

@@ -49,9 +49,10 @@ static bool read_inside(placeholder *out, const char *inside, size_t length, con
         out->kind = suffix == length ? STANDS_FOR_ALL : STANDS_FOR_COLUMN;
         if (out->kind == STANDS_FOR_ALL)
             return true;
-        out->column = find_name(columns, inside, length - suffix);
-        if (!out->column && columns->count)
-            out->column = read_number(inside, length - suffix);
+        int64_t number = columns->count ? read_number(inside, length - suffix) : 0;
+        int64_t named =
+            number && (size_t)llabs(number) <= columns->count ? 0 : find_name(columns, inside, length - suffix);
+        out->column = named ? named : number;
         if (out->column)
             return true;
     }
@@ -96,7 +97,10 @@ void placeholder_add_part(buffer *out, const char *value, path_part part) {
 
 static bool describe_braces(buffer *out, const char *brace, size_t length, const column_set *columns) {
     const char *inside = brace + 1;
-    size_t word = strspn(inside, NAME_LETTERS);
+    size_t word = 0;
+    while (word < length &&
+           (strchr(NAME_LETTERS, inside[word]) || inside[word] & 0x80 || (word && inside[word] == ' ')))
+        word++;
     bool is_word = word && word + strspn(inside + word, "/.") == length;
     if (is_word && !columns->count && read_number(inside, word) == 1) {
         buffer_format(out, "{%.*s} stays as it is, since only :::, ::::, --csv, --colsep and -n make columns",
@@ -105,7 +109,7 @@ static bool describe_braces(buffer *out, const char *brace, size_t length, const
         buffer_format(out, "{%.*s} names no column; the header has", (int)length, inside);
         BUFFER_EACH_WORD (name, &columns->names)
             buffer_format(out, " {%s}", name);
-        buffer_add_text(out, ". Braces with a space inside them are left alone");
+        buffer_add_text(out, ". Braces that open with a space are left alone");
     } else if (length > 1 && inside[strspn(inside, DIGITS)] == '=' && inside[length - 1] == '=') {
         buffer_add_text(out, "{= ... =} stays as it is, since jobd runs no Perl");
     }

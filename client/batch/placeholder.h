@@ -5,6 +5,8 @@
 
 #include <stdint.h>
 
+#define UNKNOWN_COLUMNS SIZE_MAX /* where a source is empty */
+
 typedef struct {
     size_t count; /* 0 if numbers and names are no placeholders */
     buffer names; /* of the first columns; borrowed */

@@ -158,3 +158,26 @@ resumption resume_find(const invocation *command, daemon_link *jobd, batch_jobs 
     free((void *)equals);
     return found;
 }
+
+json_t *resume_find_changes(const invocation *command, const batch_jobs *wanted) {
+    static const char names[] =
+        " pool priority needs timeout killGrace retries retryDelay outputLimit mergeOutput leftovers interpreter env ";
+    json_t *defaults = fields_to_json(JOB_FIELDS, &wanted->defaults);
+    json_t *changes = json_pack("{sO*}", "needs", json_object_get(defaults, "needs"));
+    json_t *variables = json_object();
+    for (const given_option *given = command->given; given < command->given + command->given_count; given++) {
+        char *spaced = memory_format(" %s ", given->name);
+        json_t *value = given->job_field && strstr(names, spaced) ? json_object_get(defaults, given->name) : NULL;
+        size_t length = strcspn(given->value, "=");
+        if (value && given->job_field->kind != FIELD_ENVIRONMENT)
+            json_object_set(changes, given->name, value);
+        else if (value && !sweep_jobs_fills(&wanted->sweep, given->value))
+            json_object_setn(variables, given->value, length, json_object_getn(value, given->value, length));
+        free(spaced);
+    }
+    if (json_object_size(variables))
+        json_object_set(changes, "env", variables);
+    json_decref(variables);
+    json_decref(defaults);
+    return changes;
+}

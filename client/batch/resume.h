@@ -15,3 +15,6 @@ typedef struct {
 
 /* Sets the id of each job that is found. The daemon keeps those jobs for as long as the link is open. */
 resumption resume_find(const invocation *command, daemon_link *jobd, batch_jobs *wanted, int64_t *ids);
+
+/* A new object of the options that were given, are the same for all jobs, and say how a job runs. */
+json_t *resume_find_changes(const invocation *command, const batch_jobs *wanted);

@@ -57,12 +57,15 @@ static sweep_source *add_file(const invocation *command, const char *path, list_
     if (source->list.padded_line)
         say("warning: %s: line %zu starts or ends with a blank, which is part of its value", source->name,
             source->list.padded_line);
+    if (source->list.has_number_as_name)
+        say("warning: %s: its first row holds a number, but is taken for the header and makes no job", source->name);
     buffer_free(&input);
     return source;
 }
 
 static void warn_of_late_option(const invocation *command, const char *value) {
-    if (strncmp(value, "--", 2) == 0 && options_has_long(command->verb, value + 2))
+    if (strncmp(value, "--", 2) == 0 ? options_has_long(command->verb, value + 2)
+                                     : strncmp(value, "-j", 2) == 0 && !value[2 + strspn(value + 2, "0123456789")])
         say("warning: %s stands after :::, and so is a value; options go before the command", value);
 }
 
@@ -81,7 +84,7 @@ static void add_marked(const invocation *command, list_format format, sweep *out
             usage_error(command, "%s needs a file", mark);
         warn_of_late_option(command, word);
         if (is_mark && !names_files) {
-            sweep_add_source(out, mark)->joins_previous = joins;
+            sweep_add_source(out, "the list after :::")->joins_previous = joins;
         } else if (!is_mark && names_files) {
             add_file(command, word, format, false, out)->joins_previous = joins;
         } else if (!is_mark) {
@@ -116,6 +119,8 @@ void sources_read(const invocation *command, const char *path, sweep *out) {
         if (strcmp(given->name, "csv") == 0)
             add_file(command, given->value, format, true, out);
     }
+    if (out->source_count && per_job > 1)
+        usage_error(command, "--csv makes a job of each row, and so does not go with -n");
     if (out->source_count) /* the separator was that of the CSV file */
         format.column_separator = '\0';
     add_marked(command, format, out);

@@ -114,12 +114,33 @@ static void require_even_lists(const sweep_jobs *self) {
     }
 }
 
+static bool options_take_column(const sweep_jobs *self, const char *name, size_t index) {
+    for (const option_template *each = self->options; each < self->options + self->option_count; each++)
+        if (strcmp(each->job_field->name, name) == 0 &&
+            template_find_column(&each->text, index, self->values.columns.count))
+            return true;
+    return false;
+}
+
+static void require_jobs_to_differ(const sweep_jobs *self, const invocation *command) {
+    size_t count = self->values.job_count ? self->values.columns.count : 0;
+    for (size_t i = 0; i < count; i++)
+        if (options_take_column(self, "env", i) && !options_take_column(self, "cwd", i) &&
+            !template_find_column(&self->command, i, count))
+            usage_error(command,
+                        "--resume knows a job by its command and directory, and column %zu is only in --env; "
+                        "write it as in --shell 'NAME={%zu} PROGRAM'",
+                        i + 1, i + 1);
+}
+
 invocation sweep_jobs_prepare(sweep_jobs *self, const invocation *command, size_t word_count) {
-    if (!self->values.job_count && self->values.has_columns) /* there is no telling how many */
-        self->values.columns = (column_set){.count = SIZE_MAX};
+    if (!self->values.job_count && self->values.has_columns)
+        self->values.columns = (column_set){.count = UNKNOWN_COLUMNS};
     read_command(self, command, word_count);
     invocation rest = take_options(self, command);
     require_even_lists(self);
+    if (option_is_on(command, "resume"))
+        require_jobs_to_differ(self, command);
     return rest;
 }
 
@@ -172,14 +193,14 @@ static bool add_option_value(sweep_jobs *self, const option_template *each, cons
 
 /* Such a row is often no job at all, but holds units or totals. */
 static void warn_of_empty_column(sweep_jobs *self, size_t job) {
-    const placeholder *empty = self->values.columns.names.size && !self->has_warned
-                                   ? template_find_empty(&self->command, &self->current)
-                                   : NULL;
+    size_t count = self->values.columns.names.size && !self->has_warned ? job_values_count(&self->current) : 0;
+    const placeholder *empty = NULL;
+    for (size_t i = 0; i < count && !empty; i++)
+        empty = *job_values_at(&self->current, i) ? NULL : template_find_column(&self->command, i, count);
     const sweep_source *sheet = self->values.sources;
     if (empty)
         say("warning: %s: line %zu: %.*s has an empty value", sheet->name,
-            sheet->list.rows[job * self->values.per_job / sheet->stride % sheet->length].line, (int)empty->length,
-            empty->start);
+            sheet->list.rows[job / sheet->stride % sheet->length].line, (int)empty->length, empty->start);
     self->has_warned = self->has_warned || empty;
 }
 
@@ -209,4 +230,11 @@ void sweep_jobs_add_values(sweep_jobs *self, size_t job, buffer *out) {
     sweep_find_values(&self->values, job, &self->current);
     for (size_t i = 0; i < job_values_count(&self->current); i++)
         buffer_format(out, "%s%s", i ? " " : "", job_values_at(&self->current, i));
+}
+
+bool sweep_jobs_fills(const sweep_jobs *self, const char *given) {
+    for (size_t i = 0; i < self->option_count; i++)
+        if (self->options[i].given == given)
+            return true;
+    return false;
 }

@@ -32,3 +32,6 @@ bool sweep_jobs_add_json(sweep_jobs *self, size_t job, const char *directory, bu
 
 /* Appends the job's values, with spaces between them. */
 void sweep_jobs_add_values(sweep_jobs *self, size_t job, buffer *out);
+
+/* Whether the option with this very text has placeholders. */
+bool sweep_jobs_fills(const sweep_jobs *self, const char *given);

@@ -66,18 +66,45 @@ static bool check_place(const shell_scanner *context, const placeholder *found, 
                                (int)found->length, found->start, danger);
 }
 
+/* The word that is being read, outside quotes. */
+typedef struct {
+    const char *start;
+    bool is_redirected;
+} shell_word;
+
+static void follow_words(shell_word *word, const shell_scanner *context, const char *at) {
+    if ((context->open.size && context->open.data[strspn(context->open.data, ")")]) || !strchr(" \t\n;&|(<>", *at))
+        return;
+    word->is_redirected = strchr("<>", *at) || (word->is_redirected && word->start == at && *at != '(');
+    word->start = at + 1;
+}
+
+/* There the second of several values would be taken for the command. */
+static bool check_for_several(const shell_word *word, const placeholder *found, char previous, problem *why) {
+    size_t name = strspn(word->start, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+");
+    return !(word->is_redirected || previous == ')' || (name && word->start[name] == '=')) ||
+           FAIL_BAD(why,
+                    "%.*s stands for several words here, and an assignment or a redirection takes one; name a column, "
+                    "as in {1}",
+                    (int)found->length, found->start);
+}
+
 static bool check_places(const char *text, const column_set *columns, problem *why) {
     shell_scanner context = {0};
+    shell_word word = {text, false};
+    bool has_several = columns->count > 1 && columns->count != UNKNOWN_COLUMNS;
     placeholder next = placeholder_find(text, text, columns);
     bool is_safe = true;
     for (const char *at = text; next.start && is_safe;) {
         char previous = (char)(at == text ? ' ' : at[-1]);
         context.stop = next.start;
         if (at < next.start) {
+            follow_words(&word, &context, at);
             at = shell_scanner_step(&context, at, previous);
             continue;
         }
-        is_safe = check_place(&context, &next, previous, why);
+        is_safe = check_place(&context, &next, previous, why) &&
+                  (!has_several || next.kind != STANDS_FOR_ALL || check_for_several(&word, &next, previous, why));
         at += next.length;
         next = placeholder_find(text, at, columns);
     }
@@ -192,12 +219,13 @@ bool template_fill(const template *self, const job_values *values, buffer *out, 
     return true;
 }
 
-const placeholder *template_find_empty(const template *self, const job_values *values) {
+const placeholder *template_find_column(const template *self, size_t index, size_t count) {
     for (const template_piece *piece = self->pieces; piece < self->pieces + self->count; piece++) {
         const placeholder *place = &piece->then;
-        for (size_t i = 0; place->start && placeholder_is_value(place) && i < job_values_count(values); i++)
-            if ((place->kind == STANDS_FOR_ALL || place->column == (int64_t)i + 1) && !*job_values_at(values, i))
-                return place;
+        if (place->start && placeholder_is_value(place) &&
+            (place->kind == STANDS_FOR_ALL || place->column == (int64_t)index + 1 ||
+             place->column == (int64_t)index - (int64_t)count))
+            return place;
     }
     return NULL;
 }

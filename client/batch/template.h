@@ -31,6 +31,6 @@ bool template_from_plain_text(template *out, const char *text, const column_set 
 
 /* Appends the filled text, or the words with a NUL after each. It fails for a column that the job lacks. */
 bool template_fill(const template *self, const job_values *values, buffer *out, problem *why);
-/* The first placeholder that gets an empty value, or NULL. */
-const placeholder *template_find_empty(const template *self, const job_values *values);
+/* The first placeholder that takes this one, from 0, of so many columns; or NULL. */
+const placeholder *template_find_column(const template *self, size_t index, size_t count);
 void template_free(template *self);

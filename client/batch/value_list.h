@@ -18,6 +18,7 @@ typedef struct {
     size_t uneven_line; /* the first whose width is not that of the lines before it; or 0 */
     size_t padded_line; /* the first whose value starts or ends with a blank; or 0 */
     buffer names;       /* of the columns, if it has a header */
+    bool has_number_as_name;
 } value_list;
 
 typedef struct {

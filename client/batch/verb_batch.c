@@ -107,6 +107,17 @@ static void tell_of_kept_settings(const batch *self, const json_t *stored) {
     json_decref(kept);
 }
 
+/* So that a sweep can be resumed with a longer --timeout. A JSON line may have fields of its own, which must stay. */
+static void change_known_jobs(batch *self) {
+    json_t *changes = resume_find_changes(self->command, &self->jobs);
+    id_set jobs = {0};
+    id_set_add_all(&jobs, &self->found.to_retry);
+    if (json_object_size(changes) && !option_is_on(self->command, "jsonl"))
+        self->has_refusals = job_control_in_parts(&self->jobd, &jobs, "update", "changed", changes).refused;
+    id_set_free(&jobs);
+    json_decref(changes);
+}
+
 /* The settings go first, so that they hold for the jobs that are retried. */
 static void retry_known_jobs(batch *self) {
     json_t *settings = json_pack("{sO*}", "failFast", self->found.is_running ? NULL : json_false());
@@ -120,9 +131,10 @@ static void retry_known_jobs(batch *self) {
         tell_of_kept_settings(self, reply);
     json_decref(reply);
     json_decref(settings);
+    change_known_jobs(self);
     size_t known = self->found.succeeded + self->found.unfinished + (size_t)id_set_size(&self->found.to_retry);
     control_counts retried = job_control_in_parts(&self->jobd, &self->found.to_retry, "retry", "retried", NULL);
-    self->has_refusals = retried.refused;
+    self->has_refusals = self->has_refusals || retried.refused;
     say("resuming batch %s: %zu succeeded, %zu unfinished, %" PRId64 " retried, %zu new", self->name.data,
         self->found.succeeded, self->found.unfinished, retried.changed, self->jobs.count - known);
 }
@@ -131,6 +143,8 @@ static void submit(batch *self) {
     interrupt_notice_arm(self->name.data, false);
     if (self->found.has_jobs)
         retry_known_jobs(self);
+    else if (option_is_on(self->command, "resume") && self->jobs.count)
+        say("you have no batch %s yet, so all %zu jobs are new", self->name.data, self->jobs.count);
     /* Such lines may name a pool or a job that does not exist, which only the daemon knows. */
     sending_run(&self->parts, option_is_on(self->command, "jsonl"));
     interrupt_notice_arm(self->name.data, true);

@@ -236,7 +236,7 @@ static void turn_to_user(intake *self, const submitted_job *entry) {
     store_jobs_flush();
     request->batch_settings = configure_batch(request, entry->uid);
     int64_t max_running = request->batch_settings.max_running;
-    if (viewer_of(request) == UNSET && !request->defaults.pool.data && wide_pool_is_for(max_running))
+    if (account_is_owner(entry->uid) && !request->defaults.pool.data && wide_pool_is_for(max_running))
         self->usual_pool = wide_pool_open();
     if (request->is_batch && !request->warning.size)
         batches_warn_of_fewer(&request->warning,

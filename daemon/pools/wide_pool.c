@@ -30,6 +30,10 @@ pool *wide_pool_open(void) {
     return self ? self : configure();
 }
 
+pool *wide_pool_behind(const pool *model) {
+    return strcmp(pool_name(model), DEFAULT_POOL) == 0 ? pools_find(WIDE_POOL) : NULL;
+}
+
 void wide_pool_follow_default(void) {
     if (pools_find(WIDE_POOL))
         configure();

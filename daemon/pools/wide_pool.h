@@ -8,6 +8,9 @@
 bool wide_pool_is_for(int64_t max_running);
 pool *wide_pool_open(void);
 
+/* NULL unless it exists, and `model` is the default pool. */
+pool *wide_pool_behind(const pool *model);
+
 /* After a change of the default pool's settings or pause. */
 void wide_pool_follow_default(void);
 /* Fails for its name, for the ops that it has no say in. */

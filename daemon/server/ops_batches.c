@@ -1,5 +1,6 @@
 /* batch.list and batch.set. */
 #include "daemon/jobs/steering.h"
+#include "daemon/os/accounts.h"
 #include "daemon/pools/batches.h"
 #include "daemon/pools/pools.h"
 #include "daemon/pools/wide_pool.h"
@@ -70,14 +71,15 @@ static call_status op_batch_set(call *self) {
                          "the batch runs in pool " WIDE_POOL ", where all its jobs would start at once; give a number");
     batches_configure(batch, settings);
     const pool *home = pools_find(newest.pool);
-    if (names_limit && self->client->is_owner && wide_pool_is_for(settings.max_running) &&
+    buffer warning = {0};
+    if (names_limit && account_is_owner(batch.uid) && wide_pool_is_for(settings.max_running) &&
         has_jobs_in(DEFAULT_POOL, batch)) {
         move_to_wide_pool(self, batch);
-        home = wide_pool_open();
-    }
-    buffer warning = {0};
-    if (names_limit && home && !job_state_has_ended(newest.state))
+        buffer_add_text(&warning, "pool " DEFAULT_POOL
+                                  " is too small for that, so the jobs that do not run yet move to " WIDE_POOL);
+    } else if (names_limit && home && !job_state_has_ended(newest.state)) {
         batches_warn_of_fewer(&warning, home, batch.uid, settings.max_running);
+    }
     op_audit_jobs(self, self->op->name, &(id_set){&(id_range){newest.id, newest.id}, 1});
     settings = store_batch_load(batch);
     call_reply(self, json_pack("{ss*}", "warning", warning.data));

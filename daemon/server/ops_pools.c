@@ -87,6 +87,8 @@ static call_status op_pool_shutdown(call *self) {
     if (!target)
         return call_fail(self);
     id_set_free(&self->ids);
+    if (wide_pool_behind(target))
+        drain_pool(wide_pool_behind(target), self->arguments.now == true, &self->ids);
     drain_pool(target, self->arguments.now == true, &self->ids);
     call_conclude_in(self, BLOCKING_JSON, list_cancelled);
     return CALL_REPLIED;
@@ -94,7 +96,9 @@ static call_status op_pool_shutdown(call *self) {
 
 static call_status op_pool_start(call *self) {
     pool *target = find_pool(self);
-    return conclude(self, target && pool_control_start(target, &self->why));
+    pool *wide = target ? wide_pool_behind(target) : NULL;
+    return conclude(self, target && (!wide || pool_control_start(wide, &self->why)) &&
+                              pool_control_start(target, &self->why));
 }
 
 static call_status op_pool_delete(call *self) {

@@ -117,6 +117,10 @@ def test_another_user_is_told_how_many_will_run_and_has_a_batch_of_her_own(idle,
     assert "at most 2" in reply["warning"] and jobd.get(reply["ids"][0])["pool"] == "default"
     assert member.call("wait", ids=reply["ids"])["counts"]["succeeded"] == 3
     member.call("batch.set", batch="b", settings={"maxRunning": 7})
+    assert jobd.call("batch", batch="b", maxRunning=9, jobs=[{"command": "true", "user": "nobody", "delay": "1h"}])[
+        "warning"
+    ]
+    assert "at most 2" in jobd.call("batch.set", batch="b", user="nobody", settings={"maxRunning": 9})["warning"]
     assert not member.ask("batch.set", batch="b", user="root", settings={"maxRunning": 7})["ok"]
     assert settle(jobd, 1) == [1] and WIDE not in jobd.call("stats")["pools"]
     gate.open()
@@ -154,6 +158,21 @@ def test_fail_fast_outlives_ctrl_c_and_a_crash(jobd):
     jobd.kill()
     gate.open()
     assert jobd.start().call("wait", batch="b")["counts"]["cancelled"] == 4
+
+
+def test_a_retry_after_fail_fast_runs_all_the_jobs(jobd):
+    assert jobd.ctl("batch", "--batch", "b", "-j1", "--fail-fast", "--shell", "exit", ":::", 1, 0, 0).returncode == 1
+    jobd.ctl("retry", "--batch", "b")
+    assert jobd.call("wait", batch="b")["counts"]["succeeded"] == 2
+
+
+def test_the_built_in_pool_is_shut_down_and_started_with_the_default_one(jobd):
+    gate = gated(jobd, 6, "-j3")
+    assert jobd.ctl("pool", "shutdown", "--now").returncode == 0
+    assert jobd.call("wait", batch="b")["counts"]["cancelled"] == 6
+    until(lambda: jobd.ask("pool.start")["ok"])
+    assert jobd.ctl("batch", "--wait", "-j3", ":::", "true").returncode == 0 and jobd.get(7)["pool"] == WIDE
+    gate.open()
 
 
 def test_fail_fast_can_be_taken_back(jobd):

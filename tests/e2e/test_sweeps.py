@@ -149,6 +149,7 @@ def test_what_was_text_in_release_1_stays_text_without_columns(jobd):
         (["--", "echo", "{1}"], "{1} stays as it is"),
         (["--", "echo", "{= s/a/b/ =}"], "no Perl"),
         (["--", "echo", ":::", "a", "--print"], "--print stands after :::"),
+        (["--", "echo", ":::", "a", "-j", "4"], "-j stands after :::"),
         (["--", "echo", ":::", "a", "b", ":::+", "c"], "only 1 of the 2 values"),
         (["--link", "--", "echo", ":::", "a", "b", ":::", "c", "d", "e"], "starts again"),
         (["--", "echo", ":::", "a", ":::"], "::: has no values"),
@@ -175,6 +176,11 @@ def test_a_likely_slip_gets_a_warning(idle, words, warning):
         (["--", "echo", ":::+", "a"], "there is none"),
         (["--", "echo", "::::"], "needs a file"),
         (["--", "echo", "::::", "-", "-"], "only one of the sources"),
+        (["--shell", "v={}; echo $v", ":::", "a", ":::", "id"], "stands for several words"),
+        (
+            ["--resume", "--batch", "b", "--env", "A={2}", "--", "echo", "{1}", ":::", "a", ":::", "b"],
+            "column 2 is only in --env",
+        ),
         (["--link"], "--link is for values"),
         (["--key", "k", "--", "echo", ":::", "a", "b"], "put a placeholder"),
         (["--cwd", "{}", "--", "echo", ":::", "a", ""], "combination 2: --cwd: it is empty"),
@@ -217,6 +223,8 @@ SHEET = 'File,Rate é\n"a,b.txt",0.1\n"say ""hi""\nagain",\n'
     "saved, options",
     [
         (SHEET, []),
+        (SHEET.replace('"say', '\ufeffFile,Rate é\n"say'), []),
+        ('File;Rate é;"c,d"\na,b.txt;0.1;x\n"say ""hi""\nagain";;x\n', []),
         ("\ufeff" + SHEET.replace("\n", "\r\n"), []),
         (SHEET.replace("\n", "\r").rstrip(), []),
         (',,\n\nFILE , rate É,,\n"a,b.txt", 0.1 ,,\n,,,\n"say ""hi""\nagain","",,\n\n', []),
@@ -248,6 +256,7 @@ def test_a_csv_file_may_be_saved_in_any_way(idle, saved, options):
         ("a,b\né,2\n".encode("latin-1"), "line 2: it is not UTF-8"),
         ("a,b\n1,2\n".encode("utf-16"), "UTF-16"),
         (b"PK\3\4", "save the sheet as CSV"),
+        (b"a;b, c\n1;0,1\n", "name the separator with --colsep"),
         (b"x,y\n1,2\n", "{a} names no column; the header has {x} {y}"),
     ],
 )
@@ -260,6 +269,14 @@ def test_an_empty_cell_gets_a_warning_if_the_command_takes_it(idle):
         return idle.ctl("batch", "--dry-run", "--csv", "-", "--", "echo", column, input=b"a,b\n1,2\nTotal,\n").stderr
 
     assert b"line 3: {b} has an empty value" in said("{b}") and not said("{a}")
+
+
+def test_a_sheet_without_its_header_or_a_mistyped_name_does_not_pass_in_silence(idle):
+    result = idle.ctl("batch", "--dry-run", "--csv", "-", "--", "echo", "{1}", "{2}", input=b"a,1\nb,2\n")
+    assert result.stdout == b"echo b 2\n" and b"taken for the header" in result.stderr
+    for name in "{learning rat}", "{größe}", "{lr }":
+        assert "names no column" in complaint(idle, "--csv", "-", "--", "p", name, input=b"lr,learning rate\n1,2\n")
+    assert "does not go with -n" in complaint(idle, "--csv", "-", "-n2", "--", "p", "{a}", input=b"a\n1\n2\n")
 
 
 def test_a_dry_run_prints_commands_that_a_shell_reads_back(idle):
@@ -285,6 +302,13 @@ def test_resume_runs_only_what_is_lacking_or_did_not_succeed(jobd):
     assert sorted(lines_of(jobd.folder / "ran")) == list("1223334")
     assert jobd.ctl("batch", "--resume", *again).stdout.split() == b"5 3 4 6 2 1".split()
     assert jobd.ctl("batch", "--resume", "--cwd", "/", "--delay", "1h", *sweep, 1).stdout == b"7\n"
+
+
+def test_resume_gives_the_new_options_to_the_jobs_that_it_retries(jobd):
+    sweep = ["--batch", "b", "--resume", "--print", "--env", "B={}", "--shell", "sleep $A; echo $B {}", ":::", "v"]
+    result = jobd.ctl("batch", "--timeout", "10ms", "--env", "A=100", *sweep)
+    assert result.returncode == 1 and b"no batch b yet" in result.stderr
+    assert jobd.ctl("batch", "--timeout", "1h", "--env", "A=0.1", *sweep, env={"B": "mine"}).stdout == b"v v\n"
 
 
 def test_resume_leaves_unfinished_jobs_alone_and_prefers_a_run_that_succeeded(jobd):

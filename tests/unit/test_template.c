@@ -8,7 +8,14 @@ static const struct {
     const char *text;
     bool is_safe;
 } SHELL_TEXTS[] = {
-    {"gzip <{} >{.}.gz", true},
+    {"gzip <{1} >{1.}.gz", true},
+    {"echo --to={} x{} >f {} 2>&1 {}; v=$(basename {}) w={1}; diff <(cat {}) f", true},
+    {"v={}; true", false},
+    {"v=\"a b\"{.} true", false},
+    {"v=$(id -u){} true", false},
+    {"echo > {}", false},
+    {"<in/{} cat", false},
+    {"cat >", false},
     {"echo \"a\" 'b' {} \"c\"", true},
     {"echo it\\'s {}", true},
     {"echo $(basename {}) ${HOME} $((1 + 2)) {/}", true},
