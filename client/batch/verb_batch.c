@@ -164,21 +164,25 @@ static id_set accepted_ids(const batch *self) {
 static void report_ids(const batch *self) {
     bool is_json = option_is_on(self->command, "json");
     bool is_watched = isatty(STDOUT_FILENO);
-    buffer name = {0};
-    frame_add_bytes(&name, self->name.data, self->name.size);
+    buffer text = {0};
+    frame_add_bytes(&text, self->name.data, self->name.size);
     if (is_json)
-        printf("{\"batch\":%s,\"ids\":[", name.data);
-    buffer_free(&name);
+        printf("{\"batch\":%s,\"ids\":[", text.data);
     int64_t first = 0;
     int64_t last = 0;
     for (size_t job = 0; job < self->jobs.count; job++) {
         if (!self->ids[job])
             continue;
+        buffer_truncate(&text, 0);
+        buffer_add_text(&text, is_json && first ? "," : "");
+        frame_add_id(&text, self->ids[job]);
+        buffer_add_text(&text, is_json ? "" : "\n");
         if (is_json || !is_watched)
-            printf("%s%" PRId64 "%s", is_json && first ? "," : "", self->ids[job], is_json ? "" : "\n");
+            fwrite_unlocked(text.data, 1, text.size, stdout);
         last = self->ids[job];
         first = first ? first : last;
     }
+    buffer_free(&text);
     if (is_json)
         puts("]}");
     else if (first && !self->found.has_jobs && (is_watched || isatty(STDERR_FILENO)))

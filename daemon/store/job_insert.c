@@ -4,7 +4,7 @@
 #include "daemon/store/database.h"
 #include "proto/base/memory.h"
 
-enum { ROWS_AT_ONCE = 32, MOST_COLUMNS = 64, MOST_INSERTERS = 12 };
+enum { ROWS_AT_ONCE = 32, MOST_COLUMNS = 64, MOST_INSERTERS = 24 };
 
 typedef enum { VALUE_NUMBER, VALUE_TEXT, VALUE_BLOB } value_type;
 
@@ -27,12 +27,12 @@ typedef struct {
     bool is_in_spec;
 } column;
 
-/* A statement keeps its parameters, and most are the same from job to job. */
+/* A bit for each column. SQLite's work for a row grows with those that vary, and most are NULL or alike in all. */
 typedef struct {
     size_t row_count;
-    uint64_t named; /* a bit for each column; one that it leaves out costs SQLite nothing for each row */
+    uint64_t shared;
+    uint64_t varying;
     buffer text;
-    int64_t bound[ROWS_AT_ONCE][MOST_COLUMNS]; /* a number, or the size of bytes; UNSET for NULL */
 } inserter;
 
 #define NUMBER(name, member)                                                                                           \
@@ -72,30 +72,35 @@ static void list_columns(void) {
     for (const field *each = JOB_FIELDS; each->name; each++) {
         if (!each->column || each->offset == offsetof(job_spec, priority))
             continue;
-        INVARIANT(column_count < MOST_COLUMNS);
+        INVARIANT(column_count < MOST_COLUMNS - 1);
         value_type type = field_is_number(each) ? VALUE_NUMBER : field_is_text(each) ? VALUE_TEXT : VALUE_BLOB;
         columns[column_count++] = (column){each->column, each->offset, type, true};
     }
 }
 
-#define EACH_NAMED(index, self)                                                                                        \
+#define EACH_COLUMN(index, bits)                                                                                       \
     for (size_t index = 0; (index) < column_count; (index)++)                                                          \
-        if ((self)->named >> (index)&1)
+        if ((bits) >> (index)&1)
 
 static void write_statement(inserter *self) {
     /* OR FAIL spares SQLite a statement journal; a failure ends the daemon anyway. */
     buffer_add_text(&self->text, "INSERT OR FAIL INTO jobs(attempt, attempts_before, cancel_requested, bytes,"
                                  " stdout_length, stderr_length, output_lost");
-    EACH_NAMED (i, self)
-        buffer_format(&self->text, ", %s", columns[i].name);
-    for (size_t row = 0; row < self->row_count; row++) {
-        buffer_add_text(&self->text, row ? "), (0,0,0,0,0,0,0" : ") VALUES (0,0,0,0,0,0,0");
-        EACH_NAMED (i, self) {
-            buffer_add_text(&self->text, ",?");
-            self->bound[row][i] = UNSET;
+    EACH_COLUMN(i, self->shared)
+    buffer_format(&self->text, ", %s", columns[i].name);
+    EACH_COLUMN(i, self->varying)
+    buffer_format(&self->text, ", %s", columns[i].name);
+    buffer_add_text(&self->text, ") SELECT 0,0,0,0,0,0,0");
+    EACH_COLUMN(i, self->shared)
+    buffer_add_text(&self->text, ",?");
+    for (size_t row = 0; self->varying && row < self->row_count; row++) {
+        const char *separator = row ? "), (" : ", * FROM (VALUES (";
+        EACH_COLUMN(i, self->varying) {
+            buffer_format(&self->text, "%s?", separator);
+            separator = ",";
         }
     }
-    buffer_add_text(&self->text, ")");
+    buffer_add_text(&self->text, self->varying ? "))" : "");
 }
 
 static const void *member_of(const new_job *row, const column *of) {
@@ -109,16 +114,15 @@ static int64_t value_of(const new_job *row, const column *of) {
     return of->type == VALUE_NUMBER ? *(const int64_t *)member : bytes->data ? (int64_t)bytes->size : UNSET;
 }
 
-static void bind_value(sqlite3_stmt *statement, int index, const new_job *row, const column *of, int64_t *bound) {
+static void bind_value(sqlite3_stmt *statement, int index, const new_job *row, const column *of) {
     int64_t value = value_of(row, of);
     const buffer *bytes = member_of(row, of);
-    if (of->type == VALUE_TEXT && value != UNSET)
-        sqlite3_bind_text(statement, index, bytes->data, (int)value, SQLITE_STATIC);
-    else if (of->type == VALUE_BLOB && value != UNSET)
-        sqlite3_bind_blob(statement, index, bytes->data, (int)value, SQLITE_STATIC);
-    else if (value != *bound)
+    if (of->type == VALUE_NUMBER || value == UNSET)
         sql_bind_integer(statement, index, value);
-    *bound = value;
+    else if (of->type == VALUE_TEXT)
+        sqlite3_bind_text(statement, index, bytes->data, (int)value, SQLITE_STATIC);
+    else
+        sqlite3_bind_blob(statement, index, bytes->data, (int)value, SQLITE_STATIC);
 }
 
 static void insert(inserter *self, const new_job *rows) {
@@ -126,32 +130,52 @@ static void insert(inserter *self, const new_job *rows) {
         write_statement(self);
     sqlite3_stmt *statement = sql(self->text.data, "");
     int index = 1;
-    for (size_t row = 0; row < self->row_count; row++)
-        EACH_NAMED (i, self)
-            bind_value(statement, index++, &rows[row], &columns[i], &self->bound[row][i]);
+    EACH_COLUMN(i, self->shared)
+    bind_value(statement, index++, rows, &columns[i]);
+    int stride = __builtin_popcountll(self->varying);
+    EACH_COLUMN(i, self->varying) {
+        for (size_t row = 0; row < self->row_count; row++)
+            bind_value(statement, index + (int)row * stride, &rows[row], &columns[i]);
+        index++;
+    }
     sql_run(statement);
 }
 
-/* Statements are never freed, so the last place is for one that names every column. */
+static bool varies(const column *of) {
+    int64_t value = value_of(pending, of);
+    const buffer *first = member_of(pending, of);
+    for (const new_job *row = pending + 1; row < pending + ROWS_AT_ONCE; row++) {
+        const buffer *bytes = member_of(row, of);
+        if (value_of(row, of) != value || (of->type != VALUE_NUMBER && value != UNSET && bytes->data != first->data &&
+                                           memcmp(bytes->data, first->data, first->size) != 0))
+            return true;
+    }
+    return false;
+}
+
+/* Statements are never freed, so the last place is for one that suits any rows. */
 static inserter *inserter_for_pending(void) {
     static inserter inserters[MOST_INSERTERS];
-    uint64_t used = 0;
-    for (size_t i = 0; i < column_count; i++)
-        for (size_t row = 0; row < ROWS_AT_ONCE && !(used >> i & 1); row++)
-            used |= (uint64_t)(value_of(&pending[row], &columns[i]) != UNSET) << i;
+    uint64_t shared = 0;
+    uint64_t varying = 0;
+    for (size_t i = 0; i < column_count; i++) {
+        if (varies(&columns[i]))
+            varying |= 1ULL << i;
+        else if (value_of(pending, &columns[i]) != UNSET)
+            shared |= 1ULL << i;
+    }
     inserter *self = inserters;
     inserter *last = inserters + MOST_INSERTERS - 1;
-    while (self < last && self->named && self->named != used)
+    while (self < last && self->row_count && (self->shared != shared || self->varying != varying))
         self++;
     self->row_count = ROWS_AT_ONCE;
-    self->named = self < last ? used : UINT64_MAX;
+    self->shared = self < last ? shared : 0;
+    self->varying = self < last ? varying : (1ULL << column_count) - 1;
     return self;
 }
 
 void store_jobs_flush(void) {
-    static inserter one;
-    one.row_count = 1;
-    one.named = UINT64_MAX;
+    static inserter one = {.row_count = 1, .shared = UINT64_MAX};
     if (!column_count)
         list_columns();
     database_forbid_statements(false);
