@@ -167,8 +167,11 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
             "DROP TABLE past_settings; DROP TABLE leads; ALTER TABLE edges DROP COLUMN kinds;"
             "ALTER TABLE jobs DROP COLUMN paused; ALTER TABLE jobs DROP COLUMN merge_output;"
             "ALTER TABLE jobs DROP COLUMN after_kinds; ALTER TABLE jobs DROP COLUMN has_past_settings;"
-            "ALTER TABLE jobs DROP COLUMN retry_at; PRAGMA user_version = 1"
+            "ALTER TABLE jobs DROP COLUMN retry_at; DROP TABLE short_outputs; DROP TABLE batch_settings;"
+            "PRAGMA user_version = 1"
         )
+    (jobd.state / "output/0").mkdir()
+    (jobd.state / "output/0/1.1.out").write_text("kept\n")  # that version had a file for any output
     for report in run, *run["attempts"]:
         report["leftoversKilled"] = None  # that version did not count them
     assert jobd.start().get(run["id"]) == run and jobd.output(run["id"]) == b"kept\n"
