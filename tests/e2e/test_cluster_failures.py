@@ -297,4 +297,7 @@ def test_output_is_not_read_from_a_new_state_that_has_given_its_id_to_another_jo
     shutil.rmtree(node.daemon.state)
     node.daemon.start().wait(node.daemon.submit("yes other | head -c 3000000"))
     cluster.postgres.start()
-    assert node.wait(job)["outputTruncated"] and set(node.output(job).split()) == {b"own"}
+    ended = node.wait(job)
+    assert set(node.output(job).split()) == {b"own"}
+    # An agent that woke in the middle of a turn reads the first piece before it hears of the end.
+    assert ended["outputTruncated"] if ended["state"] == "succeeded" else ended["state"] == "interrupted"

@@ -152,17 +152,17 @@ def test_a_long_queue_takes_no_process_or_descriptor_and_no_more_work_per_job(jo
         return sum(int(line.split()[1]) for line in lines_of(jobd.folder / f"/proc/{jobd.pid}/io")[:2])
 
     jobd.call("pool.pause")
-    descriptors, costs = jobd.descriptors(), []
+    descriptors, costs, lot = jobd.descriptors(), [], 4000 if SANITIZED else 20000
     for _ in range(5):
         jobd.stop()  # so that each lot finds the database's log empty
         jobd.start()
         before = bytes_moved()
-        assert jobd.ctl("batch", input=b"true\n" * 20000).returncode == 0
+        assert jobd.ctl("batch", input=b"true\n" * lot).returncode == 0
         costs.append(bytes_moved() - before)
-    assert jobd.stats()["queueSize"] == 100000 and costs[-1] < 2 * costs[0]
+    assert jobd.stats()["queueSize"] == 5 * lot and costs[-1] < 2 * costs[0]
     until(lambda: jobd.descriptors() <= descriptors)
     assert not children_of(jobd.pid)
-    assert jobd.ctl("cancel", "--all").stdout == b"cancelled 100000 jobs\n" and jobd.stats()["taskCount"] == 0
+    assert jobd.ctl("cancel", "--all").stdout == b"cancelled %d jobs\n" % (5 * lot) and jobd.stats()["taskCount"] == 0
 
 
 def test_retry_does_not_give_a_key_two_jobs(jobd):

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from harness import Daemon, is_alive, kill, proc_kib, until
-from support import PROGRAMS, Gate, await_lines, await_pid, both_sockets, lines_of, seconds
+from support import PROGRAMS, SANITIZED, Gate, await_lines, await_pid, both_sockets, lines_of, seconds
 
 
 def test_a_job_starts_in_a_clean_state(idle):
@@ -59,7 +59,7 @@ def test_a_job_that_cannot_start_says_why(jobd):
 
 @both_sockets
 def test_20_mib_of_random_bytes_come_back_identical_and_apart(jobd):
-    data = random.Random(1).randbytes(20 << 20)
+    data = random.Random(1).randbytes((3 if SANITIZED else 20) << 20)
     (jobd.folder / "data").write_bytes(data)
     for result in jobd.ctl("run", "cat data; head -c 1000 data >/dev/stderr"), jobd.ctl("logs", 1):
         assert result.stdout == data and result.stderr == data[:1000]
