@@ -41,7 +41,7 @@ static bool is_found(const job_spec *spec, const char *name) {
 
 /* The first word of shell text, if that is plainly the name of a program; else NULL. */
 static char *first_program(const job_spec *spec) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./\xc2\xa0";
+    static const char plain[] = LETTERS_AND_DIGITS "_-+./\xc2\xa0";
     const char *text = spec->command.data + strspn(spec->command.data, " \t\n");
     int length = (int)strspn(text, plain);
     while (length && text[length] == '=' && strncmp(text, "PATH=", 5) != 0) { /* past plain assignments */

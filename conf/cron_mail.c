@@ -1,8 +1,10 @@
 #include "conf/cron_mail.h"
 
+#include "proto/base/text.h"
+
 #include <string.h>
 
-#define ADDRESS_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789@!:%-._+="
+#define ADDRESS_LETTERS LETTERS_AND_DIGITS "@!:%-._+="
 
 enum { LONGEST_HEADER_VALUE = 900 };
 

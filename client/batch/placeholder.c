@@ -6,7 +6,7 @@
 #include <libgen.h>
 
 #define DIGITS "0123456789"
-#define NAME_LETTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_-"
+#define NAME_LETTERS LETTERS_AND_DIGITS "_-"
 
 /* Those of two characters come before those that they end with. */
 static const char *const SUFFIXES[] = {

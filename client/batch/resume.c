@@ -159,21 +159,27 @@ resumption resume_find(const invocation *command, daemon_link *jobd, batch_jobs 
     return found;
 }
 
+static bool says_how_a_job_runs(const given_option *given) {
+    static const char *const names[] = {"pool",        "priority",  "needs",       "timeout",
+                                        "killGrace",   "retries",   "retryDelay",  "outputLimit",
+                                        "mergeOutput", "leftovers", "interpreter", "env"};
+    for (size_t i = 0; given->job_field && i < COUNT_OF(names); i++)
+        if (strcmp(given->name, names[i]) == 0)
+            return true;
+    return false;
+}
+
 json_t *resume_find_changes(const invocation *command, const batch_jobs *wanted) {
-    static const char names[] =
-        " pool priority needs timeout killGrace retries retryDelay outputLimit mergeOutput leftovers interpreter env ";
     json_t *defaults = fields_to_json(JOB_FIELDS, &wanted->defaults);
     json_t *changes = json_pack("{sO*}", "needs", json_object_get(defaults, "needs"));
     json_t *variables = json_object();
     for (const given_option *given = command->given; given < command->given + command->given_count; given++) {
-        char *spaced = memory_format(" %s ", given->name);
-        json_t *value = given->job_field && strstr(names, spaced) ? json_object_get(defaults, given->name) : NULL;
+        json_t *value = says_how_a_job_runs(given) ? json_object_get(defaults, given->name) : NULL;
         size_t length = strcspn(given->value, "=");
         if (value && given->job_field->kind != FIELD_ENVIRONMENT)
             json_object_set(changes, given->name, value);
         else if (value && !sweep_jobs_fills(&wanted->sweep, given->value))
             json_object_setn(variables, given->value, length, json_object_getn(value, given->value, length));
-        free(spaced);
     }
     if (json_object_size(variables))
         json_object_set(changes, "env", variables);

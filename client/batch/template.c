@@ -81,7 +81,7 @@ static void follow_words(shell_word *word, const shell_scanner *context, const c
 
 /* There the second of several values would be taken for the command. */
 static bool check_for_several(const shell_word *word, const placeholder *found, char previous, problem *why) {
-    size_t name = strspn(word->start, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+");
+    size_t name = strspn(word->start, LETTERS_AND_DIGITS "_+");
     return !(word->is_redirected || previous == ')' || (name && word->start[name] == '=')) ||
            FAIL_BAD(why,
                     "%.*s stands for several words here, and an assignment or a redirection takes one; name a column, "

@@ -173,12 +173,13 @@ static void report_ids(const batch *self) {
     for (size_t job = 0; job < self->jobs.count; job++) {
         if (!self->ids[job])
             continue;
-        buffer_truncate(&text, 0);
-        buffer_add_text(&text, is_json && first ? "," : "");
-        frame_add_id(&text, self->ids[job]);
-        buffer_add_text(&text, is_json ? "" : "\n");
-        if (is_json || !is_watched)
+        if (is_json || !is_watched) { /* without printf, which is slow for a million */
+            buffer_truncate(&text, 0);
+            buffer_add_text(&text, is_json && first ? "," : "");
+            frame_add_id(&text, self->ids[job]);
+            buffer_add_text(&text, is_json ? "" : "\n");
             fwrite_unlocked(text.data, 1, text.size, stdout);
+        }
         last = self->ids[job];
         first = first ? first : last;
     }

@@ -129,7 +129,7 @@ void describe_field(buffer *out, const field *entry, const json_t *value) {
 }
 
 void describe_words_for_shell(buffer *out, const json_t *words) {
-    static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%";
+    static const char harmless[] = LETTERS_AND_DIGITS "_-+=:,./@%";
     size_t index;
     const json_t *argument;
     json_array_foreach (words, index, argument) {

@@ -86,16 +86,16 @@ static void write_statement(inserter *self) {
     /* OR FAIL spares SQLite a statement journal; a failure ends the daemon anyway. */
     buffer_add_text(&self->text, "INSERT OR FAIL INTO jobs(attempt, attempts_before, cancel_requested, bytes,"
                                  " stdout_length, stderr_length, output_lost");
-    EACH_COLUMN(i, self->shared)
-    buffer_format(&self->text, ", %s", columns[i].name);
-    EACH_COLUMN(i, self->varying)
-    buffer_format(&self->text, ", %s", columns[i].name);
+    EACH_COLUMN (i, self->shared)
+        buffer_format(&self->text, ", %s", columns[i].name);
+    EACH_COLUMN (i, self->varying)
+        buffer_format(&self->text, ", %s", columns[i].name);
     buffer_add_text(&self->text, ") SELECT 0,0,0,0,0,0,0");
-    EACH_COLUMN(i, self->shared)
-    buffer_add_text(&self->text, ",?");
+    EACH_COLUMN (i, self->shared)
+        buffer_add_text(&self->text, ",?");
     for (size_t row = 0; self->varying && row < self->row_count; row++) {
         const char *separator = row ? "), (" : ", * FROM (VALUES (";
-        EACH_COLUMN(i, self->varying) {
+        EACH_COLUMN (i, self->varying) {
             buffer_format(&self->text, "%s?", separator);
             separator = ",";
         }
@@ -130,10 +130,10 @@ static void insert(inserter *self, const new_job *rows) {
         write_statement(self);
     sqlite3_stmt *statement = sql(self->text.data, "");
     int index = 1;
-    EACH_COLUMN(i, self->shared)
-    bind_value(statement, index++, rows, &columns[i]);
+    EACH_COLUMN (i, self->shared)
+        bind_value(statement, index++, rows, &columns[i]);
     int stride = __builtin_popcountll(self->varying);
-    EACH_COLUMN(i, self->varying) {
+    EACH_COLUMN (i, self->varying) {
         for (size_t row = 0; row < self->row_count; row++)
             bind_value(statement, index + (int)row * stride, &rows[row], &columns[i]);
         index++;

@@ -7,6 +7,8 @@
 #include <jansson.h>
 #include <stdint.h>
 
+#define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
 /* The length of the UTF-8 character at the start of `data`, or 0 if there is no valid one. */
 size_t text_decode(const char *data, size_t size, uint32_t *character);
 
