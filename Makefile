@@ -11,15 +11,15 @@ FLAVOUR ?= plain
 PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 600
 
-BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libinih-dev libsystemd-dev \
+BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libsystemd-dev \
 	libpam0g-dev libncurses-dev libcsv-dev libjs-chart.js tzdata
 CLUSTER_PACKAGES := libpq-dev
 TEST_PACKAGES := $(CLUSTER_PACKAGES) postgresql check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
-	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core keyutils libpam-modules parallel
+	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core keyutils libpam-modules parallel curl
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy node-typescript
 BENCH_PACKAGES := python3 $(CLUSTER_PACKAGES) postgresql task-spooler parallel time
 FUZZ_PACKAGES := clang libclang-rt-dev
-DAEMON_LIBRARIES := libevent_core libevent_extra libevent_pthreads jansson sqlite3 inih libsystemd
+DAEMON_LIBRARIES := libevent_core libevent_extra libevent_pthreads jansson sqlite3 libsystemd
 
 # build/ holds the programs that users run. Each flavour of the tests has a folder below it, with crash points.
 OUT ?= build

@@ -1,7 +1,9 @@
 #include "client/batch_options.h"
 
 #include "client/screen/terminal.h"
+#include "proto/base/text.h"
 #include "proto/batch_settings.h"
+#include "proto/notify.h"
 
 static void read_number(const invocation *command, const char *name, const char *typed, const char *text, json_t *out) {
     const field *entry = field_find(BATCH_FIELDS, name);
@@ -24,8 +26,16 @@ json_t *batch_options_read(const invocation *command) {
     return settings;
 }
 
-json_t *batch_options_store(const invocation *command, daemon_link *jobd, json_t *settings) {
-    json_t *request = json_pack("{sssO}", "op", "batch.set", "settings", settings);
+void batch_options_move_notices(json_t *settings, json_t *job_fields) {
+    for (const field *entry = NOTIFY_FIELDS; entry->name; entry++) {
+        json_object_set(settings, entry->name, json_object_get(job_fields, entry->name));
+        json_object_del(job_fields, entry->name);
+    }
+}
+
+json_t *batch_options_store(const invocation *command, daemon_link *jobd, json_t *settings, bool has_more) {
+    json_t *request =
+        json_pack("{sssOso*}", "op", "batch.set", "settings", settings, "more", has_more ? json_true() : NULL);
     link_add_option(request, command, "batch");
     link_add_option(request, command, "user");
     return link_try(jobd, request);
@@ -43,5 +53,12 @@ void batch_options_describe(buffer *out, const json_t *batch) {
             continue;
         buffer_add_text(out, " ");
         describe_field(out, entry, value);
+    }
+    for (const field *entry = NOTIFY_FIELDS; entry->name; entry++) {
+        const json_t *values = json_object_get(batch, entry->name);
+        for (size_t i = 0; i < json_array_size(values); i++) {
+            buffer_format(out, "%s--%s ", out->size ? " " : "", option_name_of(entry).text);
+            describe_value(out, json_array_get(values, i));
+        }
     }
 }

@@ -32,8 +32,8 @@ static void add_value_name(buffer *out, const field *entry) {
         [FIELD_CHOICE] = "",          [FIELD_NAME] = "NAME",          [FIELD_TEXT] = "TEXT",
         [FIELD_DATA] = "FILE",        [FIELD_ENVIRONMENT] = "K=V",    [FIELD_IDS] = "JOBS",
         [FIELD_NEEDS] = "NAME=N,...", [FIELD_LABELS] = "NAME"};
-    buffer_add_text(out, names[entry->kind]);
-    for (const char *const *choice = entry->choices; choice && *choice; choice++)
+    buffer_add_text(out, entry->value_name ? entry->value_name : names[entry->kind]);
+    for (const char *const *choice = entry->choices; !entry->value_name && choice && *choice; choice++)
         buffer_format(out, "%s%s", choice == entry->choices ? "" : "|", *choice);
 }
 

@@ -59,13 +59,14 @@ static void add_needs(const invocation *command, const char *name, const char *t
     json_decref(given);
 }
 
-static void add_lock(const invocation *command, const given_option *given, job_spec *spec) {
-    json_t *names = spec->locks.data ? field_to_json(given->job_field, spec) : json_array();
-    json_array_append_new(names, text_to_json(given->value, strlen(given->value)));
+static void set_path(const field *entry, job_spec *spec, const char *text) {
+    char *path = paths_absolute(text);
     problem why;
-    if (!field_parse(given->job_field, spec, names, &why))
-        usage_error(command, "--lock: %s", problem_cause(&why));
-    json_decref(names);
+    if (!path)
+        die("the current directory is gone; change to another, or give --%s a whole path", option_name_of(entry).text);
+    if (!field_parse_text(entry, spec, path, &why))
+        die("%s", why.message);
+    free(path);
 }
 
 static void apply_option(const invocation *command, const given_option *given, job_spec *spec, json_t *variables) {
@@ -76,8 +77,8 @@ static void apply_option(const invocation *command, const given_option *given, j
             usage_error(command, "--env needs NAME=VALUE, not \"%s\"", given->value);
     } else if (entry->kind == FIELD_NEEDS) {
         add_needs(command, NULL, given->value, spec);
-    } else if (entry->kind == FIELD_LABELS) {
-        add_lock(command, given, spec);
+    } else if (entry->offset == offsetof(job_spec, env_file) && *given->value) {
+        set_path(entry, spec, given->value);
     } else if (entry->kind == FIELD_DATA) {
         read_input(given->value, &spec->input);
     } else if (entry->kind == FIELD_IDS) {
@@ -88,7 +89,7 @@ static void apply_option(const invocation *command, const given_option *given, j
                         "--at: must be a time such as 09:00, \"tomorrow 9:00\", \"2027-03-28 09:00\" or, in RFC 3339, "
                         "2027-03-28T09:00:00Z, not \"%s\"",
                         given->value);
-    } else if (!field_parse_text(entry, spec, given->value, &why)) {
+    } else if (!(entry->kind == FIELD_LABELS ? field_add_label : field_parse_text)(entry, spec, given->value, &why)) {
         usage_error(command, "--%s: %s", option_name_of(entry).text, problem_cause(&why));
     }
 }
@@ -110,13 +111,7 @@ static void apply_options(const invocation *command, job_spec *spec, json_t *var
 }
 
 static void make_directory_absolute(job_spec *spec) {
-    char *cwd = paths_absolute(spec->cwd.data ? spec->cwd.data : ".");
-    problem why;
-    if (!cwd)
-        die("the current directory is gone; change to another, or give --cwd");
-    if (!field_parse_text(field_find(JOB_FIELDS, "cwd"), spec, cwd, &why))
-        die("%s", why.message);
-    free(cwd);
+    set_path(field_find(JOB_FIELDS, "cwd"), spec, spec->cwd.data ? spec->cwd.data : ".");
 }
 
 static void set_variables(job_spec *spec, json_t *variables) {

@@ -29,6 +29,11 @@ static void add_row(table *rows, const json_t *batch) {
     if (settings.size)
         buffer_format(states, " (%s)", settings.data);
     buffer_free(&settings);
+    const json_t *notices = json_object_get(batch, "notices");
+    if (notices) {
+        buffer_add_text(states, "; ");
+        describe_notice(states, json_array_get(notices, json_array_size(notices) - 1));
+    }
 }
 
 int verb_batches(const invocation *command) {

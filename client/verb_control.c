@@ -116,14 +116,18 @@ int verb_first(const invocation *command) {
     return control(command, "first", "moved", NULL);
 }
 
-static void set_batch(const invocation *command, json_t *settings, bool reports) {
+static bool names_whole_batch(const invocation *command) {
     bool names_more = command->words_before_separator;
     for (const option *each = FILTER_OPTIONS; each->name; each++)
         names_more = names_more || (option_is_on(command, each->name) && strcmp(each->name, "batch") != 0 &&
                                     strcmp(each->name, "user") != 0);
-    if (names_more || !option_is_on(command, "batch"))
+    return !names_more && option_is_on(command, "batch");
+}
+
+static void set_batch(const invocation *command, json_t *settings, bool reports) {
+    if (!names_whole_batch(command))
         usage_error(command, "-j, --stagger and --fail-fast belong to a whole batch; name it with --batch alone");
-    json_t *reply = link_expect(batch_options_store(command, &jobd, settings));
+    json_t *reply = link_expect(batch_options_store(command, &jobd, settings, false));
     buffer line = {0};
     batch_options_describe(&line, reply);
     if (reports && option_is_on(command, "json"))
@@ -137,6 +141,8 @@ static void set_batch(const invocation *command, json_t *settings, bool reports)
 int verb_set(const invocation *command) {
     json_t *changes = job_options_read_changes(command);
     json_t *settings = batch_options_read(command);
+    if (names_whole_batch(command))
+        batch_options_move_notices(settings, changes);
     if (json_object_size(settings))
         set_batch(command, settings, !json_object_size(changes));
     else if (!json_object_size(changes))

@@ -52,6 +52,8 @@ bool cron_read_table(const char *path, buffer *text) {
 bool cron_report_faults(const crontab *parsed) {
     for (size_t i = 0; i < json_array_size(parsed->warnings); i++)
         say("warning: %s", json_string_value(json_array_get(parsed->warnings, i)));
+    for (size_t i = 0; i < json_array_size(parsed->bad_options); i++)
+        say("%s", json_string_value(json_array_get(parsed->bad_options, i)));
     for (size_t i = 0; i < json_array_size(parsed->errors); i++)
         say("%s", json_string_value(json_array_get(parsed->errors, i)));
     return json_array_size(parsed->errors) > 0;

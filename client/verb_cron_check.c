@@ -135,7 +135,7 @@ static bool check_table(const invocation *command, const char *path, json_t *ent
     buffer text = {0};
     bool was_read = cron_read_table(path, &text);
     self.parsed = crontab_parse(path, text.data, was_read ? text.size : 0, self.is_system);
-    bool is_valid = !cron_report_faults(&self.parsed) && was_read;
+    bool is_valid = !cron_report_faults(&self.parsed) && was_read && !json_array_size(self.parsed.bad_options);
     look_up_users(&self);
     const char *fault = was_read ? find_file_fault(&self) : NULL;
     if (fault)
@@ -171,13 +171,23 @@ static bool check_folder(const invocation *command, const char *folder, json_t *
 }
 
 static void print_entries(const json_t *entries, bool with_files) {
-    static const table_column columns[] = {{"FILE", false, 0}, {"LINE", true, 0},     {"WHEN", false, 0},
-                                           {"USER", false, 0}, {"COMMAND", false, 0}, {0}};
-    static const char *const keys[] = {"file", "line", "cron", "user", "command"};
+    static const table_column columns[] = {{"FILE", false, 0},
+                                           {"LINE", true, 0},
+                                           {"WHEN", false, 0},
+                                           {"USER", false, 0},
+                                           {"NAME", false, 0},
+                                           {"COMMAND", false, 0},
+                                           {0}};
+    static const char *const keys[] = {"file", "line", "cron", "user", "name", "command"};
     table rows = {.columns = columns + !with_files};
-    for (size_t i = 0; i < json_array_size(entries); i++)
-        for (size_t key = !with_files; key < COUNT_OF(keys); key++)
-            describe_value(table_add(&rows, PLAIN), json_object_get(json_array_get(entries, i), keys[key]));
+    size_t index;
+    const json_t *entry;
+    json_array_foreach (entries, index, entry) {
+        for (size_t key = !with_files; key < COUNT_OF(keys); key++) {
+            const json_t *option = json_object_get(json_object_get(entry, "options"), keys[key]);
+            describe_value(table_add(&rows, PLAIN), option ? option : json_object_get(entry, keys[key]));
+        }
+    }
     table_print(&rows);
 }
 

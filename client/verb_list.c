@@ -162,6 +162,10 @@ static void print_job(const json_t *job) {
     describe_needs(&value, json_object_get(job, "granted"));
     print_line("granted", &value);
     print_result(job, &value);
+    for (size_t i = 0; i < json_array_size(json_object_get(job, "notices")); i++) {
+        describe_notice(&value, json_array_get(json_object_get(job, "notices"), i));
+        print_line("notice", &value);
+    }
     const char *name;
     json_t *variable;
     json_object_foreach (json_object_get(job, "env"), name, variable) {

@@ -212,6 +212,10 @@ static void follow_many(following *self) {
     link_close(&self->events);
 }
 
+void logs_write_job(const invocation *command, int64_t id, bool follows) {
+    (follows ? follow_one : print_job)(command, id);
+}
+
 static int write_logs(const invocation *command, bool follows) {
     bool has_filter = job_choice_has_filter(command);
     following plan = {command, .newest_seen = follows && has_filter && !command->word_count ? newest_id() : UNSET};
@@ -220,8 +224,8 @@ static int write_logs(const invocation *command, bool follows) {
         choice = job_choice_make(command, &jobd, "logs");
     else
         id_set_add(&choice.ids, job_choice_one(command, &jobd, NULL));
-    if (follows && choice.is_explicit && id_set_size(&choice.ids) == 1) {
-        follow_one(command, choice.ids.ranges->first);
+    if (choice.is_explicit && id_set_size(&choice.ids) == 1) {
+        logs_write_job(command, choice.ids.ranges->first, follows);
     } else if (follows) {
         /* It fails for an id that is no job. */
         json_decref(link_call(&jobd, json_pack("{ssso}", "op", "tally", "ids", id_set_to_json(&choice.ids))));

@@ -6,6 +6,7 @@
 #include "client/verbs.h"
 #include "proto/base/members.h"
 #include "proto/needs.h"
+
 #include <sys/param.h>
 
 enum { USUAL_LIMIT = 100, MOST_HOLDERS_SHOWN = 20 };

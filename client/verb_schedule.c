@@ -1,21 +1,21 @@
 /* The schedule verbs. */
+#include "client/foreground.h"
 #include "client/job_options.h"
 #include "client/link.h"
+#include "client/schedule_choice.h"
 #include "client/screen/job_table.h"
 #include "client/screen/table.h"
 #include "client/verbs.h"
+#include "conf/calendar/cron_expression.h"
 #include "conf/calendar/schedule_rule.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 #include "proto/base/text.h"
+#include "proto/job_state.h"
 
 #include <inttypes.h>
 
 static daemon_link jobd;
-
-static json_t *named_request(const invocation *command, const char *op) {
-    json_t *request = json_pack("{ssso}", "op", op, "name", text_to_json(command->words[0], strlen(command->words[0])));
-    link_add_token(request);
-    return request;
-}
 
 static json_t *read_rule(const invocation *command) {
     schedule_rule rule;
@@ -29,6 +29,10 @@ static json_t *read_rule(const invocation *command) {
     const char *warning;
     if (!schedule_rule_check(&rule, &warning, &why))
         usage_error(command, "%s", why.message);
+    cron_expression expression;
+    if (!warning && rule.cron.data && cron_expression_parse(rule.cron.data, 0, &expression, &why) &&
+        expression.has_years && cron_expression_next_local(&expression, (clock_wall_ms() - DAY_MS) / 1000) == UNSET)
+        warning = "all its times have passed, so it is never due";
     if (warning)
         say("warning: %s", warning);
     json_t *object = fields_to_json(SCHEDULE_FIELDS, &rule);
@@ -41,7 +45,10 @@ int verb_schedule_add(const invocation *command) {
     job_options_read_with_program(command, &spec);
     if (spec.name.data)
         usage_error(command, "a schedule's jobs have its name, so --name is not needed");
-    json_t *request = named_request(command, "schedule.add");
+    const char *name = command->words[0];
+    json_t *request = json_pack("{sssoso*}", "op", "schedule.add", "name", text_to_json(name, strlen(name)), "replace",
+                                option_is_on(command, "replace") ? json_true() : NULL);
+    link_add_token(request);
     json_object_update_new(request, read_rule(command));
     json_object_update_new(request, fields_to_json(JOB_FIELDS, &spec));
     json_t *reply = link_call(&jobd, request);
@@ -96,37 +103,101 @@ static void print_schedules(const json_t *schedules) {
             say("%s cannot fire: %s", text_at(schedule, "name"), text_at(schedule, "error"));
 }
 
+static int by_next_time(const void *left, const void *right) {
+    const json_t *a = *(const json_t *const *)left;
+    const json_t *b = *(const json_t *const *)right;
+    int order = strcmp(text_at(a, "nextAt"), text_at(b, "nextAt"));
+    return order ? order : strcmp(text_at(a, "name"), text_at(b, "name"));
+}
+
+/* A new array. */
+static json_t *select_due(const json_t *schedules, int64_t latest) {
+    json_t **due = memory_zeroed((json_array_size(schedules) + 1) * sizeof(json_t *));
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(schedules); i++)
+        if (value_or(time_at(json_array_get(schedules, i), "nextAt"), UNBOUNDED) <= latest)
+            due[count++] = json_array_get(schedules, i);
+    qsort(due, count, sizeof(json_t *), by_next_time);
+    json_t *sorted = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append(sorted, due[i]);
+    free(due);
+    return sorted;
+}
+
 int verb_schedule_list(const invocation *command) {
     require_words(command, 0, 0);
+    int64_t within = option_number(command, "within", FIELD_DURATION);
     json_t *reply = link_call(&jobd, json_pack("{ss}", "op", "schedule.list"));
+    if (within != UNSET)
+        json_object_set_new(reply, "schedules",
+                            select_due(json_object_get(reply, "schedules"), clock_wall_ms() + within));
     const json_t *schedules = json_object_get(reply, "schedules");
     if (option_is_on(command, "json"))
         print_json(schedules);
     else if (json_array_size(schedules))
         print_schedules(schedules);
+    else if (within != UNSET)
+        say("no schedule is due within %s", option_value(command, "within"));
     else
         say("no schedules");
     json_decref(reply);
     return 0;
 }
 
-static bool is_time(const char *name) {
-    return strcmp(name, "nextAt") == 0 || strcmp(name, "lastFinishedAt") == 0 || strcmp(name, "lastSuccessAt") == 0;
+static bool is_among(const char *name, const char *names) {
+    char spaced[64];
+    snprintf(spaced, sizeof spaced, " %s ", name);
+    return strstr(names, spaced) != NULL;
+}
+
+static void describe_seconds(buffer *out, const json_t *value) {
+    describe_field(out, &(field){.kind = FIELD_DURATION}, value);
+}
+
+static void describe_member(buffer *out, const json_t *schedule, const char *name) {
+    const json_t *value = json_object_get(schedule, name);
+    const field *of_rule = field_find(SCHEDULE_FIELDS, name);
+    const field *entry = of_rule ? of_rule : field_find(JOB_FIELDS, name);
+    if (is_among(name, " nextAt lastFinishedAt lastSuccessAt "))
+        describe_local_time(out, time_at(schedule, name), true);
+    else if (entry)
+        describe_field(out, entry, value);
+    else if (!is_among(name, " runs notices lastRunSeconds timedRuns medianSeconds longestSeconds "))
+        describe_value(out, value);
+}
+
+/* Prints the line unless it is empty, and clears it. */
+static void print_line(const char *label, buffer *text) {
+    if (text->size)
+        printf("%-15s %s\n", label, text->data);
+    buffer_truncate(text, 0);
 }
 
 static void print_schedule(json_t *schedule) {
+    buffer text = {0};
     const char *name;
-    json_t *value;
+    const json_t *value;
     json_object_foreach (schedule, name, value) {
-        buffer text = {0};
-        int64_t time = is_time(name) ? time_at(schedule, name) : UNSET;
-        describe_local_time(&text, time, true);
-        if (time == UNSET && strcmp(name, "runs") != 0)
-            describe_value(&text, value);
-        if (text.size)
-            printf("%-15s %s\n", name, text.data);
-        buffer_free(&text);
+        describe_member(&text, schedule, name);
+        print_line(name, &text);
     }
+    int64_t timed = integer_at(schedule, "timedRuns");
+    if (timed) {
+        buffer_add_text(&text, "median ");
+        describe_seconds(&text, json_object_get(schedule, "medianSeconds"));
+        buffer_add_text(&text, ", longest ");
+        describe_seconds(&text, json_object_get(schedule, "longestSeconds"));
+        buffer_format(&text, ", of %" PRId64 " run%s", timed, timed > 1 ? "s" : "");
+    }
+    print_line("time", &text);
+    const json_t *notices = json_object_get(schedule, "notices");
+    for (size_t i = 0; i < json_array_size(notices); i++) {
+        if (i + 1 == json_array_size(notices) || !has_text(json_array_get(notices, i), "state", "arrived"))
+            describe_notice(&text, json_array_get(notices, i));
+        print_line("notice", &text);
+    }
+    buffer_free(&text);
     if (json_array_size(json_object_get(schedule, "runs"))) {
         putchar('\n');
         job_table_print(json_object_get(schedule, "runs"));
@@ -134,8 +205,7 @@ static void print_schedule(json_t *schedule) {
 }
 
 int verb_schedule_show(const invocation *command) {
-    require_words(command, 1, 1);
-    json_t *reply = link_call(&jobd, named_request(command, "schedule.show"));
+    json_t *reply = schedule_choice_call(command, &jobd, "schedule.show", true);
     if (option_is_on(command, "json"))
         print_json(json_object_get(reply, "schedule"));
     else
@@ -144,14 +214,67 @@ int verb_schedule_show(const invocation *command) {
     return 0;
 }
 
+/* The newest in one of these states, or NULL. */
+static json_t *find_run(const json_t *runs, unsigned states) {
+    for (size_t i = 0; i < json_array_size(runs); i++)
+        if (job_state_in(job_state_from_name(text_at(json_array_get(runs, i), "state")), states))
+            return json_array_get(runs, i);
+    return NULL;
+}
+
+/* It may lie further back than the recent runs. */
+static json_t *ask_for_last_failure(const json_t *schedule) {
+    return link_call(&jobd, json_pack("{sssssisOsO}", "op", "list", "state",
+                                      "failed,timedOut,cancelled,discarded,interrupted", "limit", 1, "schedule",
+                                      json_object_get(schedule, "name"), "user", json_object_get(schedule, "user")));
+}
+
+int verb_schedule_logs(const invocation *command) {
+    json_t *reply = schedule_choice_call(command, &jobd, "schedule.show", true);
+    const json_t *schedule = json_object_get(reply, "schedule");
+    const json_t *runs = json_object_get(schedule, "runs");
+    bool follows = option_is_on(command, "follow");
+    bool wants_failure = option_is_on(command, "failed");
+    const json_t *run = find_run(runs, wants_failure ? ENDED_STATES & ~STATE_BIT(JOB_SUCCEEDED)
+                                       : follows     ? ALL_STATES
+                                                     : ENDED_STATES);
+    json_t *older =
+        !run && wants_failure && json_array_size(runs) == RECENT_RUNS ? ask_for_last_failure(schedule) : NULL;
+    run = run ? run : json_array_get(wants_failure ? json_object_get(older, "jobs") : runs, 0);
+    if (!run)
+        die("no %srun of schedule %s is kept", wants_failure ? "failed " : "", text_at(schedule, "name"));
+    buffer about = {0};
+    describe_local_time(&about, value_or(time_at(run, "startedAt"), time_at(run, "submittedAt")), true);
+    buffer_add_text(&about, ": ");
+    describe_outcome(&about, run);
+    say("job %" PRId64 ", of %s", integer_at(run, "id"), about.data);
+    logs_write_job(command, integer_at(run, "id"), follows);
+    buffer_free(&about);
+    json_decref(older);
+    json_decref(reply);
+    return 0;
+}
+
+int verb_schedule_run(const invocation *command) {
+    bool waits = option_is_on(command, "wait");
+    failure_status = waits ? EXIT_NO_STATUS : failure_status;
+    json_t *reply = schedule_choice_call(command, &jobd, "schedule.run", true);
+    int64_t id = integer_at(reply, "id");
+    if (!waits && option_is_on(command, "json"))
+        print_json(reply);
+    else if (!waits)
+        printf("%" PRId64 "\n", id);
+    json_decref(reply);
+    if (waits)
+        foreground_catch_interruptions();
+    return waits ? foreground_run(&jobd, id) : 0;
+}
+
 int verb_schedule_control(const invocation *command) {
-    require_words(command, 1, 1);
-    json_t *reply = link_call(&jobd, named_request(command, command->verb->op));
+    json_t *reply = schedule_choice_call(command, &jobd, command->verb->op, false);
     json_t *schedule = json_object_get(reply, "schedule");
     if (option_is_on(command, "json"))
         print_json(schedule ? schedule : reply);
-    else if (integer_at(reply, "id"))
-        printf("%" PRId64 "\n", integer_at(reply, "id"));
     json_decref(reply);
     return 0;
 }

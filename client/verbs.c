@@ -19,7 +19,20 @@
     }
 
 static const option SUBMIT[] = {{"batch", "NAME", "add it to this batch", 0}, NEEDS, CLEAN_ENV, {0}};
-static const option SCHEDULE_ADD[] = {NEEDS, CLEAN_ENV, {0}};
+static const option SCHEDULE_ADD[] = {
+    {"replace", NULL, "change it if it exists, and keep its runs and its pause", 0}, NEEDS, CLEAN_ENV, {0}};
+#define WHOSE                                                                                                          \
+    { "user", "NAME", "this user's, where several have that name", 0 }
+static const option OF_SCHEDULE[] = {WHOSE, {0}};
+static const option SCHEDULE_LIST[] = {{"within", "DURATION", "only those that are due so soon, by time", 0}, {0}};
+static const option SCHEDULE_RUN[] = {{"wait", NULL, "pass on its output, and exit as it did", 0}, WHOSE, {0}};
+static const option SCHEDULE_LOGS[] = {
+    {"failed", NULL, "of its last run that did not succeed", 0},
+    {"follow", NULL, "of its newest run, until that has ended", 'f'},
+    {"lines", "N", "only the last N lines of each stream", 'n'},
+    WHOSE,
+    {0},
+};
 static const option BATCH[] = {
     {"batch", "NAME", "its name, for list, wait, cancel and retry (default: a new one)", 0},
     {"wait", NULL, "wait for the jobs, with a progress bar and a summary of failures", 0},
@@ -161,22 +174,30 @@ const verb VERBS[] = {
      .example = "jobctl stats --pool default", .options = STATS},
     {"events", NULL, verb_events, "[--pool NAME]", "Print a line of JSON for each change of a job",
      .example = "jobctl events", .options = BY_POOL},
+    {"notify", NULL, verb_notify, "TARGET", "Send a trial notice to mailto:ADDRESS, a URL, run:COMMAND or a notifier",
+     .example = "jobctl notify 'run:echo $JOBD_SUBJECT'", .autostart = AUTOSTART_ALWAYS},
     {"schedule add", NULL, verb_schedule_add,
      "NAME (--cron EXPR [--tz ZONE] | --fixed-rate D | --fixed-delay D) [OPTIONS] COMMAND", "Run a job again and again",
      .example = "jobctl schedule add nightly --cron '30 2 * * *' 'df -h'", .options = SCHEDULE_ADD, true, true, true,
      .heading = "Schedules"},
-    {"schedule list", NULL, verb_schedule_list, "", "List schedules, with their next run and last result",
-     .example = "jobctl schedule list"},
-    {"schedule show", NULL, verb_schedule_show, "NAME", "Show a schedule and its recent runs",
-     .example = "jobctl schedule show nightly", .words = WORDS_SCHEDULE},
+    {"schedule list", NULL, verb_schedule_list, "[--within DURATION]",
+     "List schedules, with their next run and last result", .example = "jobctl schedule list --within 1h",
+     .options = SCHEDULE_LIST},
+    {"schedule show", NULL, verb_schedule_show, "NAME", "Show a schedule, its recent runs and how long they take",
+     .example = "jobctl schedule show nightly", .options = OF_SCHEDULE, .words = WORDS_SCHEDULE},
     {"schedule pause", NULL, verb_schedule_control, "NAME", "Stop it from firing",
-     .example = "jobctl schedule pause nightly", .words = WORDS_SCHEDULE, .op = "schedule.pause"},
+     .example = "jobctl schedule pause nightly", .options = OF_SCHEDULE, .words = WORDS_SCHEDULE,
+     .op = "schedule.pause"},
     {"schedule resume", NULL, verb_schedule_control, "NAME", "Let it fire again",
-     .example = "jobctl schedule resume nightly", .words = WORDS_SCHEDULE, .op = "schedule.resume"},
-    {"schedule run", NULL, verb_schedule_control, "NAME", "Fire it now, and print the job's id",
-     .example = "jobctl schedule run nightly", .words = WORDS_SCHEDULE, .op = "schedule.run"},
+     .example = "jobctl schedule resume nightly", .options = OF_SCHEDULE, .words = WORDS_SCHEDULE,
+     .op = "schedule.resume"},
+    {"schedule run", NULL, verb_schedule_run, "[--wait] NAME", "Fire it now, and print the job's id",
+     .example = "jobctl schedule run --wait nightly", .options = SCHEDULE_RUN, .words = WORDS_SCHEDULE},
+    {"schedule logs", NULL, verb_schedule_logs, "[OPTIONS] NAME", "Write the output of its last run",
+     .example = "jobctl schedule logs night", .options = SCHEDULE_LOGS, .words = WORDS_SCHEDULE},
     {"schedule remove", NULL, verb_schedule_control, "NAME", "Remove it; its jobs stay",
-     .example = "jobctl schedule remove nightly", .words = WORDS_SCHEDULE, .op = "schedule.remove"},
+     .example = "jobctl schedule remove nightly", .options = OF_SCHEDULE, .words = WORDS_SCHEDULE,
+     .op = "schedule.remove"},
     {"crontab", NULL, verb_crontab, "[-u USER] (FILE | - | -l | -e | -r | -n FILE)",
      "Replace, print, edit or remove your crontab", .example = "echo '@daily df -h' | tee my.cron | jobctl crontab -",
      .options = CRONTAB, .words = WORDS_FILES, .autostart = AUTOSTART_ALWAYS},

@@ -40,6 +40,9 @@ int verb_pool_control(const invocation *command);
 int verb_schedule_add(const invocation *command);
 int verb_schedule_list(const invocation *command);
 int verb_schedule_show(const invocation *command);
+int verb_schedule_logs(const invocation *command);
+int verb_schedule_run(const invocation *command);
+int verb_notify(const invocation *command);
 int verb_node_list(const invocation *command);
 int verb_node_control(const invocation *command);
 int verb_schedule_control(const invocation *command);
@@ -49,6 +52,9 @@ int verb_cron_check(const invocation *command);
 int verb_reload(const invocation *command);
 int verb_shutdown(const invocation *command);
 int verb_backup(const invocation *command);
+
+/* For `schedule logs`: one job's output, by the options of `logs`. */
+void logs_write_job(const invocation *command, int64_t id, bool follows);
 
 /* For `cron check` and `crontab`. Both tell the user what is wrong; the second is true if there are errors. */
 bool cron_read_table(const char *path, buffer *text);

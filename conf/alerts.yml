@@ -64,3 +64,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The last run of schedule {{ $labels.schedule }} failed"
+
+      - alert: JobdNoticeGivenUp
+        expr: increase(jobd_notices_given_up_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A notice from {{ $labels.instance }} never arrived"

@@ -1,24 +1,14 @@
 #include "conf/config.h"
 
-#include "conf/calendar/time_zone.h"
+#include "conf/config_lines.h"
 #include "conf/config_resources.h"
 #include "conf/config_schedule.h"
-#include "proto/base/environment.h"
 #include "proto/base/members.h"
 #include "proto/base/memory.h"
 #include "proto/base/tcp_address.h"
 #include "proto/base/text.h"
 
-#include <ctype.h>
-#include <errno.h>
-#include <glob.h>
-#include <grp.h>
-#include <ini.h>
 #include <limits.h>
-#include <pwd.h>
-#include <unistd.h>
-
-enum { LONGEST_LINE = LONGEST_ARGUMENT + 256 };
 
 #define AT(member) offsetof(daemon_settings, member)
 const field DAEMON_FIELDS[] = {
@@ -36,6 +26,7 @@ const field DAEMON_FIELDS[] = {
     {"historyJobs", FIELD_INTEGER, AT(history_jobs), 0, INT32_MAX, .may_be_unbounded = true},
     {"historyBytes", FIELD_SIZE, AT(history_bytes), 0, LARGEST_SIZE, .may_be_unbounded = true},
     {"hookTimeout", FIELD_DURATION, AT(hook_timeout), 1, LONGEST_DURATION_MS, .help = NULL},
+    NOTIFY_FIELD_ROWS(AT(notify)),
     {0},
 };
 
@@ -60,6 +51,7 @@ typedef struct {
     buffer sendmail;
     buffer allow_file;
     buffer deny_file;
+    int64_t catches_up;
 } cron_settings;
 
 #define PATH_AT(member) FIELD_TEXT, offsetof(cron_settings, member), 1, PATH_MAX - 512, .help = NULL
@@ -70,23 +62,26 @@ static const field CRON_SETTINGS[] = {
     {"sendmail", PATH_AT(sendmail)},
     {"allowFile", PATH_AT(allow_file)},
     {"denyFile", PATH_AT(deny_file)},
+    {"catchUp", FIELD_BOOLEAN, offsetof(cron_settings, catches_up), .help = NULL},
     {0},
 };
 
-typedef struct {
+typedef enum { IN_NOTHING, IN_DAEMON, IN_RESOURCES, IN_CRON, IN_POOL, IN_SCHEDULE, IN_NOTIFIER } section_kind;
+
+struct config_reader {
     config *result;
     cron_settings cron;
-    bool in_cron;
-    config_schedule schedule; /* the section being read, if it has a name */
-    const char *rest;
-    const char *end;
-    int line;
-    bool in_daemon;
-    bool in_resources;
-    config_pool *pool; /* the section being read, if it is a pool's */
+    json_t *notifier_places; /* by the name of each notifier that has a section, or that a setting names */
+    /* Of the file that is being read. */
+    const char *path;
+    const char *part;
+    config_lines lines;
+    json_t *seen; /* its settings, as keys */
+    section_kind section;
+    char name[LONGEST_NAME + 1];
+    config_schedule schedule;
     problem *why;
-    bool failed;
-} reading;
+};
 
 static config_pool *find_pool(const config *self, const char *name) {
     for (size_t i = 0; i < self->pool_count; i++)
@@ -95,154 +90,216 @@ static config_pool *find_pool(const config *self, const char *name) {
     return NULL;
 }
 
-static bool enter_pool(reading *self, const char *name) {
-    config *result = self->result;
-    if (!field_check_name(name, self->why))
-        return FAIL_AT(self->why, "pool ");
-    self->pool = find_pool(result, name);
-    if (self->pool)
-        return true;
-    if (result->pool_count == MOST_POOLS)
-        return FAIL_BAD(self->why, "there may be at most %d pools", MOST_POOLS);
-    result->pools = memory_grow(result->pools, result->pool_count, sizeof *result->pools);
-    self->pool = &result->pools[result->pool_count++];
-    snprintf(self->pool->name, sizeof self->pool->name, "%s", name);
-    self->pool->line = self->line;
-    fields_init(POOL_FIELDS, &self->pool->settings);
-    return true;
+static json_t *source(const config_reader *self, const char *name) {
+    return json_object_get(self->result->sources, name);
 }
 
-static bool leave_schedule(reading *self) {
-    if (!*self->schedule.name)
+static json_t *place_of(const config_reader *self, int line) {
+    char *text = memory_format("%s:%d", self->path, line);
+    json_t *place = text_to_json_escaped(text);
+    free(text);
+    return place;
+}
+
+static void note_place(const config_reader *self, buffer *place) {
+    buffer_truncate(place, 0);
+    buffer_format(place, "%s:%d", self->path, self->lines.number);
+}
+
+static config_pool *find_or_add_pool(config_reader *self, const char *name) {
+    config *result = self->result;
+    if (!find_pool(result, name) && result->pool_count < MOST_POOLS) {
+        result->pools = memory_grow(result->pools, result->pool_count, sizeof *result->pools);
+        config_pool *added = &result->pools[result->pool_count++];
+        *added = (config_pool){.name = ""};
+        snprintf(added->name, sizeof added->name, "%s", name);
+        note_place(self, &added->place);
+        fields_init(POOL_FIELDS, &added->settings);
+    }
+    problem_set(self->why, PROBLEM_BAD_REQUEST, "there may be at most %d pools", MOST_POOLS);
+    return find_pool(result, name);
+}
+
+static bool leave_section(config_reader *self) {
+    bool was_in_schedule = self->section == IN_SCHEDULE;
+    self->section = IN_NOTHING;
+    if (!was_in_schedule)
         return true;
     json_t *section = config_schedule_finish(&self->schedule, self->why);
-    json_object_set_new(json_object_get(self->result->sources, "schedules"), self->schedule.name, section);
-    self->line = section ? self->line : self->schedule.line;
+    json_object_set_new(section, "place", place_of(self, self->schedule.line));
+    json_object_set_new(section, "part", text_to_json(self->part, strlen(self->part)));
+    json_object_set_new(source(self, "schedules"), self->name, section);
+    self->lines.number = section ? self->lines.number : self->schedule.line;
     config_schedule_free(&self->schedule);
     return section != NULL;
 }
 
-static bool enter_schedule(reading *self, const char *name) {
-    if (!field_check_name(name, self->why))
-        return FAIL_AT(self->why, "schedule ");
-    if (json_object_get(json_object_get(self->result->sources, "schedules"), name))
-        return FAIL_BAD(self->why, "there is a [schedule %s] already", name);
-    config_schedule_init(&self->schedule, name, self->line);
-    return true;
+static bool enter_named_section(config_reader *self, section_kind kind, const char *name) {
+    const json_t *earlier = kind == IN_SCHEDULE ? json_object_get(source(self, "schedules"), name) : NULL;
+    if (earlier)
+        return FAIL_BAD(self->why, "there is a [schedule %s] already, at %s", name, text_at(earlier, "place"));
+    snprintf(self->name, sizeof self->name, "%s", name);
+    self->section = kind;
+    if (kind == IN_SCHEDULE)
+        config_schedule_init(&self->schedule, name, self->lines.number);
+    if (kind == IN_NOTIFIER)
+        json_object_set_new(self->notifier_places, name, place_of(self, self->lines.number));
+    return kind != IN_POOL || find_or_add_pool(self, name);
 }
 
-/* Sections are read here because inih reports none that is empty, and cuts long names. */
-static bool enter_section(reading *self, char *header) {
-    char *close = strchr(header, ']');
-    const char *after = close ? close + 1 + strspn(close + 1, " \t\r") : NULL;
-    if (!after || (*after && *after != '#' && *after != ';'))
-        return FAIL_BAD(self->why, "a section's line must look like [daemon] or [pool NAME]");
-    do
-        *close-- = '\0';
-    while (*close == ' ' || *close == '\t');
-    char *kind = header + 1 + strspn(header + 1, " \t");
-    size_t length = strcspn(kind, " \t");
-    if (!leave_schedule(self))
+static bool enter_section(config_reader *self, const char *word, const char *name) {
+    static const char *const words[] = {"", "daemon", "resources", "cron", "pool", "schedule", "notifier"};
+    if (!leave_section(self))
         return false;
-    self->pool = NULL;
-    self->in_cron = strcasecmp(kind, "cron") == 0;
-    self->in_resources = strcasecmp(kind, "resources") == 0;
-    if (length == 8 && strncasecmp(kind, "schedule", 8) == 0)
-        return enter_schedule(self, kind + 8 + strspn(kind + 8, " \t"));
-    self->in_daemon = strcasecmp(kind, "daemon") == 0;
-    if (length == 4 && strncasecmp(kind, "pool", 4) == 0)
-        return enter_pool(self, kind + 4 + strspn(kind + 4, " \t"));
-    return self->in_daemon || self->in_cron || self->in_resources ||
-           FAIL_BAD(self->why,
-                    "unknown section [%.80s]; the sections are [daemon], [resources], [pool NAME], "
-                    "[schedule NAME] and [cron]",
-                    kind);
-}
-
-static bool take_line(reading *self, char *line) {
-    const char *newline = memchr(self->rest, '\n', (size_t)(self->end - self->rest));
-    size_t length = (size_t)((newline ? newline : self->end) - self->rest);
-    self->line++;
-    if (length > LONGEST_LINE)
-        return FAIL_BAD(self->why, "the line is longer than 128 KiB");
-    if (memchr(self->rest, 0, length))
-        return FAIL_BAD(self->why, "the line holds a NUL; save the file as UTF-8, not UTF-16");
-    memcpy(line, self->rest, length);
-    line[length] = '\0';
-    self->rest += length + (newline != NULL);
-    if (strcspn(line, "\r") + strspn(line + strcspn(line, "\r"), "\r \t") < length)
-        return FAIL_BAD(self->why, "a carriage return stands inside the line; save the file with LF or CRLF line ends");
-    char *start = line + strspn(line, " \t\r");
-    if (*start == '[') {
-        bool entered = enter_section(self, start);
-        *line = '\0';
-        return entered;
+    *self->name = '\0';
+    for (section_kind kind = IN_DAEMON; kind < COUNT_OF(words); kind++) {
+        if (strcasecmp(word, words[kind]) != 0)
+            continue;
+        if (kind >= IN_POOL)
+            return field_check_name(name, self->why) ? enter_named_section(self, kind, name)
+                                                     : FAIL_AT(self->why, "%s ", words[kind]);
+        self->section = *name ? IN_NOTHING : kind;
     }
-    return !*start || *start == '#' || *start == ';' || strpbrk(start, "=:") ||
-           FAIL_BAD(self->why, "expected KEY = VALUE, not \"%.80s\"", start);
+    return self->section != IN_NOTHING ||
+           FAIL_BAD(self->why,
+                    "unknown section [%.80s%s%.80s]; the sections are [daemon], [resources], [pool NAME], "
+                    "[schedule NAME], [notifier NAME] and [cron]",
+                    word, *name ? " " : "", name);
 }
 
-static char *next_line(char *line, int size, void *context) {
-    reading *self = context;
-    (void)size; /* ini_max_line */
-    if (self->failed || self->rest == self->end)
-        return NULL;
-    self->failed = !take_line(self, line);
-    if (self->failed)
-        problem_append(self->why, text_note_no_break_space(self->why->message));
-    return self->failed ? NULL : line;
+/* Whether this file has had the key in this section. With `adds`, it has from now on. */
+static bool has_seen(const config_reader *self, const char *key, bool adds) {
+    buffer whole = {0};
+    buffer_format(&whole, "%d %s ", (int)self->section, self->name);
+    text_fold_case(&whole, key, strlen(key));
+    bool has = json_object_get(self->seen, whole.data) != NULL;
+    if (adds)
+        json_object_set_new_nocheck(self->seen, whole.data, json_true());
+    buffer_free(&whole);
+    return has;
 }
 
-static bool apply_setting(reading *self, const char *key, const char *value) {
-    if (*self->schedule.name)
+static bool check_is_first(const config_reader *self, const char *key) {
+    return !has_seen(self, key, true) || FAIL_BAD(self->why, "%.80s is set twice in this section; remove one", key);
+}
+
+/* Returns the setting, or NULL after an error. It replaces what an earlier file has said. */
+static const field *set(const config_reader *self, const field *table, void *record) {
+    const field *setting = field_find_loosely(table, self->lines.key, "key", self->why);
+    const char *value = self->lines.value;
+    if (setting && setting->check_label && !has_seen(self, setting->name, true))
+        field_parse(setting, record, json_null(), self->why);
+    bool is_valid = setting && (setting->check_label ? config_schedule_add_label(setting, record, value, self->why)
+                                                     : check_is_first(self, setting->name) &&
+                                                           field_parse_text(setting, record, value, self->why));
+    return is_valid ? setting : NULL;
+}
+
+static bool set_for_daemon(config_reader *self, const char *value) {
+    const field *setting = set(self, DAEMON_FIELDS, &self->result->daemon);
+    if (setting && setting->offset == AT(socket_group))
+        note_place(self, &self->result->socket_group_place);
+    if (setting && setting->check_label && *value && notify_target_kind(value, NULL) == TARGET_NOTIFIER)
+        json_object_set_new(self->notifier_places, value, place_of(self, self->lines.number));
+    return setting && (setting->offset != AT(http) || !*value ||
+                       tcp_address_parse(value, &(tcp_address){0}, self->why) || FAIL_AT(self->why, "http: "));
+}
+
+static bool set_for_cron(config_reader *self, const char *value) {
+    const field *setting = set(self, CRON_SETTINGS, &self->cron);
+    return setting && (setting->kind != FIELD_TEXT || (*value == '/' && text_is_plain(value, strlen(value))) ||
+                       FAIL_BAD(self->why, "%s: must be an absolute path", setting->name));
+}
+
+static bool set_for_pool(config_reader *self) {
+    config_pool *pool = find_pool(self->result, self->name);
+    note_place(self, &pool->place);
+    const field *setting = set(self, POOL_FIELDS, &pool->settings);
+    /* It also replaces the sizes that an earlier file has set. */
+    if (setting && setting->offset == offsetof(pool_settings, size)) {
+        pool->settings.core_size = has_seen(self, "corePoolSize", false) ? pool->settings.core_size : UNSET;
+        pool->settings.maximum_size = has_seen(self, "maximumPoolSize", false) ? pool->settings.maximum_size : UNSET;
+    }
+    return setting;
+}
+
+static bool set_for_notifier(const config_reader *self, const char *value) {
+    static const field table[] = {{"target", FIELD_TEXT, 0, 1, LONGEST_TARGET, .help = NULL}, {0}};
+    buffer target = {0};
+    bool is_valid = set(self, table, &target) &&
+                    (notify_check_target(value, self->why) || FAIL_AT(self->why, "target: ")) &&
+                    (notify_target_kind(value, NULL) != TARGET_NOTIFIER ||
+                     FAIL_BAD(self->why, "target: must be mailto:ADDRESS, a URL or run:COMMAND"));
+    json_object_set_new(source(self, "notifiers"), self->name, text_to_json(value, strlen(value)));
+    buffer_free(&target);
+    return is_valid;
+}
+
+static bool apply_setting(config_reader *self, const char *key, const char *value) {
+    switch (self->section) {
+    case IN_DAEMON:
+        return set_for_daemon(self, value);
+    case IN_RESOURCES:
+        return check_is_first(self, key) && config_resources_set(&self->result->resources, key, value, self->why);
+    case IN_CRON:
+        return set_for_cron(self, value);
+    case IN_POOL:
+        return set_for_pool(self);
+    case IN_SCHEDULE:
         return config_schedule_set(&self->schedule, key, value, self->why);
-    if (self->in_resources)
-        return config_resources_set(&self->result->resources, key, value, self->why);
-    if (!self->pool && !self->in_daemon && !self->in_cron)
+    case IN_NOTIFIER:
+        return set_for_notifier(self, value);
+    default:
         return FAIL_BAD(self->why, "\"%.80s\" stands before any section; put it under [daemon] or [pool NAME]", key);
-    void *record = self->pool      ? (void *)&self->pool->settings
-                   : self->in_cron ? (void *)&self->cron
-                                   : (void *)&self->result->daemon;
-    const field *setting = field_find_loosely(self->pool      ? POOL_FIELDS
-                                              : self->in_cron ? CRON_SETTINGS
-                                                              : DAEMON_FIELDS,
-                                              key, "key", self->why);
-    if (!setting)
+    }
+}
+
+static bool read_lines(config_reader *self) {
+    for (config_item item; (item = config_lines_next(&self->lines, self->why)) != CONFIG_END;) {
+        const char *key = self->lines.key;
+        const char *value = self->lines.value;
+        if (item == CONFIG_SETTING ? apply_setting(self, key, value)
+                                   : item == CONFIG_SECTION && enter_section(self, key, value))
+            continue;
+        const char *hint = text_note_no_break_space(item == CONFIG_SETTING ? key : self->why->message);
+        problem_append(self->why, *hint || item != CONFIG_SETTING ? hint : config_lines_likely_slip(value));
         return false;
-    if (field_is_set(setting, record))
-        return FAIL_BAD(self->why, "%s is set twice in this section; remove one", setting->name);
-    if (self->in_cron && (*value != '/' || !text_is_plain(value, strlen(value))))
-        return FAIL_BAD(self->why, "%s: must be an absolute path", setting->name);
-    if (self->in_daemon && setting->offset == AT(http) && *value &&
-        !tcp_address_parse(value, &(tcp_address){0}, self->why))
-        return FAIL_AT(self->why, "http: ");
-    if (self->pool)
-        self->pool->line = self->line;
-    else if (self->in_daemon && setting->offset == AT(socket_group))
-        self->result->socket_group_line = self->line;
-    return field_parse_text(setting, record, value, self->why);
+    }
+    return leave_section(self);
 }
 
-static const char *likely_slip(const char *value) {
-    size_t length = strlen(value);
-    if (strpbrk(value, "#;"))
-        return "; a comment needs a line of its own";
-    if (length > 1 && (*value == '"' || *value == '\'') && value[length - 1] == *value)
-        return "; write the value without quotes";
-    return text_note_no_break_space(value);
+config_reader *config_reader_create(void) {
+    static json_int_t generation;
+    config_reader *self = memory_zeroed(sizeof *self);
+    self->result = memory_zeroed(sizeof *self->result);
+    fields_init(DAEMON_FIELDS, &self->result->daemon);
+    fields_init(CRON_SETTINGS, &self->cron);
+    self->result->socket_gid = UNSET;
+    self->result->sources = json_pack("{s{}s{}sI}", "schedules", "notifiers", "generation", ++generation);
+    self->notifier_places = json_object();
+    self->path = "[cron]"; /* outside a file, for the pool that this section implies */
+    return self;
 }
 
-static int on_setting(void *context, const char *section, const char *key, const char *value) {
-    reading *self = context;
-    (void)section;
-    self->failed = !apply_setting(self, key, value);
-    if (self->failed)
-        problem_append(self->why, *text_note_no_break_space(key) ? text_note_no_break_space(key) : likely_slip(value));
-    return !self->failed;
+bool config_reader_add(config_reader *self, const char *path, const char *part, const buffer *text, problem *why) {
+    const char *outside = self->path;
+    self->path = path;
+    self->part = part;
+    self->lines = (config_lines){.rest = text->data, .end = text->data + text->size};
+    self->seen = json_object();
+    self->why = why;
+    bool is_valid = read_lines(self) || FAIL_AT(why, "%s:%d: ", path, self->lines.number);
+    for (size_t i = 0; i < self->result->pool_count; i++)
+        pool_settings_expand_size(&self->result->pools[i].settings);
+    config_schedule_free(&self->schedule);
+    buffer_free(&self->lines.line);
+    json_decref(self->seen);
+    self->path = outside;
+    return is_valid;
 }
 
 /* Crontabs' lines run in a pool without a limit, unless the file says otherwise. */
-static bool finish_cron(reading *self, const config *defaults) {
+static bool finish_cron(config_reader *self, const config *defaults) {
     for (const field *setting = CRON_SETTINGS; defaults && setting->name; setting++) {
         const json_t *value = json_object_get(defaults->sources, setting->name);
         if (value && !field_is_set(setting, &self->cron))
@@ -251,130 +308,58 @@ static bool finish_cron(reading *self, const config *defaults) {
     json_object_update_new(self->result->sources, fields_to_json(CRON_SETTINGS, &self->cron));
     if (!self->cron.crontab.data && !self->cron.crontab_folder.data && !self->cron.spool_folder.data)
         return true;
-    if (!enter_pool(self, CRON_POOL))
-        return false;
-    pool_settings *settings = &self->pool->settings;
-    if (settings->type == UNSET && settings->size == UNSET && settings->maximum_size == UNSET)
-        settings->type = POOL_CACHED;
-    return true;
+    config_pool *pool = find_or_add_pool(self, CRON_POOL);
+    if (pool && pool->settings.type == UNSET && pool->settings.maximum_size == UNSET)
+        pool->settings.type = POOL_CACHED;
+    return pool || FAIL_AT(self->why, "[cron] needs a pool, and ");
 }
 
-static bool finish_pools(reading *self) {
-    for (size_t i = 0; i < self->result->pool_count; i++) {
-        config_pool *pool = &self->result->pools[i];
+static bool check_pools(const config *self, problem *why) {
+    for (const config_pool *pool = self->pools; pool < self->pools + self->pool_count; pool++) {
         pool_settings resolved;
-        pool_settings_expand_size(&pool->settings);
-        self->line = pool->line;
-        if (!config_resources_check_names(&self->result->resources, pool->settings.needs.data, self->why) ||
-            !pool_settings_resolve(&pool->settings, NULL, 1, &resolved, self->why))
-            return FAIL_AT(self->why, "pool %s: ", pool->name);
+        if (!config_resources_check_names(&self->resources, pool->settings.needs.data, why) ||
+            !pool_settings_resolve(&pool->settings, NULL, 1, &resolved, why))
+            return FAIL_AT(why, "%s: pool %s: ", pool->place.data, pool->name);
         fields_free(POOL_FIELDS, &resolved);
     }
     return true;
 }
 
-static config *parse(const char *file_name, const char *text, size_t size, const config *defaults, problem *why) {
-    static json_int_t generation;
-    config *result = memory_zeroed(sizeof *result);
-    fields_init(DAEMON_FIELDS, &result->daemon);
-    result->socket_gid = UNSET;
-    result->sources = json_pack("{s{}sI}", "schedules", "generation", ++generation);
-    reading self = {.result = result, .rest = text + text_bom_length(text, size), .end = text + size, .why = why};
-
-    ini_use_stack = ini_allow_realloc = ini_allow_multiline = ini_allow_inline_comments = false;
-    ini_initial_alloc = ini_max_line = LONGEST_LINE + 3;
-    int bad_line = ini_parse_stream(next_line, &self, on_setting, &self);
-    if (bad_line && !self.failed) {
-        self.line = bad_line;
-        self.failed = !FAIL_BAD(why, "expected KEY = VALUE");
-    }
-    bool valid = !self.failed && leave_schedule(&self) && finish_cron(&self, defaults) && finish_pools(&self);
-    config_schedule_free(&self.schedule);
-    fields_free(CRON_SETTINGS, &self.cron);
-    if (!valid) {
-        problem_prefix(why, "%s:%d: ", file_name, self.line);
-        config_free(result);
-        return NULL;
-    }
-    fields_copy_missing(DAEMON_FIELDS, &result->daemon, defaults ? &defaults->daemon : &DAEMON_DEFAULTS);
-    return result;
-}
-
-config *config_parse(const char *file_name, const char *text, size_t size, problem *why) {
-    return parse(file_name, text, size, NULL, why);
-}
-
-static bool find_socket_group(config *self, const char *path, problem *why) {
-    const buffer *name = &self->daemon.socket_group;
-    const struct group *group = getgrnam(name->data ? name->data : "jobd");
-    if (group)
-        self->socket_gid = group->gr_gid;
-    return group || !name->size ||
-           FAIL_BAD(why, "%s:%d: socketGroup: there is no group \"%s\"", path, self->socket_group_line, name->data);
-}
-
-/* Any text is a path to the parser, so a comment or quotes have become part of it. */
-static bool check_path(const char *key, const char *value, problem *why) {
-    return !value || !*likely_slip(value) || access(value, F_OK) == 0 ||
-           FAIL_BAD(why, "%s: there is no %s%s", key, value, likely_slip(value));
-}
-
-bool config_check_on_machine(const config *self, const char *path, problem *why) {
-    for (const config_pool *pool = self->pools; pool < self->pools + self->pool_count; pool++)
-        if (!check_path("interpreter", pool->settings.interpreter.data, why))
-            return FAIL_AT(why, "%s:%d: pool %s: ", path, pool->line, pool->name);
+static bool check_notifiers(const config_reader *self, problem *why) {
     const char *name;
-    const json_t *section;
-    json_object_foreach (json_object_get(self->sources, "schedules"), name, section) {
-        const json_t *job = json_object_get(section, "job");
-        const char *user = json_string_value(json_object_get(job, "user"));
-        const char *zone = text_at(json_object_get(section, "rule"), "tz");
-        if (!(!user || getpwnam(user) || FAIL_BAD(why, "there is no user \"%s\"", user)) ||
-            (*zone && !time_zone_check(zone, why)) || !check_path("cwd", text_at(job, "cwd"), why) ||
-            !check_path("interpreter", text_at(job, "interpreter"), why))
-            return FAIL_AT(why, "%s:%d: schedule %s: ", path, (int)integer_at(section, "line"), name);
+    const json_t *item;
+    json_object_foreach (self->notifier_places, name, item)
+        if (!json_object_get(source(self, "notifiers"), name))
+            return FAIL_BAD(why, "%s: there is no [notifier %s] with a target", json_string_value(item), name);
+    json_object_foreach (source(self, "schedules"), name, item) {
+        const json_t *targets = json_object_get(json_object_get(item, "job"), "notify");
+        for (size_t i = 0; i < json_array_size(targets); i++) {
+            const char *target = json_string_value(json_array_get(targets, i));
+            if (target && !notify_check_notifier(target, source(self, "notifiers"), why))
+                return FAIL_AT(why, "%s: schedule %s: ", text_at(item, "place"), name);
+        }
     }
     return true;
 }
 
-static config *read_file(const char *path, bool required, const config *defaults, problem *why) {
-    buffer text = {0};
-    config *result = NULL;
-    if (!path || buffer_read_file(&text, path, LARGEST_CONFIG) || (!required && (errno == ENOENT || errno == ENOTDIR)))
-        result = parse(path, text.data ? text.data : "", text.size, defaults, why);
-    else if (errno == EFBIG)
-        problem_set(why, PROBLEM_TOO_LARGE, "%s: a config file may hold at most 4 MiB", path);
-    else
-        problem_set(why, PROBLEM_BAD_REQUEST, "%s: cannot read it: %m", path);
-    buffer_free(&text);
-    return result;
-}
-
-static config *read_defaults(const char *folder, problem *why) {
-    glob_t files = {0};
-    char *pattern = memory_format("%s/*.conf", folder ? folder : "");
-    if (folder)
-        glob(pattern, 0, NULL, &files);
-    config *all = read_file(NULL, false, NULL, why);
-    for (size_t i = 0; all && i < files.gl_pathc; i++) {
-        config *earlier = all;
-        all = read_file(files.gl_pathv[i], false, earlier, why);
-        config_free(earlier);
-    }
-    free(pattern);
-    globfree(&files);
-    return all;
-}
-
-config *config_load(const char *path, bool required, const char *defaults_folder, problem *why) {
-    config *defaults = read_defaults(defaults_folder, why);
-    config *result = defaults ? read_file(path, required, defaults, why) : NULL;
-    config_free(defaults);
-    if (result && !find_socket_group(result, path, why)) {
+config *config_reader_finish(config_reader *self, bool is_valid, const config *defaults, problem *why) {
+    config *result = self->result;
+    self->why = why;
+    is_valid = is_valid && finish_cron(self, defaults) && check_pools(result, why) && check_notifiers(self, why);
+    fields_copy_missing(DAEMON_FIELDS, &result->daemon, defaults ? &defaults->daemon : &DAEMON_DEFAULTS);
+    json_object_set_new(result->sources, "notices", fields_to_json(NOTIFY_FIELDS, &result->daemon.notify));
+    fields_free(CRON_SETTINGS, &self->cron);
+    json_decref(self->notifier_places);
+    free(self);
+    if (!is_valid)
         config_free(result);
-        return NULL;
-    }
-    return result;
+    return is_valid ? result : NULL;
+}
+
+config *config_parse(const char *file_name, const char *text, size_t size, problem *why) {
+    config_reader *reader = config_reader_create();
+    bool is_valid = config_reader_add(reader, file_name, "", &(buffer){.data = (char *)text, .size = size}, why);
+    return config_reader_finish(reader, is_valid, NULL, why);
 }
 
 const pool_settings *config_find_pool(const config *self, const char *name) {
@@ -385,8 +370,11 @@ const pool_settings *config_find_pool(const config *self, const char *name) {
 void config_free(config *self) {
     if (!self)
         return;
-    for (size_t i = 0; i < self->pool_count; i++)
+    for (size_t i = 0; i < self->pool_count; i++) {
         fields_free(POOL_FIELDS, &self->pools[i].settings);
+        buffer_free(&self->pools[i].place);
+    }
+    buffer_free(&self->socket_group_place);
     fields_free(DAEMON_FIELDS, &self->daemon);
     buffer_free(&self->resources);
     json_decref(self->sources);

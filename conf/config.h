@@ -1,7 +1,8 @@
-/* The reader of jobd.conf. It may block on the file and the group database; one thread at a time. The caller frees
- * the result with config_free. */
+/* What the texts of jobd.conf mean; config_files.h finds them. One thread at a time. The caller frees the result with
+ * config_free. */
 #pragma once
 
+#include "proto/notify.h"
 #include "proto/pool_settings.h"
 
 #include <sys/types.h>
@@ -23,37 +24,40 @@ typedef struct {
     int64_t history_jobs;
     int64_t history_bytes;
     int64_t hook_timeout;
+    notify_settings notify;
 } daemon_settings;
 
 extern const field DAEMON_FIELDS[];
 
 typedef struct {
     char name[LONGEST_NAME + 1];
-    int line; /* of its last setting */
+    buffer place; /* FILE:LINE of its last setting */
     pool_settings settings;
 } config_pool;
 
 typedef struct {
     daemon_settings daemon; /* with defaults filled in */
-    int socket_group_line;
+    buffer socket_group_place;
     int64_t socket_gid; /* UNSET if there is no such group; only config_load looks it up */
     buffer resources;   /* a text of needs.h */
     config_pool *pools;
     size_t pool_count;
-    json_t *sources; /* of schedules: the settings of [cron], `schedules`, the sections by name, and a rising
-                        `generation` */
+    /* What schedules are made of: the settings of [cron]; `schedules`, the sections by name; `notifiers`, their targets
+     * by name; `notices`, the default for notify; `socketGid`; and a rising `generation`. */
+    json_t *sources;
 } config;
 
 /* NULL on an error, whose message starts with FILE:LINE. */
 config *config_parse(const char *file_name, const char *text, size_t size, problem *why);
 
-/* A file that is not `required` may be missing, and its path NULL. `defaults_folder` may be NULL; the [daemon] and
- * [cron] settings of its *.conf files apply where this one has none. */
-config *config_load(const char *path, bool required, const char *defaults_folder, problem *why);
-
-/* Whether this machine has the schedules' users and zones, and any path that looks like a slip. A daemon starts without
- * them, since they may have gone after the file was written. */
-bool config_check_on_machine(const config *self, const char *path, problem *why);
+/* The same for several files. A later one's settings replace an earlier one's. */
+typedef struct config_reader config_reader;
+config_reader *config_reader_create(void);
+/* `part` is what the file's path has after that of the first file. */
+bool config_reader_add(config_reader *self, const char *path, const char *part, const buffer *text, problem *why);
+/* Frees the reader. NULL unless the files were valid, and fit together. `defaults` may be NULL; its [daemon] and [cron]
+ * settings apply where the files have none. */
+config *config_reader_finish(config_reader *self, bool is_valid, const config *defaults, problem *why);
 
 /* NULL if the file has no such pool. */
 const pool_settings *config_find_pool(const config *self, const char *name);

@@ -82,10 +82,8 @@ bool config_resources_set(buffer *resources, const char *key, const char *value,
     char name[LONGEST_RESOURCE_NAME + 1];
     if (!needs_parse_name(key, name, why))
         return false;
-    if (needs_amount(resources->data, name) != UNSET)
-        return FAIL_BAD(why, "%s is set twice in this section; remove one", name);
     NEEDS_EACH (each, resources->data)
-        if (share_a_variable(each.name, name))
+        if (strcmp(each.name, name) != 0 && share_a_variable(each.name, name))
             return FAIL_BAD(why, "%s and %s would be told to jobs in one variable; rename one", each.name, name);
     buffer line = {0};
     bool is_valid = read_value(name, value, &line, why);

@@ -28,6 +28,12 @@ static const field *find_key(const field *table, const char *key, text_suggestio
     return NULL;
 }
 
+bool config_schedule_add_label(const field *setting, void *record, const char *value, problem *why) {
+    if (!*value)
+        buffer_reserve(field_member(setting, record), 0);
+    return !*value || field_add_label(setting, record, value, why);
+}
+
 bool config_schedule_set(config_schedule *self, const char *key, const char *value, problem *why) {
     text_suggestion suggestion = {.word = key};
     const field *setting = find_key(SCHEDULE_FIELDS, key, &suggestion);
@@ -37,8 +43,10 @@ bool config_schedule_set(config_schedule *self, const char *key, const char *val
         return FAIL_BAD(why, "unknown key \"%.80s\"%s", key, text_suggestion_hint(&suggestion, "\"", "\"").text);
     if (setting->kind == FIELD_ENVIRONMENT)
         return add_variable(&self->job, value, why);
+    if (setting->check_label)
+        return config_schedule_add_label(setting, record, value, why);
     if (field_is_set(setting, record))
-        return FAIL_BAD(why, "%s is set twice in this section; remove one", setting->name);
+        return FAIL_BAD(why, "%s is set twice%s; remove one", setting->name, *self->name ? " in this section" : "");
     return field_parse_text(setting, record, value, why);
 }
 

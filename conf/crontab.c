@@ -2,8 +2,10 @@
 
 #include "conf/calendar/cron_expression.h"
 #include "conf/calendar/time_zone.h"
+#include "conf/crontab_options.h"
 #include "conf/crontab_slips.h"
 #include "proto/base/environment.h"
+#include "proto/base/members.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
@@ -21,6 +23,7 @@ typedef struct {
     size_t settings_size;
     size_t text_size; /* of all jobs, each with the settings above it */
     bool zone_is_unknown;
+    crontab_options options; /* for the next job */
 } reading;
 
 static void note(const reading *self, json_t *list, const char *cause) {
@@ -141,7 +144,14 @@ static bool check_job(reading *self, const buffer *cron, const buffer *command, 
     if (json_array_size(self->result.entries) == MOST_JOBS || self->text_size > MOST_TEXT)
         return FAIL_BAD(why, "a table may have at most %d jobs, with 16 MiB of settings among them", MOST_JOBS);
     warn(self, expression.warning);
+    warn(self, expression.has_last_day ? "L runs here on a month's last day, but cron does not know it" : NULL);
     return true;
+}
+
+static const char *take_time(const char *at, buffer *cron) {
+    for (int words = *at == '@' ? 1 : CRON_FIELDS; words--;)
+        at = take_word(at, cron);
+    return at;
 }
 
 static bool add_job(reading *self, const char *at, problem *why) {
@@ -150,9 +160,8 @@ static bool add_job(reading *self, const char *at, problem *why) {
     buffer command = {0};
     buffer input = {0};
     bool is_quiet = *at == '-';
-    at += is_quiet;
-    for (int words = *at == '@' ? 1 : CRON_FIELDS; words--;)
-        at = take_word(at, &cron);
+    json_t *options = crontab_options_take(&self->options);
+    at = take_time(at + is_quiet, &cron);
     if (self->is_system)
         at = take_word(at, &user);
     bool mails_only_failures = strncmp(at, "-n", 2) == 0 && at[2] && strchr(BLANKS, at[2]);
@@ -163,17 +172,40 @@ static bool add_job(reading *self, const char *at, problem *why) {
         warn(self, crontab_slip_in_job(user.data, command.data, input.data, *shell ? shell : "/bin/sh"));
     if (valid)
         json_array_append_new(self->result.entries,
-                              json_pack("{sisssososo?sOso*so*}", "line", self->line, "cron", cron.data, "user",
+                              json_pack("{sisssososo?sOso*so*sO*}", "line", self->line, "cron", cron.data, "user",
                                         user.size ? text_to_json(user.data, user.size) : json_null(), "command",
                                         text_to_json(command.data, command.size), "stdin",
                                         input.size ? text_to_json(input.data, input.size) : NULL, "env",
                                         self->variables, "mailsOnlyFailures", mails_only_failures ? json_true() : NULL,
-                                        "isQuiet", is_quiet ? json_true() : NULL));
+                                        "isQuiet", is_quiet ? json_true() : NULL, "options", options));
+    else if (json_object_get(options, "name"))
+        json_object_set_new(self->result.broken_lines, text_at(options, "name"), text_to_json_escaped(why->message));
+    json_decref(options);
     buffer_free(&cron);
     buffer_free(&user);
     buffer_free(&command);
     buffer_free(&input);
     return valid;
+}
+
+static void note_bad_option(void *context, const char *cause) {
+    const reading *self = context;
+    note(self, self->result.bad_options, cause);
+}
+
+/* A job that is switched off takes its options with it, so that they do not go to the next. */
+static void add_comment(reading *self, const char *comment) {
+    const char *options = crontab_options_find(comment);
+    if (options)
+        crontab_options_add(&self->options, options, self->line, note_bad_option, self);
+    if (options || !self->options.line)
+        return;
+    buffer cron = {0};
+    take_time(comment + strspn(comment, "#-" BLANKS), &cron);
+    if (cron.size <= LONGEST_CRON_EXPRESSION &&
+        cron_expression_parse(cron.data, 0, &(cron_expression){0}, &(problem){0}))
+        json_decref(crontab_options_take(&self->options));
+    buffer_free(&cron);
 }
 
 static bool add_line(reading *self, char *line, size_t length, problem *why) {
@@ -182,6 +214,8 @@ static bool add_line(reading *self, char *line, size_t length, problem *why) {
     if (strchr(line, '\r'))
         return FAIL_BAD(why, "a carriage return stands inside the line; save the file with LF line ends");
     line += strspn(line, BLANKS);
+    if (*line == '#')
+        add_comment(self, line);
     if (!*line || *line == '#')
         return true;
     if (length > LONGEST_ARGUMENT)
@@ -194,8 +228,11 @@ static bool add_line(reading *self, char *line, size_t length, problem *why) {
 }
 
 crontab crontab_parse(const char *file_name, const char *text, size_t size, bool is_system) {
-    reading self = {
-        {json_array(), json_array(), json_array(), false}, file_name, is_system, 1, .variables = json_object()};
+    reading self = {{json_array(), json_array(), json_array(), json_array(), json_object(), false},
+                    file_name,
+                    is_system,
+                    1,
+                    .variables = json_object()};
     size_t at = text_bom_length(text, size);
     if (at)
         note(&self, self.result.warnings, "the byte order mark is ignored; cron would refuse the file");
@@ -218,6 +255,9 @@ crontab crontab_parse(const char *file_name, const char *text, size_t size, bool
         if (!add_line(&self, line.data, line.size, &why))
             note(&self, self.result.errors, why.message);
     }
+    self.line = self.options.line;
+    warn(&self, self.line ? "no job follows these options; they belong above its line" : NULL);
+    json_decref(crontab_options_take(&self.options));
     buffer_free(&line);
     json_decref(self.variables);
     return self.result;
@@ -227,6 +267,8 @@ void crontab_free(crontab *self) {
     json_decref(self->entries);
     json_decref(self->errors);
     json_decref(self->warnings);
+    json_decref(self->bad_options);
+    json_decref(self->broken_lines);
 }
 
 void crontab_read_environment(const char *path, json_t *variables) {

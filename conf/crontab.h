@@ -7,11 +7,14 @@
 #include <jansson.h>
 
 typedef struct {
-    /* Each job: line, cron, user, command, stdin and env; and mailsOnlyFailures and isQuiet where they are true. */
+    /* Each job: line, cron, user, command, stdin and env; mailsOnlyFailures and isQuiet where they are true; and
+     * `options`, where it has a `# jobd:` comment. */
     json_t *entries;
     /* Strings of the form "FILE:LINE: cause". A line with an error is left out, and costs no other. */
     json_t *errors;
     json_t *warnings;
+    json_t *bad_options;  /* likewise; their lines run without them */
+    json_t *broken_lines; /* by the `name` of each line that has one, and an error: the cause */
     bool names_unknown_zone;
 } crontab;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/base/text.h"
+
 #include <stdbool.h>
 #include <sys/stat.h>
 

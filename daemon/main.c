@@ -1,6 +1,8 @@
 /* jobd: the daemon. */
 #include "conf/calendar/time_zone.h"
+#include "conf/config_files.h"
 #include "daemon/attempts/stop_jobs.h"
+#include "daemon/jobs/batch_notices.h"
 #include "daemon/jobs/delays.h"
 #include "daemon/jobs/drain.h"
 #include "daemon/jobs/recovery.h"
@@ -108,7 +110,7 @@ static void load_config(const options *chosen) {
     site.defaults_folder = is_for_system ? SYSTEM_DEFAULTS : NULL;
     const char *path = chosen->config ? chosen->config : site.config_path;
     config *loaded = config_load(path, site.config_required, site.defaults_folder, &why);
-    if (!loaded || (chosen->task && !config_check_on_machine(loaded, path, &why)))
+    if (!loaded || (chosen->task && !config_check_on_machine(loaded, &why)))
         log_fatal("%s", why.message);
     if (site.http_address && !tcp_address_parse(site.http_address, &(tcp_address){0}, &why))
         log_fatal("--http: %s", why.message);
@@ -168,6 +170,18 @@ static void work_on_state(const options *chosen) {
     free(backup);
 }
 
+static void report_valid_config(void) {
+    bool exists = site.config_path && access(site.config_path, F_OK) == 0;
+    char *folder = memory_format("%s.d", site.config_path ? site.config_path : "");
+    bool has_folder = site.config_path && access(folder, F_OK) == 0;
+    printf(exists       ? "%s is valid"
+           : has_folder ? "there is no %s"
+                        : "there is no %s, so the defaults apply",
+           site.config_path ? site.config_path : "config file");
+    printf(has_folder ? "; the files in %s are valid\n" : "\n", folder);
+    free(folder);
+}
+
 int main(int argc, char **argv) {
     options chosen = parse_options(argc, argv);
     if (chosen.task && chosen.task != 'k') {
@@ -176,9 +190,7 @@ int main(int argc, char **argv) {
     }
     load_config(&chosen);
     if (chosen.task) {
-        bool exists = site.config_path && access(site.config_path, F_OK) == 0;
-        printf(exists ? "%s is valid\n" : "there is no %s, so the defaults apply\n",
-               site.config_path ? site.config_path : "config file");
+        report_valid_config();
         return 0;
     }
     startup_prepare_process();
@@ -199,6 +211,7 @@ int main(int argc, char **argv) {
     wiring_connect_layers();
     pool_control_load();
     batches_load();
+    batch_notices_init();
     bulk_init(steering_apply);
     delays_init();
     retention_init();

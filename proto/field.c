@@ -195,21 +195,38 @@ static void add_label(buffer *labels, const char *label) {
     *labels = sorted;
 }
 
-static bool parse_labels(const field *self, const json_t *array, buffer *out, problem *why) {
-    if (!json_is_array(array))
-        return FAIL_BAD(why, "must be an array of names");
-    if (json_array_size(array) > MOST_LABELS)
-        return FAIL(why, PROBLEM_TOO_LARGE, "may hold at most %d names", MOST_LABELS);
-    buffer_reserve(out, 0);
-    bool is_valid = true;
-    for (size_t i = 0; is_valid && i < json_array_size(array); i++) {
-        buffer label = {0};
-        is_valid = parse_bytes(self, json_array_get(array, i), &label, why) || FAIL_AT(why, "a name ");
-        if (is_valid)
-            add_label(out, label.data);
-        buffer_free(&label);
+static bool parse_label(const field *self, const json_t *value, buffer *out, problem *why) {
+    int64_t choice;
+    if (self->choices) {
+        if (!parse_number(&(field){.kind = FIELD_CHOICE, .choices = self->choices}, value, &choice, why))
+            return false;
+        add_label(out, self->choices[choice]);
+        return true;
     }
+    buffer label = {0};
+    bool is_valid =
+        (parse_bytes(self, value, &label, why) || FAIL_AT(why, self->check_label ? "a value " : "a name ")) &&
+        (!self->check_label || self->check_label(label.data, why));
+    if (is_valid)
+        add_label(out, label.data);
+    buffer_free(&label);
     return is_valid;
+}
+
+static bool parse_labels(const field *self, const json_t *array, buffer *out, problem *why) {
+    size_t most = self->most_labels ? self->most_labels : MOST_LABELS;
+    const char *items = self->check_label ? "values" : "names";
+    if (json_is_string(array) && (self->check_label || self->choices))
+        return parse_label(self, array, out, why);
+    if (!json_is_array(array))
+        return FAIL_BAD(why, "must be an array of %s", items);
+    if (json_array_size(array) > most)
+        return FAIL(why, PROBLEM_TOO_LARGE, "may hold at most %zu %s", most, items);
+    buffer_reserve(out, 0);
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (!parse_label(self, json_array_get(array, i), out, why))
+            return false;
+    return true;
 }
 
 static bool parse_ids(const field *self, const json_t *array, buffer *out, problem *why) {
@@ -257,8 +274,10 @@ static bool parse_value(const field *self, void *out, const json_t *value, probl
 
 bool field_parse(const field *self, void *record, const json_t *value, problem *why) {
     release(self, record);
-    return json_is_null(value) || parse_value(self, field_member(self, record), value, why) ||
-           FAIL_AT(why, "%s: ", self->name);
+    if (json_is_null(value) || parse_value(self, field_member(self, record), value, why))
+        return true;
+    release(self, record);
+    return FAIL_AT(why, "%s: ", self->name);
 }
 
 static json_t *id_from_text(const char *text) {
@@ -300,6 +319,19 @@ bool field_parse_text(const field *self, void *record, const char *text, problem
     bool valid = field_parse(self, record, value, why);
     json_decref(value);
     return valid;
+}
+
+bool field_add_label(const field *self, void *record, const char *text, problem *why) {
+    json_t *before = field_to_json(self, record);
+    json_t *labels =
+        self->choices ? array_from_text(text, label_from_text) : json_pack("[o]", text_to_json(text, strlen(text)));
+    json_array_extend(labels, before);
+    bool is_valid = field_parse(self, record, labels, why);
+    if (!is_valid)
+        field_parse(self, record, before, why);
+    json_decref(before);
+    json_decref(labels);
+    return is_valid;
 }
 
 json_t *field_number_to_json(field_kind kind, int64_t value) {

@@ -8,7 +8,11 @@
 
 #define LONGEST_NAME 40
 #define MOST_LABELS 64
-#define WIDE_POOL "default+" /* for batches that may run more jobs than the default pool; no user can take the name */
+
+/* Built-in pools, whose names no user can take. The first is for batches that may run more jobs than the default pool.
+ */
+#define WIDE_POOL "default+"
+#define NOTICE_POOL "notices+"
 
 typedef enum {
     /* Held as int64_t, UNSET when absent. */
@@ -50,6 +54,10 @@ typedef struct {
     const char *column;         /* in the daemon's table of jobs, unless it is stored in a way of its own */
     unsigned in_cluster;
     bool is_unlisted; /* `jobctl show` gives it no line of its own */
+    /* For labels that may hold commas, so that a file repeats their key. */
+    bool (*check_label)(const char *label, problem *why);
+    size_t most_labels;     /* 0 for MOST_LABELS */
+    const char *value_name; /* in the help, where its kind would say too little */
 } field;
 
 static inline bool field_is_number(const field *self) {
@@ -74,6 +82,8 @@ bool field_is_set(const field *self, const void *record);
 /* Replaces the member; JSON's null clears it. The error starts with the field's name. */
 bool field_parse(const field *self, void *record, const json_t *value, problem *why);
 bool field_parse_text(const field *self, void *record, const char *text, problem *why);
+/* Adds one label, or with `choices` several with commas between. An error leaves the member as it was. */
+bool field_add_label(const field *self, void *record, const char *text, problem *why);
 
 /* A new reference, in the form that replies use; null when the member is not set. */
 json_t *field_to_json(const field *self, const void *record);

@@ -26,6 +26,8 @@ const field JOB_FIELDS[] = {
     {"umask", FIELD_UMASK, AT(umask), 0, 0777, .column = "umask", FOR_NODE, UNLISTED,
      .help = "the file mode mask (default: yours)"},
     {"env", FIELD_ENVIRONMENT, AT(env), FOR_NODE, UNLISTED, .help = "set a variable; may be repeated"},
+    {"envFile", FIELD_TEXT, AT(env_file), 1, PATH_MAX - 1, .column = "env_file", FOR_NODE, .value_name = "FILE",
+     .help = "read variables from this file at each start, and store none of them"},
     {"stdin", FIELD_DATA, AT(input), 0, LONGEST_REQUEST, FOR_NODE, UNLISTED,
      .help = "give the job this file as input; - is your input"},
     {"priority", FIELD_INTEGER, AT(priority), -100, 100, .usual = "0", .column = "priority", FOR_BOTH,
@@ -62,6 +64,7 @@ const field JOB_FIELDS[] = {
      .help = "keep stderr within stdout, in order"},
     {"leftovers", FIELD_CHOICE, AT(leftovers), .choices = LEFTOVERS, .usual = "kill", .column = "leftovers", FOR_NODE,
      UNLISTED, .help = "what happens to background processes at the end"},
+    NOTIFY_FIELD_ROWS(AT(notify)),
     {"user", FIELD_TEXT, AT(user), 1, 255, .column = "user", FOR_BOTH, .help = "run as this user (root only)"},
     {0},
 };
@@ -131,6 +134,10 @@ bool job_reader_next(job_reader *self, const json_t *fields, job_spec *own, job_
             why, PROBLEM_TOO_LARGE,
             "with the defaults filled in, one request's jobs may hold 64 MiB of text and %d ids in after; send several",
             MOST_PARENTS_IN_A_REQUEST);
+    self->target_count += notify_count_targets(&whole->notify);
+    if (self->target_count > MOST_TARGETS_IN_A_REQUEST)
+        return FAIL(why, PROBLEM_TOO_LARGE, "one request's jobs may name %d targets in notify; give it to the batch",
+                    MOST_TARGETS_IN_A_REQUEST);
     return job_spec_check(whole, why);
 }
 

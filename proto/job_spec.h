@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/field.h"
+#include "proto/notify.h"
 
 #define DEFAULT_POOL "default"
 #define DEFAULT_INTERPRETER "/bin/sh"
@@ -30,6 +31,8 @@ typedef struct {
     buffer user;
     buffer needs;
     buffer locks;
+    buffer env_file;
+    notify_settings notify;
     int64_t umask;
     int64_t priority;
     int64_t timeout;
@@ -63,6 +66,7 @@ typedef struct {
     bool is_for_owner;
     size_t text_size; /* of all jobs, with the defaults filled in */
     size_t parent_count;
+    size_t target_count;
 } job_reader;
 
 /* The caller frees `own`, also after a failure. `whole` is from job_spec_with_defaults. */

@@ -5,7 +5,8 @@
 #include "proto/base/problem.h"
 
 typedef enum {
-    FOR_USERS, /* whom the server serves */
+    FOR_USERS,   /* whom the server serves */
+    FOR_READERS, /* those, and whoever has a line in a crontab */
     FOR_OWNER,
     FOR_ANYONE, /* the handler decides */
 } op_access;

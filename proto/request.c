@@ -53,7 +53,11 @@ const field ARGUMENT_FIELDS[] = {
     {"settings", FIELD_OBJECT, AT(settings), .help = NULL},
     {"defaults", FIELD_OBJECT, AT(defaults), IN_CLUSTER},
     {"jobs", FIELD_ARRAY, AT(jobs), IN_CLUSTER},
+    {"more", FIELD_BOOLEAN, AT(more), .help = NULL},
+    {"replace", FIELD_BOOLEAN, AT(replace), .help = NULL},
+    {"target", FIELD_TEXT, AT(target), 1, LONGEST_TARGET, .help = NULL},
     BATCH_FIELD_ROWS(AT(batch_settings)),
+    NOTIFY_FIELD_ROWS(AT(notify)),
     {0},
 };
 

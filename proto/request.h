@@ -3,6 +3,7 @@
 
 #include "proto/base/id_set.h"
 #include "proto/batch_settings.h"
+#include "proto/notify.h"
 #include "proto/ops.h"
 
 /* The fields of all ops; each op says which it takes. */
@@ -32,7 +33,11 @@ typedef struct {
     int64_t until;
     int64_t all_users;
     int64_t usage;
+    int64_t more;
+    int64_t replace;
     batch_settings batch_settings;
+    notify_settings notify;
+    buffer target;
     buffer schedule;
     buffer grep;
     buffer pool;

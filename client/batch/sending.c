@@ -95,6 +95,8 @@ static void send_part(sending *self, size_t part, bool only_checks) {
     json_t *token = token_create();
     buffer line = {0};
     buffer_add(&line, self->head.data, self->head.size);
+    if (json_object_get(self->request, "notify") && part + 1 < self->part_count)
+        buffer_add_text(&line, ",\"more\":true");
     if (only_checks)
         buffer_add_text(&line, ",\"check\":true,\"jobs\":[");
     else

@@ -122,7 +122,8 @@ static void change_known_jobs(batch *self) {
 static void retry_known_jobs(batch *self) {
     json_t *settings = json_pack("{sO*}", "failFast", self->found.is_running ? NULL : json_false());
     json_object_update(settings, self->settings);
-    json_t *reply = batch_options_store(self->command, &self->jobd, settings);
+    bool notifies = json_object_get(settings, "notify");
+    json_t *reply = batch_options_store(self->command, &self->jobd, settings, notifies);
     if (*reply_error_code(reply))
         json_object_del(self->parts.request, "failFast");
     if (json_object_size(self->settings) > option_is_on(self->command, "fail-fast"))
@@ -130,11 +131,14 @@ static void retry_known_jobs(batch *self) {
     if (!self->parts.part_count)
         tell_of_kept_settings(self, reply);
     json_decref(reply);
-    json_decref(settings);
     change_known_jobs(self);
     size_t known = self->found.succeeded + self->found.unfinished + (size_t)id_set_size(&self->found.to_retry);
     control_counts retried = job_control_in_parts(&self->jobd, &self->found.to_retry, "retry", "retried", NULL);
     self->has_refusals = self->has_refusals || retried.refused;
+    json_object_del(settings, "failFast"); /* it may be used up by now */
+    if (notifies && !self->parts.part_count)
+        json_decref(link_expect(batch_options_store(self->command, &self->jobd, settings, false)));
+    json_decref(settings);
     say("resuming batch %s: %zu succeeded, %zu unfinished, %" PRId64 " retried, %zu new", self->name.data,
         self->found.succeeded, self->found.unfinished, retried.changed, self->jobs.count - known);
 }
@@ -230,6 +234,10 @@ int verb_batch(const invocation *command) {
         usage_error(command, "--resume needs --batch NAME; `jobctl batches` shows the names");
     check_interpreter(&self, option_value(command, "interpreter"), "");
     batch_jobs_read(&self.jobs, command);
+    if (self.jobs.defaults.notify.targets.data) {
+        json_object_update_new(self.settings, fields_to_json(NOTIFY_FIELDS, &self.jobs.defaults.notify));
+        fields_free(NOTIFY_FIELDS, &self.jobs.defaults.notify);
+    }
     self.ids = memory_zeroed((self.jobs.count + 1) * sizeof *self.ids);
     if (option_is_on(command, "resume") && self.jobs.count)
         self.found = resume_find(command, &self.jobd, &self.jobs, self.ids);

@@ -3,6 +3,7 @@
 
 #include "proto/base/buffer.h"
 #include "proto/base/members.h"
+#include "proto/describe.h"
 #include "proto/field.h"
 
 #include <jansson.h>
@@ -36,21 +37,6 @@ typedef enum { PLAIN, BOLD, DIM, RED, GREEN, YELLOW, CYAN } colour;
 /* The escape sequence; empty where colour is not wanted. */
 const char *terminal_colour(FILE *stream, colour chosen);
 colour colour_of_state(const char *state);
-
-/* Appends a value of a reply, escaped. Nothing for null. */
-void describe_value(buffer *out, const json_t *value);
-void describe_field(buffer *out, const field *entry, const json_t *value);
-
-/* An amount of a resource or its devices; and an object of those, as in "cpus=4 gpus=[0,3]". */
-void describe_amount(buffer *out, const char *resource, const json_t *amount);
-void describe_needs(buffer *out, json_t *needs);
-/* Not escaped. */
-void describe_words_for_shell(buffer *out, const json_t *words);
-/* Appends what a job runs, as a shell would take it, escaped. */
-void describe_program(buffer *out, const json_t *job);
-
-/* Appends how a job ended or stands, as in "failed with exit code 3". */
-void describe_outcome(buffer *out, const json_t *job);
 
 /* Prints the value on one line. */
 void print_json(const json_t *value);

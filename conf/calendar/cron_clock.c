@@ -5,20 +5,20 @@
 #include <sys/param.h>
 
 #define DAY_SECONDS INT64_C(86400)
-#define SEARCHED_SECONDS (DAY_SECONDS * 366 * 45)
+#define SEARCHED_SECONDS (DAY_SECONDS * 366 * (CRON_LAST_YEAR + 1 - CRON_FIRST_YEAR))
 
-/* The first minute after `from`, and up to `to`, whose offset is another. */
+/* The first second after `from`, and up to `to`, whose offset is another. */
 static int64_t find_change(const char *zone, int64_t from, int64_t to) {
     int64_t offset = time_zone_offset(zone, from);
-    while (to - from > 60) {
-        int64_t middle = from + (to - from) / 120 * 60;
+    while (to - from > 1) {
+        int64_t middle = from + (to - from) / 2;
         *(time_zone_offset(zone, middle) == offset ? &from : &to) = middle;
     }
     return to;
 }
 
 static bool makes_up_for_gap(const cron_expression *expression, const char *zone, int64_t now, int64_t offset) {
-    int64_t gap = offset - time_zone_offset(zone, now - 60);
+    int64_t gap = offset - time_zone_offset(zone, now - 1);
     if (gap <= 0 || gap >= (expression->is_wildcard ? CRON_SMALL_JUMP_SECONDS : CRON_LARGE_JUMP_SECONDS))
         return false;
     int64_t skipped = cron_expression_next_local(expression, now + offset - gap);
@@ -31,7 +31,7 @@ static bool is_repeat(const char *zone, int64_t now, int64_t offset) {
 }
 
 int64_t cron_clock_next(const cron_expression *expression, const char *zone, int64_t after) {
-    for (int64_t now = after - after % 60 + 60; now < after + SEARCHED_SECONDS;) {
+    for (int64_t now = after + 1; now < after + SEARCHED_SECONDS;) {
         int64_t offset = time_zone_offset(zone, now);
         if (makes_up_for_gap(expression, zone, now, offset))
             return now;
@@ -48,7 +48,7 @@ int64_t cron_clock_next(const cron_expression *expression, const char *zone, int
         else if (expression->is_wildcard || !is_repeat(zone, due, offset))
             return due;
         else
-            now = due + 60;
+            now = due + 1;
     }
     return UNSET;
 }

@@ -16,12 +16,14 @@ typedef struct {
     const char *value_names; /* three letters each */
 } field_rules;
 
-static const field_rules FIELDS[CRON_FIELDS] = {
+static const field_rules FIELDS[CRON_LONG_FIELDS] = {
     {"minute", 0, 59, ""},
     {"hour", 0, 23, ""},
     {"day of month", 1, 31, ""},
     {"month", 1, 12, "janfebmaraprmayjunjulaugsepoctnovdec"},
     {"weekday", 0, 7, "sunmontuewedthufrisat"},
+    {"second", 0, 59, ""},
+    {"year", CRON_FIRST_YEAR, CRON_LAST_YEAR, ""},
 };
 
 static const char *const MACROS[][2] = {
@@ -59,7 +61,10 @@ static bool take_name(reading *self, int *value) {
             return true;
     }
     if (!*rules->value_names)
-        return FAIL_BAD(self->why, "\"%.*s\" is not a number; L, W, H and names have no meaning here", length, name);
+        return FAIL_BAD(
+            self->why,
+            "\"%.*s\" is not a number; W, H and names have no meaning here, and L stands alone, for a month's last day",
+            length, name);
     return FAIL_BAD(self->why, "\"%.*s\" is not the name of a %s; use three letters, such as %.3s", length, name,
                     rules->name, rules->value_names + 3);
 }
@@ -93,6 +98,12 @@ static bool take_range(reading *self, int *first, int *last) {
     *last = self->rules->highest;
     if (*self->at == '*') {
         self->at++;
+        return true;
+    }
+    if (self->rules == &FIELDS[CRON_DAY] && toupper((unsigned char)*self->at) == 'L' && ends_item(self->at[1])) {
+        self->at++;
+        self->out->has_last_day = true;
+        *first = *last = 0;
         return true;
     }
     if (*self->at == '/' || *self->at == '-')
@@ -132,16 +143,28 @@ static bool take_field(reading *self, uint64_t *values) {
                                                                              : "is not valid");
         if (step > self->rules->highest)
             self->out->warning = "a step that is larger than its field leaves only the first value";
-        for (int value = first; value <= last; value += step)
-            *values |= UINT64_C(1) << value;
+        int base = self->rules == &FIELDS[CRON_YEAR] ? CRON_FIRST_YEAR : 0;
+        for (int bit = first - base; bit <= last - base; bit += step)
+            values[bit / 64] |= UINT64_C(1) << bit % 64;
         if (*self->at != ',')
             return ends_item(*self->at) || FAIL_BAD(self->why, "unexpected \"%c\"", *self->at);
     }
 }
 
+static int count_words(const char *text) {
+    int count = 0;
+    for (; *(text += strspn(text, " \t")); text += strcspn(text, " \t"))
+        count++;
+    return count;
+}
+
 static bool parse_fields(reading *self) {
+    static const int order[] = {CRON_SECOND, CRON_MINUTE, CRON_HOUR, CRON_DAY, CRON_MONTH, CRON_WEEKDAY, CRON_YEAR};
     cron_expression *out = self->out;
-    for (int index = 0; index < CRON_FIELDS; index++) {
+    out->has_years = count_words(self->at) == CRON_LONG_FIELDS;
+    out->values[CRON_SECOND] = !out->has_years;
+    for (int place = !out->has_years; place < CRON_LONG_FIELDS - !out->has_years; place++) {
+        int index = order[place];
         self->at += strspn(self->at, " \t");
         self->rules = &FIELDS[index];
         const char *start = self->at;
@@ -157,7 +180,8 @@ static bool parse_fields(reading *self) {
     if (!out->warning && cron_expression_next_local(out, 0) == UNSET)
         out->warning = "no date matches, so it is never due";
     return !self->at[strspn(self->at, " \t")] ||
-           FAIL_BAD(self->why, "five fields are needed, and there are more; there is none for seconds or years");
+           FAIL_BAD(self->why,
+                    "five fields are needed, and there are more; seven begin with the second, and end with the year");
 }
 
 bool cron_expression_parse(const char *text, uint64_t seed, cron_expression *out, problem *why) {
@@ -178,26 +202,48 @@ bool cron_expression_parse(const char *text, uint64_t seed, cron_expression *out
 }
 
 static bool has(const cron_expression *self, int field, int value) {
-    return self->values[field] >> value & 1;
+    return self->values[field + value / 64] >> value % 64 & 1;
+}
+
+static bool has_year(const cron_expression *self, int year) {
+    return !self->has_years || (year >= CRON_FIRST_YEAR && has(self, CRON_YEAR, year - CRON_FIRST_YEAR));
+}
+
+static bool has_day(const cron_expression *self, int64_t day, const struct tm *date) {
+    struct tm next;
+    bool in_month = has(self, CRON_DAY, date->tm_mday) ||
+                    (self->has_last_day && gmtime_r(&(time_t){day + DAY_SECONDS}, &next)->tm_mday == 1);
+    return in_month + has(self, CRON_WEEKDAY, date->tm_wday) >= 1 + self->needs_both_days;
+}
+
+/* In seconds from midnight; UNSET if none is left. */
+static int64_t first_time_from(const cron_expression *self, int earliest) {
+    for (int minute = earliest / 60; minute < 24 * 60; minute++) {
+        int passed = minute == earliest / 60 ? earliest % 60 : 0;
+        uint64_t seconds = self->values[CRON_SECOND] >> passed;
+        if (seconds && has(self, CRON_HOUR, minute / 60) && has(self, CRON_MINUTE, minute % 60))
+            return minute * 60 + passed + __builtin_ctzll(seconds);
+    }
+    return UNSET;
 }
 
 int64_t cron_expression_next_local(const cron_expression *self, int64_t local) {
-    if (!self->values[CRON_MINUTE] || !self->values[CRON_HOUR])
+    if (!self->values[CRON_SECOND] || !self->values[CRON_MINUTE] || !self->values[CRON_HOUR])
         return UNSET;
     int64_t first_day = local - (local % DAY_SECONDS + DAY_SECONDS) % DAY_SECONDS;
-    for (int64_t day = first_day; day < first_day + (int64_t)SEARCHED_DAYS * DAY_SECONDS; day += DAY_SECONDS) {
+    for (int64_t day = first_day; self->has_years || day < first_day + (int64_t)SEARCHED_DAYS * DAY_SECONDS;
+         day += DAY_SECONDS) {
         struct tm date;
         gmtime_r(&(time_t){day}, &date);
-        if (!has(self, CRON_MONTH, date.tm_mon + 1)) {
+        if (self->has_years && date.tm_year + 1900 > CRON_LAST_YEAR)
+            break;
+        if (!has(self, CRON_MONTH, date.tm_mon + 1) || !has_year(self, date.tm_year + 1900)) {
             day += date.tm_mday < 28 ? (int64_t)(28 - date.tm_mday) * DAY_SECONDS : 0;
             continue;
         }
-        int matching_days = has(self, CRON_DAY, date.tm_mday) + has(self, CRON_WEEKDAY, date.tm_wday);
-        if (matching_days < 1 + self->needs_both_days)
-            continue;
-        for (int minute = day < local ? (int)(local - day + 59) / 60 : 0; minute < 24 * 60; minute++)
-            if (has(self, CRON_HOUR, minute / 60) && has(self, CRON_MINUTE, minute % 60))
-                return day + (int64_t)minute * 60;
+        int64_t time = has_day(self, day, &date) ? first_time_from(self, day < local ? (int)(local - day) : 0) : UNSET;
+        if (time != UNSET)
+            return day + time;
     }
     return UNSET;
 }

@@ -7,7 +7,7 @@ static const char *const OVERLAPS[] = {"skip", "queue", "replace", "allow", NULL
 #define AT(member) offsetof(schedule_rule, member)
 const field SCHEDULE_FIELDS[] = {
     {"cron", FIELD_TEXT, AT(cron), 1, LONGEST_CRON_EXPRESSION,
-     .help = "five fields as in a crontab, or a macro such as @daily"},
+     .help = "five fields as in a crontab, seven with seconds and year, or a macro such as @daily"},
     {"tz", FIELD_TEXT, AT(zone), 1, 200, .help = "the IANA zone of --cron (default: the daemon's)"},
     {"fixedRate", FIELD_DURATION, AT(fixed_rate), 1, LONGEST_DURATION_MS, .help = "the time from start to start"},
     {"fixedDelay", FIELD_DURATION, AT(fixed_delay), 1, LONGEST_DURATION_MS,

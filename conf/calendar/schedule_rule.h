@@ -7,7 +7,7 @@
 #define CRON_POOL "cron"
 #define WHY_NO_KEY "a key would stop every run of a schedule but the first; `overlap` and `unique` keep runs apart"
 
-enum { RECENT_RUNS = 10, MOST_SCHEDULES_PER_USER = 10000 };
+enum { RECENT_RUNS = 10, TIMED_RUNS = 100, MOST_SCHEDULES_PER_USER = 10000 };
 enum { OVERLAP_SKIP, OVERLAP_QUEUE, OVERLAP_REPLACE, OVERLAP_ALLOW };
 
 typedef struct {

@@ -84,6 +84,8 @@ static void release(attempt *self) {
     fields_free(JOB_FIELDS, &self->order.spec);
     buffer_free(&self->order.granted);
     buffer_free(&self->order.pam_service);
+    buffer_free(&self->order.limits);
+    free(self->order.mailed);
     buffer_free(&self->demand);
     hook_free(self->order.before_hook);
     hook_free(self->ending.after_hook);

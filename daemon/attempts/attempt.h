@@ -7,6 +7,7 @@
 
 #include "daemon/attempts/control.h"
 #include "daemon/attempts/hooks.h"
+#include "daemon/attempts/output.h"
 #include "daemon/attempts/runner_link.h"
 #include "daemon/model/attempt_life.h"
 #include "daemon/pools/pool.h"
@@ -27,10 +28,13 @@ typedef struct {
     runner_link *adopted_from; /* for an attempt that an earlier daemon started */
     int64_t allowance_slot;
     buffer pam_service;
-    bool needs_session; /* if PAM is on */
+    buffer limits;        /* needs that it is held to, without being granted them */
+    output_query *mailed; /* another job's output, which its worker adds to its input */
+    const char *fault;    /* why it fails without starting, or NULL */
+    bool needs_session;   /* if PAM is on */
     bool runs_after_hook;
     bool merges_streams;
-    bool cwd_is_home;      /* so it runs in / if it cannot enter that */
+    bool cwd_is_optional;  /* it runs in / if it cannot enter its directory */
     bool has_own_identity; /* its environment has the JOBD_ variables of the job that it stands for */
 
     /* These are set whenever a worker gets it. Only that worker may read them. */

@@ -1,5 +1,6 @@
 #include "daemon/attempts/hook_queue.h"
 
+#include "daemon/os/blocking.h"
 #include "daemon/os/log.h"
 #include "daemon/os/usage.h"
 #include "daemon/store/store.h"
@@ -56,7 +57,7 @@ static void run(blocking_task *task) {
     if (self->request.run)
         self->request.run(self->request.hook, self->request.context);
     else
-        hook_run_and_log(self->request.hook, account_of_owner());
+        hook_run_and_log(self->request.hook);
     drop(self, 0);
     pending_count--;
     report_finished();
@@ -66,17 +67,13 @@ static void start(void *subject, int64_t unused) {
     (void)unused;
     queued_hook *self = subject;
     pending_count++;
-    blocking_add(self->request.threads, &self->task);
+    blocking_add(BLOCKING_HOOKS, &self->task);
 }
 
 void hook_queue_add_request(hook_request request) {
     const job_spec *spec = hook_spec(request.hook);
     queued_hook *self = memory_zeroed(sizeof *self);
     *self = (queued_hook){.request = request, .task = {.run = run, .user = hook_cause(request.hook)}};
-    if (!request.is_essential && !hook_queue_has_room(self->task.user, 0, spec->pool.data, hook_name(request.hook))) {
-        drop(self, 0);
-        return;
-    }
     self->weight = PENDING_OVERHEAD + spec->input.size + spec->command.size + request.context_size;
     charge(self, (int64_t)self->weight);
     store_on_rollback(drop, self, 0);
@@ -85,7 +82,7 @@ void hook_queue_add_request(hook_request request) {
 
 void hook_queue_add(hook *added) {
     if (added)
-        hook_queue_add_request((hook_request){.hook = added, .threads = BLOCKING_HOOKS, .is_essential = true});
+        hook_queue_add_request((hook_request){.hook = added});
 }
 
 bool hook_queue_is_empty(void) {

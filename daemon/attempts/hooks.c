@@ -37,10 +37,6 @@ int64_t hook_cause(const hook *self) {
     return self->cause;
 }
 
-const char *hook_name(const hook *self) {
-    return self->name;
-}
-
 void hook_add_variable(hook *self, const char *name, const char *value) {
     if (!self)
         return;
@@ -101,7 +97,6 @@ void hook_free(hook *self) {
 
 /* One run of a hook. */
 typedef struct {
-    const account *user;
     void (*route)(void *context, int fd); /* optional */
     void *context;
     buffer *output; /* optional: for its stdout */
@@ -150,7 +145,8 @@ static hook_status run_as(const hook *self, hook_call *call, problem *why) {
     snprintf(prefix, sizeof prefix, HOOKS_FOLDER "/%d", runner_link_pid(runner));
     buffer message = {0};
     start_message_build(
-        &(start_order){.output_prefix = prefix, .spec = &self->spec, .user = call->user, .variables = &(buffer){0}},
+        &(start_order){
+            .output_prefix = prefix, .spec = &self->spec, .user = account_of_owner(), .variables = &(buffer){0}},
         &message);
     wire_send(runner_link_fd(runner), MESSAGE_START, message.data, message.size);
     buffer_free(&message);
@@ -174,22 +170,22 @@ static hook_status run_as(const hook *self, hook_call *call, problem *why) {
 }
 
 hook_status hook_run(const hook *self, void (*route)(void *context, int fd), void *context, problem *why) {
-    return run_as(self, &(hook_call){account_of_owner(), route, context, .output = NULL}, why);
+    return run_as(self, &(hook_call){route, context, .output = NULL}, why);
 }
 
 bool hook_run_for_output(const hook *self, buffer *output, int64_t *exit_code, problem *why) {
-    hook_call call = {.user = account_of_owner(), .output = output};
+    hook_call call = {.output = output};
     hook_status status = run_as(self, &call, why);
     *exit_code = call.exit_code;
     return status == HOOK_SUCCEEDED;
 }
 
-void hook_run_and_log(const hook *self, const account *user) {
+void hook_run_and_log(const hook *self) {
     problem why;
-    hook_status status = self ? run_as(self, &(hook_call){.user = user}, &why) : HOOK_SUCCEEDED;
+    hook_status status = self ? run_as(self, &(hook_call){0}, &why) : HOOK_SUCCEEDED;
     for (int tries = 1; status == HOOK_NOT_STARTED && tries < START_TRIES; tries++) {
         clock_sleep_ms(START_PAUSE_MS);
-        status = run_as(self, &(hook_call){.user = user}, &why);
+        status = run_as(self, &(hook_call){0}, &why);
     }
     if (status != HOOK_SUCCEEDED)
         usage_log(self->cause, LOG_WARNING, "pool %s: %s", self->spec.pool.data, why.message);

@@ -14,7 +14,6 @@ hook *hook_create(const char *name, const buffer *command, const char *pool, jso
 /* One with nothing to run yet. The caller fills in its spec. */
 hook *hook_create_empty(const char *name, const char *pool);
 job_spec *hook_spec(hook *self);
-const char *hook_name(const hook *self);
 
 /* These accept NULL. */
 void hook_add_variable(hook *self, const char *name, const char *value);
@@ -28,8 +27,8 @@ hook_status hook_run(const hook *self, void (*route)(void *context, int fd), voi
 
 /* The same, for a program that the daemon asks something. Its output must be short; the exit code may be UNSET. */
 bool hook_run_for_output(const hook *self, buffer *output, int64_t *exit_code, problem *why);
-/* Runs it as this user, and blocks. It tries again while the hook cannot be started, and accepts NULL. */
-void hook_run_and_log(const hook *self, const account *user);
+/* The same, in the background. It tries again while the hook cannot be started, and accepts NULL. */
+void hook_run_and_log(const hook *self);
 /* The user whose job it is about; the daemon's owner unless it is set. The first accepts NULL. */
 void hook_set_cause(hook *self, int64_t user);
 int64_t hook_cause(const hook *self);

@@ -134,3 +134,14 @@ bool output_read(const output_query *query, output_piece *piece) {
     errno = cause;
     return done;
 }
+
+bool output_read_up_to(output_query query, int64_t end, buffer *out) {
+    for (output_piece piece = {0}; !piece.at_end && query.offset < end; query.offset = piece.next) {
+        bool was_read = output_read(&query, &piece);
+        buffer_add(out, piece.data.data, piece.data.size);
+        buffer_free(&piece.data);
+        if (!was_read)
+            return false;
+    }
+    return true;
+}

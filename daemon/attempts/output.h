@@ -46,5 +46,9 @@ static inline bool output_needs_no_file(const output_query *query) {
 /* Offsets count in the stream as the job wrote it, whatever was dropped from its middle. False with errno set. */
 bool output_read(const output_query *query, output_piece *piece);
 
+enum { LONGEST_MAILED_OUTPUT = 8 * 1024 * 1024 };
+/* Appends an ended attempt's stream, and stops with the piece that reaches the offset `end`. */
+bool output_read_up_to(output_query query, int64_t end, buffer *out);
+
 /* How much of a running attempt's stream can be read: its tail cannot, while that is being overwritten. */
 int64_t output_readable_while_running(int64_t limit, int64_t length);

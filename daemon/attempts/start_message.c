@@ -52,12 +52,14 @@ static void add_extras(const start_order *order, buffer *out) {
                            .allowance_slot = order->allowance_slot,
                            .has_open_files_limit = order->settings && order->settings->open_files_limit != UNSET};
     bool has_limits =
-        order->settings && grant_delivery_set_limits(&extras, order->granted, order->settings->process_limit);
+        order->settings && grant_delivery_set_limits(&extras, order->limits ? order->limits : order->granted,
+                                                     order->settings->process_limit);
     char *cgroup = has_limits ? containment_folder_of(order->job, order->attempt) : NULL;
     buffer_add_word(out, cgroup ? cgroup : "");
     buffer_add_word(out, order->granted ? order->granted : "");
     buffer_add_word(out, order->pam_service ? order->pam_service : "");
     buffer_add_word(out, order->user->name);
+    buffer_add_word(out, order->spec->env_file.data ? order->spec->env_file.data : "");
     buffer_add(out, &extras, sizeof extras);
     free(cgroup);
 }

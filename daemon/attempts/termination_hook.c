@@ -28,7 +28,7 @@ static void start_hook(void *subject, int64_t unused) {
         return;
     hook *call = hook_create("onTerminated", &pool_settings_of(home)->on_terminated, pool_name(home), NULL);
     if (call)
-        hook_queue_add_request((hook_request){call, BLOCKING_HOOKS, true, NULL, finish_tidying, pool_retain(home), 0});
+        hook_queue_add_request((hook_request){call, NULL, finish_tidying, pool_retain(home), 0});
     else
         executor_finish_tidying(pool_executor(home));
 }

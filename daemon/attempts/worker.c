@@ -105,8 +105,9 @@ static run_status take_record(attempt *work, const journal_record *record) {
     if (record->ending == ENDING_NOT_STARTED)
         return record->failed_step == STEP_EXEC ? RUN_USER_AT_LIMIT : RUN_NO_RESOURCES;
     attempt_ending_of(work)->result = result_from_record(record);
-    if (order->cwd_is_home && (record->flags & RECORD_RAN_ELSEWHERE))
-        usage_log(order->uid, LOG_WARNING, "job %lld could not enter its HOME, and ran in /", (long long)order->job);
+    if (order->cwd_is_optional && (record->flags & RECORD_RAN_ELSEWHERE))
+        usage_log(order->uid, LOG_WARNING, "job %lld could not enter its %s, and ran in /", (long long)order->job,
+                  order->has_own_identity ? "directory" : "HOME");
     if ((record->flags & RECORD_OUTPUT_LOST) && order->spec.output_limit)
         usage_log(order->uid, LOG_WARNING, "some of the output of job %lld could not be kept%s", (long long)order->job,
                   order->allowance_slot ? "; its user may be at maxBytesPerUser" : "");
@@ -145,14 +146,15 @@ static signal_set send_request(worker *self, attempt *work, const account *user)
     buffer variables = {0};
     orphans_add_marks(&variables, order->job, order->number, order->has_own_identity);
     char pool_variable[sizeof "JOBD_POOL=" + LONGEST_NAME];
-    snprintf(pool_variable, sizeof pool_variable, "JOBD_POOL=%s", pool_name(order->pool));
+    snprintf(pool_variable, sizeof pool_variable, "JOBD_POOL=%s", order->spec.pool.data);
     environment_set(&variables, pool_variable);
     grant_delivery_set_variables(&variables, order->granted.data, SLOT_NUMBER(order->job_slot));
     output_path prefix = output_prefix(order->job, order->number);
     buffer message = {0};
     start_message_build(&(start_order){order->job, order->number, slot, prefix.text, &order->spec, &order->settings,
-                                       user, &variables, order->merges_streams, order->cwd_is_home, order->granted.data,
-                                       order->job_slot, order->allowance_slot, order->pam_service.data},
+                                       user, &variables, order->merges_streams, order->cwd_is_optional,
+                                       order->granted.data, order->job_slot, order->allowance_slot,
+                                       order->pam_service.data, order->limits.data},
                         &message);
     signal_set early_signals = attempt_take_signals(work);
     if (early_signals)
@@ -190,10 +192,25 @@ static void route_to_hook(void *work, int fd) {
     attempt_route_control(work, fd < 0 ? CONTROL_NOWHERE : CONTROL_TO_HOOK, fd, 0);
 }
 
+static bool add_mailed_output(attempt_order *order) {
+    size_t size = order->spec.input.size;
+    if (!output_read_up_to(*order->mailed, LONGEST_MAILED_OUTPUT, &order->spec.input)) {
+        buffer_truncate(&order->spec.input, size);
+        return false;
+    }
+    free(order->mailed);
+    order->mailed = NULL;
+    return true;
+}
+
 static task_outcome start_attempt(worker *self, attempt *work) {
     const attempt_order *order = attempt_order_of(work);
     if (!disk_has_room_for_output()) /* it had when the job was claimed */
         return hand_back(order->pool, ENOSPC);
+    if (order->fault)
+        return end_unstarted(work, JOB_FAILED, order->fault);
+    if (order->mailed && !add_mailed_output(attempt_order_of(work)))
+        return end_unstarted(work, JOB_FAILED, "the output that it is to mail cannot be read");
     const account *user;
     account_status found = find_user(self, order, &user);
     if (found == ACCOUNT_TRY_LATER && is_time_to_complain())
@@ -246,7 +263,7 @@ static task_outcome run(void *owner, void *assigned, void **local) {
     if (outcome == TASK_COMPLETED && order->runs_after_hook) {
         executor_release_grant();
         attempt_end_and_wait(work);
-        hook_run_and_log(attempt_ending_of(work)->after_hook, account_of_owner());
+        hook_run_and_log(attempt_ending_of(work)->after_hook);
     }
     return outcome;
 }

@@ -15,6 +15,7 @@
 #include "daemon/pools/pools.h"
 #include "daemon/store/claims.h"
 #include "daemon/store/grants.h"
+
 #include <sys/param.h>
 
 static order_adjuster *const *order_adjusters;

@@ -10,7 +10,7 @@ void drain_init(void);
 /* Shuts the pool down. Adds the jobs that were cancelled before they started. */
 void drain_pool(pool *self, bool stop_running_jobs, id_set *cancelled);
 
-/* For `shutdown`. Starts nothing more, and stops the event loop once no job runs. */
+/* For `shutdown`. Starts no more jobs. Once none runs, it tries the pending notices, and stops the event loop. */
 void drain_begin(bool stop_running_jobs);
 /* One that would keep the daemon until it is resumed, or UNSET. */
 int64_t drain_find_frozen_job(void);

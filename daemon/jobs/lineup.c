@@ -1,6 +1,7 @@
 #include "daemon/jobs/lineup.h"
 
 #include "daemon/os/accounts.h"
+#include "daemon/pools/notice_pool.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/job_rows.h"
 #include "daemon/store/users.h"
@@ -103,7 +104,7 @@ size_t lineup_list(const job_filter *filter, int64_t *ids, size_t limit) {
         store_jobs_select_batch(filter->batch, &only);
     listing self = {.only = filter->found || filter->name || filter->batch ? &only : NULL, .limit = limit};
     POOLS_EACH (each)
-        if (!filter->pool || strcmp(filter->pool, pool_name(each)) == 0)
+        if (notice_pool_lets_see(each, filter->pool))
             add_pool(&self, pool_executor(each), filter->uid);
     if (self.count)
         qsort(self.entries, self.count, sizeof(entry), by_order_among_pools);
@@ -194,7 +195,7 @@ json_t *lineup_describe_users(const char *only_pool, int64_t user, bool with_byt
         store_users_each(add_user, &loads);
     description self = {json_array(), user, &executors_lock()->supplies.ledger};
     POOLS_EACH (each)
-        if (!only_pool || strcmp(only_pool, pool_name(each)) == 0)
+        if (notice_pool_lets_see(each, only_pool))
             count_pool(&loads, executor_place(pool_executor(each)));
     twalk_r(loads, describe_load, &self);
     executors_unlock();

@@ -90,3 +90,8 @@ bool quota_check_token(int64_t uid, problem *why) {
                                                "your ended jobs, and tokens go after a week",
                                                units_format_size(stored).text, units_format_size(limit).text);
 }
+
+bool quota_check_notice(int64_t uid, problem *why) {
+    enum { MOST_EXTRA_NOTICES = 1000 };
+    return quota_check(uid, -MOST_EXTRA_NOTICES, why) && quota_check_token(uid, why);
+}

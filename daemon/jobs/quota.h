@@ -14,3 +14,6 @@ int64_t quota_bytes_left(int64_t uid, problem *why);
 bool quota_check_token(int64_t uid, problem *why);
 /* How much output the user's running jobs may keep between them. That leaves a part for submits. */
 int64_t quota_output_left(int64_t uid);
+
+/* A notice counts against both limits, but may go some way past them: it may be what tells of that. */
+bool quota_check_notice(int64_t uid, problem *why);

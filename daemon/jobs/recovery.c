@@ -246,7 +246,7 @@ void recovery_run(void) {
     load_lines();
     store_wake(&op);
     store_run_pending();
-    pools_hold(false);
+    pools_hold(HOLD_NOTHING);
 }
 
 int64_t recovery_doubt_jobs(int64_t highest_id) {

@@ -57,7 +57,7 @@ static void run(hook *call, void *subject) {
     frame_add_line(&hook_spec(call)->input, request);
     json_decref(request);
     buffer_free(&whole.env);
-    hook_run_and_log(call, account_of_owner());
+    hook_run_and_log(call);
 }
 
 static void release(void *subject) {
@@ -84,7 +84,7 @@ void rejections_report(rejections *self, const pool *home, const job_spec *spec,
     hook *call = hook_create("onRejected", command, pool_name(home), NULL);
     hook_add_variable(call, "JOBD_REASON", reason);
     hook_set_cause(call, self->user);
-    hook_queue_add_request((hook_request){call, BLOCKING_HOOKS, true, run, release, job, size});
+    hook_queue_add_request((hook_request){call, run, release, job, size});
 }
 
 void rejections_end(rejections *self) {

@@ -116,3 +116,26 @@ json_t *report_request(const job_spec *spec) {
     json_object_update_new(request, fields_to_json(JOB_FIELDS, spec));
     return request;
 }
+
+void report_shorten(json_t *object, size_t longest) {
+    const char *name;
+    json_t *value;
+    void *next;
+    bool is_shortened = false;
+    json_object_foreach_safe(object, next, name, value) {
+        if (json_dumpb(value, NULL, 0, JSON_ENCODE_ANY | JSON_COMPACT) <= longest)
+            continue;
+        is_shortened = true;
+        buffer start = {0};
+        buffer_add(&start, json_string_value(value), MIN(json_string_length(value), longest));
+        if (start.size) {
+            text_end_on_whole_character(&start);
+            json_string_setn(value, start.data, start.size);
+        } else {
+            json_object_del(object, name);
+        }
+        buffer_free(&start);
+    }
+    if (is_shortened)
+        json_object_set_new(object, "shortened", json_true());
+}

@@ -8,6 +8,7 @@
 #include "daemon/store/edges.h"
 #include "daemon/store/history.h"
 #include "daemon/store/intent_rows.h"
+#include "daemon/store/notice_rows.h"
 #include "daemon/store/users.h"
 #include "proto/base/clock.h"
 #include "proto/base/id_tree.h"
@@ -51,17 +52,34 @@ typedef struct {
 
 static void *searches;
 
-static bool is_needed_by_client(const job_row *job) {
+static bool has_reader(const job_row *job) {
     const job_pin *pin;
     LIST_FOREACH (pin, &pins, link)
         if (id_set_contains(pin->ids, job->id))
             return true;
-    return watches_exist(job->id);
+    return watches_exist(job->id) || (job->origin == ORIGIN_CRONTAB && store_notice_awaits_output(job->id));
+}
+
+static bool is_needed(const job_row *job) {
+    return has_reader(job) || store_spread_exists(job->id) || store_edges_reach_unfinished(job->id);
+}
+
+/* Those that have yet to arrive go on without their job. */
+static void remove_notices_of(const job_row *job) {
+    id_set notices = {0};
+    if (job->notifies || job->origin == ORIGIN_CRONTAB)
+        store_notices_select((notice_topic){.job = job->id}, STORE_LARGEST_STEP, &notices);
+    job_row notice;
+    ID_SET_EACH (id, &notices)
+        if (store_job_load(id, &notice) && job_state_has_ended(notice.state) && !is_needed(&notice))
+            store_history_remove(&notice);
+    id_set_free(&notices);
 }
 
 bool retention_try_remove(const job_row *job) {
-    if (is_needed_by_client(job) || store_spread_exists(job->id) || store_edges_reach_unfinished(job->id))
+    if (is_needed(job))
         return false;
+    remove_notices_of(job);
     store_history_remove(job);
     buffer batch = {0};
     store_batch_trim_span(job->id, &batch);
@@ -153,7 +171,7 @@ static void take_from(user_search *user, bool lacks_bytes) {
     pass.passed_over = true;
     if (!user->first_kept.id)
         user->first_kept = user->cursor;
-    if (lacks_bytes && job.bytes && !is_needed_by_client(&job)) {
+    if (lacks_bytes && job.bytes && !has_reader(&job)) {
         store_history_drop_output(&job);
         trash_empty(NULL);
     }

@@ -28,6 +28,10 @@ static bool move_first(job_row *job, int64_t lead, problem *why) {
 
 bool steering_apply(job_row *job, intent_action action, const json_t *details, problem *why) {
     int64_t asker = integer_at(details, "asker");
+    /* A frozen one would hold one of the few workers that all users' notices share. */
+    if (job_is_notice(job) && action != INTENT_RETRY)
+        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " is a notice, which can only be cancelled or retried",
+                    job->id);
     switch (action) {
     case INTENT_RETRY: /* one that is unfinished by now has come back with a job that it was skipped for */
         return !job_state_has_ended(job->state) || change_retry(job, account_is_owner(asker), why);

@@ -7,8 +7,10 @@
 #include "daemon/jobs/rejections.h"
 #include "daemon/jobs/visibility.h"
 #include "daemon/os/accounts.h"
+#include "daemon/os/active_config.h"
 #include "daemon/os/crash_point.h"
 #include "daemon/pools/batches.h"
+#include "daemon/pools/notice_pool.h"
 #include "daemon/pools/pools.h"
 #include "daemon/pools/resources.h"
 #include "daemon/pools/wide_pool.h"
@@ -58,6 +60,12 @@ static int64_t viewer_of(const submission *request) {
     return request->submitter == account_of_owner()->uid ? UNSET : request->submitter;
 }
 
+bool submit_check_notifiers(const notify_settings *notify, bool is_for_owner, problem *why) {
+    return !notify->targets.size ||
+           notify_check_notifiers(&notify->targets,
+                                  is_for_owner ? json_object_get(active_config()->sources, "notifiers") : NULL, why);
+}
+
 static bool check_job(const submission *request, size_t index, problem *why) {
     const job_spec *own = &request->jobs[index].spec;
     const job_spec *defaults = &request->defaults;
@@ -67,6 +75,10 @@ static bool check_job(const submission *request, size_t index, problem *why) {
                                            own->needs.data ? &own->needs : &defaults->needs, why))
         return false;
     if (!pools_check_open_to(name, viewer_of(request) == UNSET, why))
+        return false;
+    /* A firing runs even if its notifier has gone. */
+    if (!request->origin &&
+        !submit_check_notifiers(&request->jobs[index].whole.notify, viewer_of(request) == UNSET, why))
         return false;
     return parents_check(&request->jobs[index].whole, last_id, (int64_t)index, viewer_of(request), why);
 }
@@ -99,7 +111,8 @@ static void fill_in_row(job_row *job, const intake *self, const job_spec *spec, 
                      .has_after = (int64_t)job_spec_parent_count(spec),
                      .after_kinds = parents_kinds(spec),
                      .has_demand = spec->needs.data || spec->locks.data || self->request->batch.data,
-                     .origin = self->request->origin};
+                     .origin = self->request->origin,
+                     .notifies = spec->notify.targets.size > 0};
     memcpy(job->pool, pool_name(home), sizeof job->pool);
 }
 
@@ -209,8 +222,8 @@ static bool needs_database(const submitted_job *entry) {
 static bool caller_may_run(const submission *request, const submitted_job *entry, const pool *home) {
     const job_spec *spec = &entry->whole;
     return !request->is_batch && !request->origin && !request->batch.data && !spec->key.data && !spec->unique.data &&
-           spec->merge_output != true && !spec->needs.size && !spec->locks.size &&
-           !pool_settings_of(home)->needs.size && entry->uid == request->submitter;
+           spec->merge_output != true && !spec->needs.size && !spec->locks.size && !spec->notify.targets.size &&
+           !spec->env_file.data && !pool_settings_of(home)->needs.size && entry->uid == request->submitter;
 }
 
 /* Returns what holds from now on. A name that is used again does not bring an old failFast with it. */
@@ -337,6 +350,23 @@ submission_status submit_jobs(submission *request, store_op *op, problem *why) {
     CRASH_POINT("submit-written");
     store_after_commit(pass_committed_point, NULL, 0);
     return admitted ? SUBMISSION_DONE : SUBMISSION_BLOCKED;
+}
+
+int64_t submit_notice(const job_spec *spec, int64_t uid) {
+    last_id = last_id == UNSET ? store_job_highest_id() : last_id;
+    pool *home = notice_pool_open();
+    submission request = {.origin = ORIGIN_NOTICE};
+    submitted_job entry = {.spec = *spec, .whole = *spec, .uid = uid};
+    intake self = {&request, clock_wall_ms(), UNSET, .payer = uid, .shared = {UNSET, UNSET, UNSET}};
+    job_row job;
+    fill_in_row(&job, &self, spec, uid, home);
+    buffer demand = {0};
+    store_job_load_demand(&job, &demand);
+    job_facts facts = {.now = self.now, .queue_wait = queueing_wait_after(queueing_offer(home, &job, &demand, true))};
+    store_new_job(&self, &entry, &job, &facts);
+    charge_text(&self, NULL);
+    buffer_free(&demand);
+    return job.id;
 }
 
 void submission_free(submission *self) {

@@ -33,7 +33,7 @@ typedef struct {
     buffer batch;
     const batch_settings *batch_changes; /* may be NULL */
     bool is_batch;
-    bool is_uniform; /* no job names a pool, needs or `after` of its own, so checking the first checks all */
+    bool is_uniform; /* no job names a pool, needs, `notify` or `after` of its own, so checking the first checks all */
     bool feeds;      /* jobs that find the pool full wait for room, unless the policy is to discard */
     int64_t origin;
     int64_t submitter;
@@ -54,6 +54,12 @@ bool submit_check(submission *request, problem *why);
 /* Only SUBMISSION_DONE changes anything. SUBMISSION_BLOCKED has `op` woken when there may be room; the owner then
  * calls this again, and backlog_unblock when it is done. */
 submission_status submit_jobs(submission *request, store_op *op, problem *why);
+
+/* Whether the notifiers among these targets exist, and may be named. */
+bool submit_check_notifiers(const notify_settings *notify, bool is_for_owner, problem *why);
+
+/* Stores a notice, which nothing refuses, and returns its id. Never within submit_jobs, whose ids are consecutive. */
+int64_t submit_notice(const job_spec *spec, int64_t uid);
 
 /* Any thread. */
 void submission_free(submission *self);

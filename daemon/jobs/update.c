@@ -5,6 +5,7 @@
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/parents.h"
 #include "daemon/jobs/quota.h"
+#include "daemon/jobs/submit.h"
 #include "daemon/os/accounts.h"
 #include "daemon/os/crash_point.h"
 #include "daemon/pools/pools.h"
@@ -45,6 +46,11 @@ static bool names(const update *self, const char *name) {
 
 static bool names_parents(const update *self) {
     return names(self, "after") || names(self, "afterAny") || names(self, "afterFailure");
+}
+
+/* Those are looked at only when the job ends. */
+static bool names_only_notices(const update *self) {
+    return json_object_size(self->named) == (size_t)names(self, "notify") + names(self, "notifyOn");
 }
 
 static void add_pushed_out(update *self) {
@@ -139,7 +145,8 @@ static bool check(const update *self, problem *why) {
                     "only the daemon's owner may give a priority above 0, or change a job that keeps one");
     int64_t growth = size_after(self) - self->size_before + (int64_t)(self->whole.env.size + self->given.input.size);
     return job_spec_check(&self->whole, why) && check_pool(self, why) && check_parents(self, why) &&
-           check_labels(self, why) && (growth <= 0 || growth <= quota_bytes_left(self->asker, why));
+           check_labels(self, why) && submit_check_notifiers(&self->given.notify, account_is_owner(self->asker), why) &&
+           (growth <= 0 || growth <= quota_bytes_left(self->asker, why));
 }
 
 /* An edge that has lost one of its kinds may mean something else now. Its parent has not succeeded. */
@@ -182,7 +189,7 @@ static void store(const update *self) {
     store_job_save_settings(job);
     store_job_load(job->id, job);
     CRASH_POINT("update-written");
-    if (!job_state_has_ended(job->state))
+    if (!job_state_has_ended(job->state) && !names_only_notices(self))
         lifecycle_follow_change(job, &unchanged,
                                 (job_facts){.has_new_time = has_new_time, .has_new_parents = names_parents(self)});
 }
@@ -195,7 +202,7 @@ bool update_job(job_row *job, const json_t *set, int64_t asker, problem *why) {
     merge(&self);
     bool may_change =
         check(&self, why) &&
-        (job_state_has_ended(job->state) || change_withdraw(job) ||
+        (job_state_has_ended(job->state) || names_only_notices(&self) || change_withdraw(job) ||
          FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " is running; cancel it, change it, and then retry it", job->id));
     if (may_change)
         store(&self);

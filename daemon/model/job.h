@@ -7,6 +7,9 @@
 /* The state of a job that is not stored yet. */
 #define JOB_NEW JOB_STATE_COUNT
 
+/* What has made a job, where no client has. A schedule's origin is that of its jobs. The numbers are stored. */
+enum { ORIGIN_ADDED = 1, ORIGIN_CONFIG, ORIGIN_CRONTAB, ORIGIN_NOTICE };
+
 /* Why a job is `waiting`. The numbers are stored. */
 enum {
     WAITS_FOR_NOTHING,
@@ -63,8 +66,13 @@ typedef struct {
     int64_t has_past_settings; /* an `update` has come after one of its attempts */
     int64_t retry_at;          /* a time that it was given after its end, to which a `retry` keeps; or 0 */
     int64_t has_demand;        /* a batch, or needs or locks of its own */
-    int64_t origin;            /* of the schedule that fired it; 0 if none did */
+    int64_t origin;            /* ORIGIN_*, or 0 */
+    int64_t notifies;          /* it has targets in `notify` */
 } job_row;
+
+static inline bool job_is_notice(const job_row *job) {
+    return job->origin == ORIGIN_NOTICE;
+}
 
 static inline int64_t job_queued_at(const job_row *job) {
     return job->ready_at > job->submitted_at ? job->ready_at : job->submitted_at;

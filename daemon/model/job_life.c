@@ -105,6 +105,7 @@ static void finish(job_transition *next, const job_row *before, const job_facts 
         enter(job, outcome, facts->now);
         return;
     }
+    delay = job_is_notice(job) ? MIN(delay, NOTICE_LONGEST_DELAY_MS) : delay;
     job->ready_at = MIN(result->finished_at, facts->now) + delay; /* the clock may have been set back since */
     archive(next, result);
     place(next, before, facts);

@@ -22,6 +22,7 @@ daemon_settings active_config_settings(void) {
     daemon_settings settings = current->daemon;
     pthread_mutex_unlock(&lock);
     settings.socket_group = settings.pam_service = settings.http = (buffer){0};
+    settings.notify = (notify_settings){0};
     return settings;
 }
 

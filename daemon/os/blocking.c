@@ -25,7 +25,6 @@ static blocking_pool pools[] = {
     [BLOCKING_ACCOUNTS] = {.name = "jobd:accounts", .most_threads = 4},
     [BLOCKING_CONFIG] = {.name = "jobd:config", .most_threads = 1},
     [BLOCKING_HOOKS] = {.name = "jobd:hooks", .most_threads = 4},
-    [BLOCKING_MAIL] = {.name = "jobd:mail", .most_threads = 4},
     [BLOCKING_GPUS] = {.name = "jobd:gpus", .most_threads = 2}, /* one asks, and requests wait in the other */
     [BLOCKING_JSON] = {.name = "jobd:json", .most_threads = 1},
 };

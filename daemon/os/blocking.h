@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/os/fair_queue.h"
+
 #include <stddef.h>
 
 typedef enum {
@@ -10,7 +11,6 @@ typedef enum {
     BLOCKING_ACCOUNTS,
     BLOCKING_CONFIG,
     BLOCKING_HOOKS,
-    BLOCKING_MAIL,
     BLOCKING_GPUS,
     BLOCKING_JSON, /* reads long requests and writes long replies */
 } blocking_kind;

@@ -3,6 +3,7 @@
 #include "daemon/os/loop.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/job_rows.h"
+#include "daemon/store/notice_rows.h"
 #include "daemon/store/store.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -86,7 +87,10 @@ void batches_configure(batch_id batch, batch_settings settings) {
 }
 
 void batches_forget_if_empty(const char *name) {
-    for (int64_t uid; (uid = store_batch_any_user(name)) != UNSET && !store_batch_name_is_used(name);)
+    if (store_batch_name_is_used(name))
+        return;
+    store_batch_watches_remove(name);
+    for (int64_t uid; (uid = store_batch_any_user(name)) != UNSET;)
         batches_configure((batch_id){name, uid}, NO_BATCH_SETTINGS);
 }
 

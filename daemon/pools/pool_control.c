@@ -2,11 +2,13 @@
 
 #include "daemon/os/active_config.h"
 #include "daemon/os/site.h"
+#include "daemon/pools/notice_pool.h"
 #include "daemon/pools/resources.h"
 #include "daemon/pools/wide_pool.h"
 #include "daemon/store/job_search.h"
 #include "daemon/store/pool_rows.h"
 #include "daemon/store/store.h"
+
 #include <sys/param.h>
 
 static bool is_declared(const char *name) {
@@ -67,6 +69,8 @@ void pool_control_load(void) {
     int64_t any; /* an ended job may be retried */
     if (store_jobs_find(&(job_filter){ALL_STATES, UNSET, .pool = WIDE_POOL}, INT64_MAX, &any, 1))
         wide_pool_open();
+    if (store_jobs_find(&(job_filter){ALL_STATES, UNSET, .pool = NOTICE_POOL}, INT64_MAX, &any, 1))
+        notice_pool_open();
     store_jobs_each_pool(restore_for_jobs);
     store_pools_each(restore_pause);
     wide_pool_follow_default();
@@ -107,7 +111,7 @@ void pool_control_apply_config(void) {
     cap_users(NULL, most_workers);
     for (size_t index = pools_count(); index--;) {
         pool *each = pools_at(index);
-        if (strcmp(pool_name(each), WIDE_POOL) == 0)
+        if (strcmp(pool_name(each), WIDE_POOL) == 0 || strcmp(pool_name(each), NOTICE_POOL) == 0)
             continue;
         if (is_declared(pool_name(each)) || pool_overrides(each))
             configure_from_file(pool_name(each), pool_overrides(each));

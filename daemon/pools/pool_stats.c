@@ -1,5 +1,6 @@
 #include "daemon/pools/pool_stats.h"
 
+#include "daemon/pools/notice_pool.h"
 #include "daemon/pools/pools.h"
 
 static json_t *counts_to_json(const executor_stats *stats) {
@@ -31,7 +32,7 @@ json_t *pool_stats_report(const char *name, bool for_owner, problem *why) {
     pools_lock();
     bool known = !name || pools_require(name, why);
     POOLS_EACH (each)
-        if (!name || strcmp(pool_name(each), name) == 0)
+        if (notice_pool_lets_see(each, name))
             json_object_set_new(by_name, pool_name(each), describe(each, for_owner, &sum));
     pools_unlock();
     json_t *stats = !known ? NULL : name ? json_copy(json_object_get(by_name, name)) : counts_to_json(&sum);

@@ -9,7 +9,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pool **pools;
 static size_t count;
-static int64_t all_held = true;
+static int64_t held = HOLD_ALL;
 static json_t *purposes; /* by the name of a reserved pool */
 
 void pools_lock(void) {
@@ -77,13 +77,18 @@ static void undo_creation(void *added, int64_t index) {
     pool_retire(added);
 }
 
+static void follow_hold(pool *self) {
+    pool_pause(self, PAUSED_BY_DAEMON,
+               held >= (strcmp(pool_name(self), NOTICE_POOL) == 0 ? HOLD_ALL : HOLD_ALL_BUT_NOTICES));
+}
+
 pool *pools_configure(const char *name, pool_settings *resolved, const pool_settings *overrides) {
     pool *self = pools_find(name);
     if (!self) {
         self = pool_create(name, resolved);
         store_on_rollback(undo_creation, self, (int64_t)count);
         insert(self, (int64_t)count);
-        pool_pause(self, PAUSED_BY_DAEMON, all_held);
+        follow_hold(self);
     }
     pool_configure(self, resolved, overrides);
     return self;
@@ -98,11 +103,11 @@ void pools_remove(pool *self) {
     pool_notify(self, POOL_CLOSED);
 }
 
-void pools_hold(bool held) {
-    store_assign(&all_held, held);
+void pools_hold(hold_level level) {
+    store_assign(&held, level);
     executors_suspend();
     POOLS_EACH (each)
-        pool_pause(each, PAUSED_BY_DAEMON, held);
+        follow_hold(each);
     executors_resume();
 }
 

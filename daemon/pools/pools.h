@@ -26,8 +26,9 @@ pool *pools_configure(const char *name, pool_settings *resolved, const pool_sett
 /* Only for a pool with no jobs. */
 void pools_remove(pool *self);
 
-/* Stops or allows starts in every pool, also in those made later. They begin stopped. */
-void pools_hold(bool held);
+/* Stops or allows starts, also in pools that are made later. They begin stopped. */
+typedef enum { HOLD_NOTHING, HOLD_ALL_BUT_NOTICES, HOLD_ALL } hold_level;
+void pools_hold(hold_level level);
 
 /* Main thread. Only the daemon and its owner may submit to the pool of this name, which is for `purpose`. */
 void pools_reserve(const char *name, const char *purpose);

@@ -1,5 +1,7 @@
 #include "daemon/runner/become_job.h"
 
+#include "daemon/runner/job_variables.h"
+
 #include <errno.h>
 #include <grp.h>
 #include <limits.h>
@@ -77,22 +79,22 @@ static const char *search_path(char *const *variables) {
 }
 
 /* execvp would search the runner's PATH, and hand a file that is no program to a shell. */
-static void execute(const launch_plan *plan) {
+static void execute(const launch_plan *plan, char *const *variables) {
     const char *name = plan->arguments[0];
     if (strchr(name, '/')) {
-        execve(name, plan->arguments, plan->variables);
+        execve(name, plan->arguments, variables);
         return;
     }
     int cause = ENOENT;
     size_t name_size = strlen(name) + 1;
-    for (const char *folder = search_path(plan->variables);; folder++) {
+    for (const char *folder = search_path(variables);; folder++) {
         size_t length = strcspn(folder, ":");
         char path[PATH_MAX];
         if (length + 1 + name_size <= sizeof path) {
             memcpy(path, folder, length);
             path[length] = '/';
             memcpy(path + length + (length > 0), name, name_size);
-            execve(path, plan->arguments, plan->variables);
+            execve(path, plan->arguments, variables);
             if (errno != ENOENT && errno != ENOTDIR && errno != EACCES)
                 return;
             if (errno == EACCES && access(path, F_OK) == 0)
@@ -105,8 +107,8 @@ static void execute(const launch_plan *plan) {
     errno = cause;
 }
 
-/* Returns only the step that failed. */
-static launch_step take_steps(const launch_plan *plan, launch_report *report) {
+/* Returns only the step that failed. Where errno does not tell why, `why` does. */
+static launch_step take_steps(const launch_plan *plan, launch_report *report, problem *why) {
     const start_request *request = plan->request;
     if (*plan->cgroup && !enter_cgroup(plan->cgroup_members))
         return STEP_CGROUP;
@@ -134,19 +136,28 @@ static launch_step take_steps(const launch_plan *plan, launch_report *report) {
     report->missed_directory = chdir(plan->cwd) < 0;
     if (report->missed_directory && !(request->cwd_is_optional && chdir("/") == 0))
         return STEP_DIRECTORY;
-    execute(plan);
+    char **variables = *plan->env_file ? job_variables_read(plan, why) : plan->variables;
+    if (!variables)
+        return STEP_ENV_FILE;
+    execute(plan, variables);
     return STEP_EXEC;
 }
 
 int become_job(const launch_plan *plan, launch_report *report) {
-    return become_job_fail(plan, report, take_steps(plan, report), NULL);
+    problem why;
+    *why.message = '\0';
+    launch_step step = take_steps(plan, report, &why);
+    return become_job_fail(plan, report, step, *why.message ? why.message : NULL);
 }
 
 int become_job_fail(const launch_plan *plan, launch_report *report, launch_step step, const char *cause) {
     int number = cause ? 0 : errno;
     report->failed_errno = number;
     report->failed_step = step;
-    const char *subject = step == STEP_EXEC ? plan->arguments[0] : step == STEP_DIRECTORY ? plan->cwd : "";
+    const char *subject = step == STEP_EXEC        ? plan->arguments[0]
+                          : step == STEP_DIRECTORY ? plan->cwd
+                          : step == STEP_ENV_FILE  ? plan->env_file
+                                                   : "";
     char message[1200];
     int length = snprintf(message, sizeof message, "jobd: cannot %s%s%.800s: %.200s\n", launch_step_text(step),
                           *subject ? " " : "", subject, cause ? cause : strerrordesc_np(number));

@@ -1,5 +1,5 @@
-/* Turns a new process into the job, in a clean state. It may share the runner's memory, so it allocates nothing, and
- * writes only to its report. */
+/* Turns a new process into the job, in a clean state. Unless the job has an envFile, it may share the runner's memory,
+ * so it allocates nothing, and writes only to its report. */
 #pragma once
 
 #include "daemon/runner/launch_plan.h"

@@ -95,8 +95,8 @@ pid_t launch_job(const launch_plan *plan, const int stdio[3], int journal_fd, co
     static _Alignas(16) char stack[64 * 1024];
     int session_fd = *plan->pam_service ? memfd_create("session", MFD_CLOEXEC) : -1;
     order = (child_order){plan, {stdio[0], stdio[1], stdio[2]}, journal_fd, *record, session_fd};
-    /* A process of another user's never gets to share root's memory. */
-    int sharing = plan->request->uid == WIRE_INHERIT ? SHARE_MEMORY : 0;
+    /* A process of another user's never gets to share root's memory, and reading an envFile allocates. */
+    int sharing = plan->request->uid == WIRE_INHERIT && !*plan->env_file ? SHARE_MEMORY : 0;
     bool is_ready = (!*plan->pam_service || session_fd >= 0) && share_order(plan, session_fd);
     pid_t pid = is_ready ? clone(run_child, stack + sizeof stack, sharing | SIGCHLD, &order) : -1;
     if (session_fd >= 0)

@@ -19,6 +19,7 @@ static void read_extras(launch_plan *plan, const char *at, const char *end) {
     plan->granted = take_word(&at, end);
     plan->pam_service = take_word(&at, end);
     plan->user = take_word(&at, end);
+    plan->env_file = take_word(&at, end);
     memcpy(&plan->extras, at, MIN(sizeof plan->extras, (size_t)(end - at)));
 }
 

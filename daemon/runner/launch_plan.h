@@ -21,6 +21,7 @@ typedef struct {
     const char *granted;
     const char *pam_service;
     const char *user;
+    const char *env_file;
     start_extras extras;
     /* For the caller to set. */
     signal_set early_signals;

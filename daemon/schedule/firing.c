@@ -1,10 +1,13 @@
 #include "daemon/schedule/firing.h"
 
+#include "daemon/jobs/notices.h"
 #include "daemon/jobs/submit.h"
 #include "daemon/os/accounts.h"
 #include "daemon/os/usage.h"
 #include "daemon/pools/pools.h"
+#include "daemon/pools/resources.h"
 #include "daemon/schedule/plan.h"
+#include "daemon/schedule/schedule_notices.h"
 #include "proto/base/clock.h"
 #include "proto/base/environment.h"
 #include "proto/base/members.h"
@@ -27,6 +30,37 @@ bool firing_is_held_by_pause(const schedule_row *row) {
            executor_is_paused(pool_executor(pools_find(job.pool)));
 }
 
+static void log_unusable_option(const schedule_row *row, const problem *why) {
+    store_log_for(row->uid, LOG_ERR, "%s:%lld: %s; the line runs without that option", row->file.data,
+                  (long long)row->line, why->message);
+}
+
+/* Pools and resources come and go, so a crontab's options for them can only be judged now. */
+static void drop_unusable_options(const schedule_row *row, job_spec *job) {
+    problem why;
+    if (!has_text(json_object_get(row->definition, "job"), "pool", CRON_POOL) && !pools_require(job->pool.data, &why)) {
+        log_unusable_option(row, &why);
+        buffer_truncate(&job->pool, 0);
+        buffer_add_text(&job->pool, CRON_POOL);
+    }
+    const pool *home = job->needs.size ? pools_find(job->pool.data) : NULL;
+    if (home && !resources_check_for_pool(job->pool.data, &pool_settings_of(home)->needs, &job->needs, &why)) {
+        log_unusable_option(row, &why);
+        buffer_free(&job->needs);
+    }
+}
+
+void firing_check_options(const schedule_row *row) {
+    const json_t *job = json_object_get(row->definition, "job");
+    if (row->origin != ORIGIN_CRONTAB || (has_text(job, "pool", CRON_POOL) && !json_object_get(job, "needs")))
+        return;
+    job_spec spec;
+    fields_init(JOB_FIELDS, &spec);
+    if (fields_parse(JOB_FIELDS, &spec, job, "field", &(problem){0}))
+        drop_unusable_options(row, &spec);
+    fields_free(JOB_FIELDS, &spec);
+}
+
 static bool describe(const schedule_row *row, int64_t due_at, submission *request, problem *why) {
     submitted_job *job = request->jobs = memory_zeroed(sizeof *job);
     request->count = 1;
@@ -34,6 +68,8 @@ static bool describe(const schedule_row *row, int64_t due_at, submission *reques
     fields_init(JOB_FIELDS, &request->defaults);
     if (!fields_parse(JOB_FIELDS, &request->defaults, json_object_get(row->definition, "job"), "field", why))
         return false;
+    if (row->origin == ORIGIN_CRONTAB)
+        drop_unusable_options(row, &request->defaults);
     buffer_free(&request->defaults.key); /* older schedules may have one, which would stop every run but the first */
     request->defaults.paused = UNSET;    /* that is the schedule's */
     if (!request->defaults.name.data)
@@ -76,10 +112,13 @@ int64_t firing_submit(const schedule_row *row, int64_t due_at, problem *why) {
 
 static void note_end(schedule_row *row, const job_row *job) {
     timetable times = timetable_of(row->definition);
+    schedule_notices_note_run(row, job);
     row->last_job = job->id;
     row->last_state = job->state;
     row->last_exit_code = job->last.exit_code;
     row->last_finished_at = job->last.finished_at;
+    bool is_timed = job->last.started_at != UNSET && job->state != JOB_INTERRUPTED;
+    row->last_run_time = is_timed ? MAX(0, job->last.finished_at - job->last.started_at) : UNSET;
     if (job->state == JOB_SUCCEEDED)
         row->last_success_at = job->last.finished_at;
     if (times.rule.stops_on_failure == true && job_state_in(job->state, FAILURE_STATES) && !row->paused) {
@@ -104,8 +143,10 @@ static void note_change(const job_row *job) {
     if (!has_ended || !store_firing_load(job->id, &firing))
         return;
     int64_t began_us = clock_steady_us();
-    if (!store_schedule_load(firing.schedule, &row))
+    if (!store_schedule_load(firing.schedule, &row)) { /* it was removed during the run */
+        notices_tell_of_job(job, notices_is_success(job) ? NOTIFY_SUCCESS : NOTIFY_FAILURE, UNSET, 1);
         return;
+    }
     note_end(&row, job);
     store_schedule_free(&row);
     usage_spend(row.uid, USAGE_FIRING_MICROSECONDS, clock_steady_us() - began_us);
@@ -118,6 +159,7 @@ void firing_note_new(int64_t job) {
 }
 
 void firing_observe(const job_change *change) {
-    if (change->after->origin && !job_change_is_new(change) && (job_change_ends(change) || job_change_reopens(change)))
+    if (change->after->origin && !job_is_notice(change->after) && !job_change_is_new(change) &&
+        (job_change_ends(change) || job_change_reopens(change)))
         note_change(change->after);
 }

@@ -13,4 +13,7 @@ void firing_note_new(int64_t job);
 /* Whether its latest run has yet to start because of a pause. One run after the resume then stands for all. */
 bool firing_is_held_by_pause(const schedule_row *row);
 
+/* Logs what a crontab's line would run without, if it fired now. */
+void firing_check_options(const schedule_row *row);
+
 job_observer firing_observe;

@@ -2,6 +2,7 @@
 
 #include "conf/calendar/cron_clock.h"
 #include "conf/calendar/time_zone.h"
+#include "daemon/schedule/schedule_notices.h"
 #include "proto/base/clock.h"
 
 #include <sys/param.h>
@@ -43,6 +44,8 @@ bool plan_check_faults(schedule_row *row, const timetable *times, const char *ot
     store_log(*fault ? LOG_ERR : LOG_NOTICE, *fault ? "schedule %s cannot fire: %s" : "schedule %s can fire again%s",
               row->name, fault);
     snprintf(row->fault, sizeof row->fault, "%.*s", (int)sizeof row->fault - 1, fault);
+    if (*fault)
+        schedule_notices_note_fault(row);
     time_zone_forget();
     /* A due time that has passed meanwhile is late, as after any other delay. */
     plan_due_time(row, times,

@@ -10,7 +10,9 @@
 
 #include <errno.h>
 
-#define ANY_ZONE "/" /* in the place of a user's name, which has no slash */
+/* In the place of a user's name, which has no slash. The second is followed by a line's name. */
+#define ANY_ZONE "/"
+#define NAMED_LINE "/%s"
 
 struct scanning {
     schedule_scan *result;
@@ -59,6 +61,17 @@ void scan_note_missing_zone(scanning *self, const char *path) {
     note_missing(self, path, ANY_ZONE, "");
 }
 
+void scan_note_broken_line(scanning *self, const char *path, const char *name, const char *cause) {
+    char *line = memory_format(NAMED_LINE, name);
+    note_missing(self, path, line, cause);
+    free(line);
+}
+
+void scan_note_refusal(scanning *self, const char *user, const char *message) {
+    if (!json_object_get(self->result->refusals, user))
+        json_object_set_new_nocheck(self->result->refusals, user, text_to_json_escaped(message));
+}
+
 static account_status look_up(scanning *self, const char *name) {
     const json_t *earlier = json_object_get(self->statuses, name);
     if (earlier)
@@ -96,40 +109,43 @@ schedule_row *scan_add_row(scanning *self, int64_t origin, int64_t uid, const ch
     return row;
 }
 
-static void add_sections(scanning *self, json_t *sections) {
-    const char *name;
-    json_t *section;
-    json_object_foreach (sections, name, section) {
-        json_t *job = json_object_get(section, "job");
-        int64_t line = json_integer_value(json_object_get(section, "line"));
-        const char *warning = json_string_value(json_object_get(section, "warning"));
-        problem why;
-        const account *user =
-            scan_find_user(self, site.config_path, json_string_value(json_object_get(job, "user")), &why);
-        const char *zone = text_at(json_object_get(section, "rule"), "tz");
-        if (user && *zone && !time_zone_check(zone, &why)) {
-            scan_note_missing_zone(self, site.config_path);
-            user = NULL;
-        }
-        if (warning || !user)
-            scan_complain_of(self, site.config_path, line, user ? warning : why.message);
-        if (!user)
-            continue;
-        job = json_copy(job);
-        json_object_set_new(job, "user", text_to_json(user->name, strlen(user->name)));
-        schedule_row *row = scan_add_row(self, ORIGIN_CONFIG, account_of_owner()->uid, site.config_path, section);
-        snprintf(row->name, sizeof row->name, "%s", name);
-        row->definition =
-            schedules_define(row->uid, name, json_incref(json_object_get(section, "rule")), job, user->id);
+static void add_section(scanning *self, const char *path, const char *name, const json_t *section, json_t *notices) {
+    json_t *job = json_object_get(section, "job");
+    const char *warning = json_string_value(json_object_get(section, "warning"));
+    problem why;
+    const account *user = scan_find_user(self, path, json_string_value(json_object_get(job, "user")), &why);
+    const char *zone = text_at(json_object_get(section, "rule"), "tz");
+    if (user && *zone && !time_zone_check(zone, &why)) {
+        scan_note_missing_zone(self, path);
+        user = NULL;
     }
+    if (warning || !user)
+        scan_complain_of(self, path, integer_at(section, "line"), user ? warning : why.message);
+    if (!user)
+        return;
+    job = json_copy(job);
+    json_object_set_new(job, "user", text_to_json(user->name, strlen(user->name)));
+    json_object_update_missing(job, notices);
+    schedule_row *row = scan_add_row(self, ORIGIN_CONFIG, account_of_owner()->uid, path, section);
+    snprintf(row->name, sizeof row->name, "%s", name);
+    row->definition = schedules_define(json_incref(json_object_get(section, "rule")), job, user->id);
 }
 
 schedule_scan *scan_sources(const json_t *sources) {
     static int64_t serial;
     scanning self = {memory_zeroed(sizeof *self.result), json_object(), .statuses = json_object()};
     self.result->missing = json_object();
+    self.result->refusals = json_object();
     self.result->serial = (json_integer_value(json_object_get(sources, "generation")) << 32) + ++serial;
-    add_sections(&self, json_object_get(sources, "schedules"));
+    const char *name;
+    const json_t *section;
+    json_object_foreach (json_object_get(sources, "schedules"), name, section) {
+        buffer path = {0};
+        buffer_add_text(&path, site.config_path);
+        text_from_json(json_object_get(section, "part"), &path);
+        add_section(&self, path.data, name, section, json_object_get(sources, "notices"));
+        buffer_free(&path);
+    }
     read_further(&self, sources);
     json_decref(earlier_complaints);
     earlier_complaints = self.complaints;
@@ -147,6 +163,7 @@ void scan_free(schedule_scan *self) {
     if (self) {
         free(self->rows);
         json_decref(self->missing);
+        json_decref(self->refusals);
     }
     free(self);
 }
@@ -159,7 +176,10 @@ static const char *find_missing(const schedule_scan *self, const schedule_row *r
 }
 
 bool scan_has_passed_over(const schedule_scan *self, const schedule_row *row, problem *why) {
-    const char *cause = find_missing(self, row, text_at(json_object_get(row->definition, "job"), "user"));
+    char *line = memory_format(NAMED_LINE, row->name);
+    const char *cause = find_missing(self, row, line);
+    free(line);
+    cause = cause ? cause : find_missing(self, row, text_at(json_object_get(row->definition, "job"), "user"));
     const char *zone = text_at(json_object_get(row->definition, "rule"), "tz");
     if (cause)
         problem_set(why, PROBLEM_NOT_FOUND, "%s", cause);

@@ -9,45 +9,53 @@
 
 #include <unistd.h>
 
-json_t *schedules_define(int64_t owner, const char *name, json_t *rule, json_t *job, int64_t job_uid) {
-    /* With the host's name, so that machines which share a config do not all fire at once. */
+json_t *schedules_define(json_t *rule, json_t *job, int64_t job_uid) {
+    return json_pack("{sososI}", "rule", rule, "job", job, "uid", (json_int_t)job_uid);
+}
+
+/* With the host's name, so that machines which share a config do not all fire at once. */
+static json_t *seed_of(const schedule_row *row) {
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     buffer identity = {0};
-    buffer_format(&identity, "%s %lld %s", name, (long long)(uid_t)owner, host);
-    json_int_t seed = (json_int_t)(text_hash(identity.data, identity.size) >> 11);
+    buffer_format(&identity, "%s %lld %s", row->name, (long long)(uid_t)row->uid, host);
+    json_t *seed = json_integer((json_int_t)(text_hash(identity.data, identity.size) >> 11));
     buffer_free(&identity);
-    return json_pack("{sososIsI}", "rule", rule, "job", job, "uid", (json_int_t)job_uid, "seed", seed);
+    return seed;
 }
 
-static bool is_same_file(const schedule_row *a, const schedule_row *b) {
-    return a->line == b->line && strcmp(a->file.data ? a->file.data : "", b->file.data ? b->file.data : "") == 0;
+static bool is_in_same_place(const schedule_row *a, const schedule_row *b) {
+    return a->uid == b->uid && strcmp(a->name, b->name) == 0 && a->line == b->line &&
+           strcmp(a->file.data ? a->file.data : "", b->file.data ? b->file.data : "") == 0;
 }
 
 int64_t schedules_put(const schedule_row *wanted) {
     schedule_row old;
-    bool is_known = store_schedule_load(store_schedule_named(wanted->uid, wanted->name), &old);
+    bool is_known = store_schedule_load(wanted->id, &old);
     schedule_row row = old;
     if (!is_known) {
         row = *wanted;
         row.id = row.last_due = row.last_job = row.last_state = row.last_exit_code = row.last_finished_at = UNSET;
-        row.last_success_at = UNSET;
+        row.last_success_at = row.last_run_time = UNSET;
     }
     row.origin = wanted->origin;
     row.file = wanted->file;
     row.line = wanted->line;
+    row.uid = wanted->uid;
+    memcpy(row.name, wanted->name, sizeof row.name);
     row.definition = wanted->definition;
+    json_object_set_new(row.definition, "seed", seed_of(&row));
     if (!json_equal(json_object_get(old.definition, "rule"), json_object_get(row.definition, "rule"))) {
         timetable times = timetable_of(row.definition);
         plan_due_time(&row, &times, timetable_first(&times, clock_wall_ms()));
         timetable_free(&times);
     }
-    if (!json_equal(old.definition, row.definition) || !is_same_file(&old, &row))
+    if (!json_equal(old.definition, row.definition) || !is_in_same_place(&old, &row))
         store_schedule_save(&row);
     bool is_paused = is_true_at(json_object_get(row.definition, "job"), "paused");
     if (is_paused != is_true_at(json_object_get(old.definition, "job"), "paused"))
         schedules_pause(&row, is_paused);
-    if (!is_known)
+    if (!is_known || row.uid != old.uid)
         store_user_set_name(row.uid, text_at(json_object_get(row.definition, "job"), "user"));
     store_schedule_free(&old);
     return row.id;
@@ -87,10 +95,20 @@ json_t *schedules_report(const schedule_row *row) {
                         row->last_state == UNSET ? json_null() : json_string(JOB_STATE_NAMES[row->last_state]));
     put_number(object, "lastExitCode", FIELD_INTEGER, row->last_exit_code);
     put_number(object, "lastFinishedAt", FIELD_TIME, row->last_finished_at);
+    put_number(object, "lastRunSeconds", FIELD_DURATION, row->last_run_time);
     put_number(object, "lastSuccessAt", FIELD_TIME, row->last_success_at);
     json_object_update(object, json_object_get(row->definition, "rule"));
     json_object_update_missing(object, json_object_get(row->definition, "job"));
     json_object_del(object, "env");
     json_object_del(object, "stdin");
     return object;
+}
+
+void schedules_report_run_times(json_t *object, int64_t id) {
+    int64_t times[TIMED_RUNS];
+    size_t count = store_firings_run_times(id, times, TIMED_RUNS);
+    put_number(object, "timedRuns", FIELD_INTEGER, (int64_t)count);
+    put_number(object, "medianSeconds", FIELD_DURATION,
+               count ? (times[(count - 1) / 2] + times[count / 2]) / 2 : UNSET);
+    put_number(object, "longestSeconds", FIELD_DURATION, count ? times[count - 1] : UNSET);
 }

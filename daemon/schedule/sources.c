@@ -4,6 +4,7 @@
 #include "daemon/os/blocking.h"
 #include "daemon/os/file_watch.h"
 #include "daemon/os/loop.h"
+#include "daemon/schedule/firing.h"
 #include "daemon/schedule/plan.h"
 #include "daemon/schedule/schedules.h"
 #include "daemon/store/store.h"
@@ -23,6 +24,11 @@ static struct event *rescan_timer;
 static struct event *retry_timer;
 static int64_t retry_pause_ms;
 static int64_t applied_serial;
+static schedule_matcher *match_further;
+
+void sources_set_matcher(schedule_matcher *match) {
+    match_further = match;
+}
 
 void sources_look_again_later(void) {
     if (evtimer_pending(retry_timer, NULL))
@@ -31,8 +37,8 @@ void sources_look_again_later(void) {
     loop_set_timer(retry_timer, retry_pause_ms);
 }
 
-/* A schedule whose user or zone is not found keeps its state, since that may come back. False if it has a
- * fault. */
+/* A schedule whose user or zone is not found keeps its state, since that may come back. So does a named line with an
+ * error. False if it has a fault. */
 static bool keep_or_remove(const schedule_scan *scan, int64_t id, bool is_in_scan) {
     schedule_row row;
     store_schedule_load(id, &row);
@@ -51,19 +57,37 @@ static bool keep_or_remove(const schedule_scan *scan, int64_t id, bool is_in_sca
     return is_fine;
 }
 
+/* Returns their ids. */
+static id_set put_all(const schedule_scan *scan) {
+    schedule_identity *identities = memory_zeroed((scan->count + 1) * sizeof *identities);
+    for (size_t i = 0; i < scan->count && scan->rows[i].origin == ORIGIN_CONFIG; i++) {
+        const schedule_row *row = &scan->rows[i];
+        identities[i].id = store_schedule_named(row->uid, row->name);
+        memcpy(identities[i].name, row->name, sizeof row->name);
+        if (store_schedule_origin(identities[i].id) == ORIGIN_ADDED)
+            store_log(LOG_WARNING, "%s:%lld takes the place of the schedule %s that was added by hand", row->file.data,
+                      (long long)row->line, row->name);
+    }
+    match_further(scan, identities);
+    id_set ids = {0};
+    for (size_t i = 0; i < scan->count; i++) {
+        schedule_row row = scan->rows[i];
+        row.id = identities[i].id;
+        memcpy(row.name, identities[i].name, sizeof row.name);
+        id_set_add(&ids, schedules_put(&row));
+        firing_check_options(&row);
+    }
+    free(identities);
+    return ids;
+}
+
 void sources_apply(const schedule_scan *scan) {
     if (!scan || scan->serial < applied_serial) {
         loop_set_timer(rescan_timer, scan ? SETTLE_MS : RETRY_MS);
         return;
     }
     store_assign(&applied_serial, scan->serial);
-    id_set kept = {0};
-    for (const schedule_row *row = scan->rows; row < scan->rows + scan->count; row++) {
-        if (store_schedule_origin(store_schedule_named(row->uid, row->name)) == ORIGIN_ADDED)
-            store_log(LOG_WARNING, "%s:%lld takes the place of the schedule %s that was added by hand", row->file.data,
-                      (long long)row->line, row->name);
-        id_set_add(&kept, schedules_put(row));
-    }
+    id_set kept = put_all(scan);
     id_set all = {0};
     store_schedules_select(UNSET, &all);
     bool is_all_fine = !json_object_size(scan->missing);

@@ -3,6 +3,16 @@
 
 #include "daemon/schedule/scan.h"
 
+/* The stored schedule that a row of a scan is, or UNSET; and its name from now on. */
+typedef struct {
+    int64_t id;
+    char name[LONGEST_NAME + 1];
+} schedule_identity;
+
+/* It gets one for each row, and fills in those that have no name yet: the further reader's. */
+typedef void schedule_matcher(const schedule_scan *scan, schedule_identity *identities);
+void sources_set_matcher(schedule_matcher *match);
+
 /* Main thread, at the start: scans the files, and again whenever they change. */
 void sources_init(void);
 

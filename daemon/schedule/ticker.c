@@ -6,6 +6,7 @@
 #include "daemon/os/wall_alarm.h"
 #include "daemon/schedule/firing.h"
 #include "daemon/schedule/plan.h"
+#include "daemon/schedule/schedule_notices.h"
 #include "daemon/schedule/sources.h"
 #include "proto/base/clock.h"
 
@@ -56,9 +57,7 @@ static void fire(schedule_row *row, const timetable *times, int64_t now) {
     }
     id_set_free(&unfinished);
     if (job == UNSET)
-        store_log_for(row->uid, LOG_WARNING, "schedule %s did not run at %s: %s", row->name,
-                      units_format_time(due).text, why.message);
-    row->missed += job == UNSET;
+        schedule_notices_note_miss(row, due, why.message);
     row->last_due = due;
     row->due_at = timetable_advance(times, due, now, was_down, is_in_time, job != UNSET);
     plan_look_at(row, timetable_fire_time(times, row->due_at, now));

@@ -2,11 +2,13 @@
 
 #include "daemon/jobs/quota.h"
 #include "daemon/os/usage.h"
+#include "daemon/store/schedule_rows.h"
 #include "daemon/store/tokens.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
 #include "proto/pool_settings.h"
+
 #include <stdarg.h>
 
 enum {
@@ -34,6 +36,13 @@ void call_end_line(call *self, json_t *fields) {
 call_status call_fail(call *self) {
     self->has_failed = true;
     return CALL_REPLIED;
+}
+
+bool call_refuse_stranger(call *self) {
+    return FAIL(
+        &self->why, PROBLEM_DENIED,
+        "this daemon serves only its owner and, if that is root, the members of its socketGroup; others can only "
+        "look at the runs of their crontab. Ask to be added, or use a daemon of your own");
 }
 
 int64_t call_viewer(const call *self) {
@@ -162,6 +171,10 @@ static call_status run_once_per_token(call *self) {
     bool has_token = self->arguments.token.data;
     int halves = self->has_begun ? MEMORY_FOR_RESUMED_CALLS : MEMORY_FOR_NEW_CALLS;
     self->has_begun = true;
+    if (self->needs_crontab && !store_schedules_have_crontab_of(self->client->uid)) {
+        call_refuse_stranger(self);
+        return call_fail(self);
+    }
     self->is_replay = has_token && replay(self);
     if (self->is_replay)
         return CALL_REPLIED;

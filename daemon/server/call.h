@@ -80,6 +80,7 @@ struct call {
     problem why;
     bool has_failed;
     bool takes_connection;
+    bool needs_crontab; /* its user is served only if a crontab has a line of theirs */
 
     atomic_bool has_timed_out;
     atomic_bool is_abandoned; /* nobody will read the reply, so it must not wait for anything */
@@ -120,6 +121,9 @@ void call_start_after(call *self, void (*parse)(call *self));
 
 /* Event loop: a call that is answered already, with this error. */
 call *call_refuse(const problem *why);
+/* Sets `why`, and is false. */
+bool call_refuse_stranger(call *self);
+
 void call_abandon(call *self);
 /* Whether the connection's next request must wait for its reply. */
 bool call_goes_alone(const call *self);

@@ -11,7 +11,7 @@ enum { LONGEST_LINE_FOR_THE_LOOP = 544 * KIB };
 static bool find_handler(call *self, const op_form *form) {
     static const op_handler *const tables[] = {SUBMIT_HANDLERS,  JOB_HANDLERS,    CONTROL_HANDLERS, QUEUE_HANDLERS,
                                                LOG_HANDLERS,     CLEAN_HANDLERS,  POOL_HANDLERS,    SCHEDULE_HANDLERS,
-                                               CRONTAB_HANDLERS, DAEMON_HANDLERS, BATCH_HANDLERS};
+                                               CRONTAB_HANDLERS, DAEMON_HANDLERS, BATCH_HANDLERS,   NOTIFY_HANDLERS};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const op_handler *each = tables[i]; each->name && !self->op; each++)
             self->op = strcmp(each->name, form->name) == 0 ? each : NULL;
@@ -21,10 +21,9 @@ static bool find_handler(call *self, const op_form *form) {
 }
 
 static bool check_permission(call *self, const op_form *form) {
-    if (!self->client->is_allowed && form->access != FOR_ANYONE)
-        return FAIL(&self->why, PROBLEM_DENIED,
-                    "this daemon serves only its owner and, if that is root, the members "
-                    "of its socketGroup; ask to be added, or use a daemon of your own");
+    self->needs_crontab = !self->client->is_allowed && form->access == FOR_READERS;
+    if (!self->client->is_allowed && form->access != FOR_ANYONE && !self->needs_crontab)
+        return call_refuse_stranger(self);
     return ops_check_owner(form, self->client->is_owner, "daemon", &self->why);
 }
 

@@ -7,6 +7,7 @@
 extern const op_handler SUBMIT_HANDLERS[];
 extern const op_handler JOB_HANDLERS[];
 extern const op_handler BATCH_HANDLERS[];
+extern const op_handler NOTIFY_HANDLERS[];
 extern const op_handler CONTROL_HANDLERS[];
 extern const op_handler QUEUE_HANDLERS[];
 extern const op_handler LOG_HANDLERS[];

@@ -1,10 +1,12 @@
 #include "daemon/server/metrics.h"
 
 #include "daemon/jobs/lineup.h"
+#include "daemon/jobs/notices.h"
 #include "daemon/jobs/pool_metrics.h"
 #include "daemon/jobs/resource_report.h"
 #include "daemon/os/containment.h"
 #include "daemon/os/site.h"
+#include "daemon/pools/notice_pool.h"
 #include "daemon/pools/pool_stats.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/db_info.h"
@@ -25,12 +27,13 @@ static void describe_schedule(void *schedules, const schedule_row *row) {
     /* One that is held up by its last run has a due time, but no time to fire. */
     int64_t due_at = row->paused ? UNSET : value_or(row->fire_at, row->due_at);
     json_array_append_new(schedules,
-                          json_pack("{sssosbsIsososs?so}", "name", row->name, "owner",
+                          json_pack("{sssosbsIsososs?soso}", "name", row->name, "owner",
                                     json_sprintf("%u", (uid_t)row->uid), "paused", (int)row->paused, "missed",
                                     (json_int_t)row->missed, "dueAt", field_number_to_json(FIELD_TIME, due_at),
                                     "lastSuccessAt", field_number_to_json(FIELD_TIME, row->last_success_at),
                                     "lastState", row->last_state == UNSET ? NULL : JOB_STATE_NAMES[row->last_state],
-                                    "lastJob", field_number_to_json(FIELD_INTEGER, row->last_job)));
+                                    "lastJob", field_number_to_json(FIELD_INTEGER, row->last_job), "lastRunSeconds",
+                                    field_number_to_json(FIELD_DURATION, row->last_run_time)));
 }
 
 static store_status try_writing(store_op *op) {
@@ -42,10 +45,13 @@ static store_status try_writing(store_op *op) {
 json_t *metrics_gather(int64_t viewer) {
     json_t *metrics = metrics_without_store();
     POOLS_EACH (each)
-        pool_metrics_describe(each, json_object_get(json_object_get(metrics, "pools"), pool_name(each)));
+        if (notice_pool_lets_see(each, NULL))
+            pool_metrics_describe(each, json_object_get(json_object_get(metrics, "pools"), pool_name(each)));
     json_object_update_new(metrics,
-                           json_pack("{sososb}", "users", lineup_describe_users(NULL, viewer, true), "resources",
-                                     resource_report_amounts(), "containsJobs", !containment_why_not()));
+                           json_pack("{sososbsIsI}", "users", lineup_describe_users(NULL, viewer, true), "resources",
+                                     resource_report_amounts(), "containsJobs", !containment_why_not(),
+                                     "noticesPending", (json_int_t)store_notices_count_pending(), "noticesGivenUp",
+                                     (json_int_t)notices_count_given_up()));
     json_t *schedules = json_array();
     store_schedules_each_progress(viewer, describe_schedule, schedules);
     /* Only a write can show that a failure is over, and the store repeats this one until it fits. */

@@ -1,4 +1,5 @@
 /* batch.list and batch.set. */
+#include "daemon/jobs/batch_notices.h"
 #include "daemon/jobs/steering.h"
 #include "daemon/os/accounts.h"
 #include "daemon/pools/batches.h"
@@ -18,6 +19,7 @@ static void add_batch(void *subject, const buffer *name, const int64_t counts[JO
     json_t *batch =
         json_pack("{soso}", "name", text_to_json(name->data, name->size), "counts", job_state_counts_to_json(counts));
     json_object_update_new(batch, fields_to_json(BATCH_FIELDS, &settings));
+    batch_notices_report(batch, (batch_id){name->data, self->client->uid});
     json_array_append_new(json_object_get(self->reply, "batches"), batch);
 }
 
@@ -52,6 +54,15 @@ static void move_to_wide_pool(const call *self, batch_id batch) {
     id_set_free(&jobs);
 }
 
+static bool parse_limits(call *self, batch_settings *settings) {
+    json_t *limits = json_copy(self->arguments.settings);
+    for (const field *each = NOTIFY_FIELDS; each->name; each++)
+        json_object_del(limits, each->name);
+    bool is_valid = fields_parse(BATCH_FIELDS, settings, limits, "setting", &self->why);
+    json_decref(limits);
+    return is_valid;
+}
+
 static call_status op_batch_set(call *self) {
     job_filter filter;
     if (!op_read_filter(self, true, 1, &filter))
@@ -63,12 +74,15 @@ static call_status op_batch_set(call *self) {
                          self->arguments.user.data ? self->arguments.user.data : "yours");
     batch_id batch = {filter.batch, newest.uid};
     batch_settings settings = store_batch_load(batch);
-    if (!fields_parse(BATCH_FIELDS, &settings, self->arguments.settings, "setting", &self->why))
+    if (!parse_limits(self, &settings))
         return call_fail(self);
     bool names_limit = json_object_get(self->arguments.settings, "maxRunning") != NULL;
     if (names_limit && settings.max_running == UNSET && has_jobs_in(WIDE_POOL, batch))
         return CALL_FAIL(self, PROBLEM_CONFLICT,
                          "the batch runs in pool " WIDE_POOL ", where all its jobs would start at once; give a number");
+    if (!batch_notices_set(batch, self->arguments.settings, self->arguments.more == true, self->client->is_owner,
+                           &self->why))
+        return call_fail(self);
     batches_configure(batch, settings);
     const pool *home = pools_find(newest.pool);
     buffer warning = {0};
@@ -84,6 +98,7 @@ static call_status op_batch_set(call *self) {
     settings = store_batch_load(batch);
     call_reply(self, json_pack("{ss*}", "warning", warning.data));
     json_object_update_new(self->reply, fields_to_json(BATCH_FIELDS, &settings));
+    batch_notices_report(self->reply, batch);
     buffer_free(&warning);
     return CALL_REPLIED;
 }

@@ -2,9 +2,11 @@
 #include "daemon/jobs/trash.h"
 #include "daemon/server/handlers.h"
 #include "daemon/store/history.h"
+#include "daemon/store/notice_rows.h"
 #include "daemon/store/users.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+
 #include <inttypes.h>
 
 typedef struct {
@@ -37,6 +39,13 @@ static bool clean_job(cleaning *progress, const job_row *job) {
     return true;
 }
 
+/* A notice goes with the job that it is about, and one without a job at any time. Neither is counted. */
+static void clean_notice(const job_row *job) {
+    notice_row notice;
+    if (store_notice_load(job->id, &notice) && !store_job_load(notice.subject, &(job_row){0}))
+        retention_try_remove(job);
+}
+
 static void go_on(void *subject, int64_t unused) {
     (void)unused;
     cleaning *progress = subject;
@@ -58,8 +67,11 @@ static void take_step(call *self, const job_filter *filter) {
     int64_t of_others = 0;
     for (size_t i = 0; i < count; i++) {
         job_row job;
-        if (store_job_load(ids[i], &job) && job.last.finished_at <= latest_end && clean_job(progress, &job) &&
-            job.uid != self->client->uid) {
+        if (!store_job_load(ids[i], &job) || job.last.finished_at > latest_end)
+            continue;
+        if (job_is_notice(&job) && !filter->pool) {
+            clean_notice(&job);
+        } else if (clean_job(progress, &job) && job.uid != self->client->uid) {
             last_of_another = job;
             of_others++;
         }
@@ -96,6 +108,7 @@ static call_status op_clean(call *self) {
         return op_unfinished(self);
     if (!(filter.states &= ENDED_STATES))
         return CALL_FAIL(self, PROBLEM_BAD_REQUEST, "state: only jobs that have ended can be cleaned");
+    filter.hides_notices = false;
     take_step(self, &filter);
     return CALL_PARKED;
 }

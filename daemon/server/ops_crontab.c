@@ -60,8 +60,11 @@ static void prepare_change(call *self) {
 }
 
 static call_status op_crontab(call *self) {
-    sources_apply(self->state);
-    return call_reply(self, NULL);
+    const schedule_scan *scan = self->state;
+    sources_apply(scan);
+    /* Its user may have no way to read the log. */
+    const char *user = self->arguments.user.data ? self->arguments.user.data : self->client->name;
+    return call_reply(self, json_pack("{sO*}", "warning", scan ? json_object_get(scan->refusals, user) : NULL));
 }
 
 static void op_crontab_release(call *self) {

@@ -1,4 +1,5 @@
 /* The ops for the daemon as a whole. */
+#include "conf/config_files.h"
 #include "daemon/jobs/drain.h"
 #include "daemon/os/active_config.h"
 #include "daemon/os/log.h"
@@ -62,7 +63,7 @@ typedef struct {
 static void load_config(call *self) {
     reload *loaded = self->state = memory_zeroed(sizeof *loaded);
     loaded->file = config_load(site.config_path, site.config_required, site.defaults_folder, &self->why);
-    if (loaded->file && config_check_on_machine(loaded->file, site.config_path, &self->why) &&
+    if (loaded->file && config_check_on_machine(loaded->file, &self->why) &&
         http_prepare(loaded->file, &loaded->http, &self->why))
         loaded->scan = scan_sources(loaded->file->sources);
     else

@@ -2,6 +2,7 @@
 #include "daemon/attempts/attempt.h"
 #include "daemon/attempts/live_usage.h"
 #include "daemon/jobs/lineup.h"
+#include "daemon/jobs/notices.h"
 #include "daemon/jobs/reasons.h"
 #include "daemon/jobs/report.h"
 #include "daemon/jobs/visibility.h"
@@ -65,6 +66,7 @@ static call_status op_get(call *self) {
     json_object_update_new(json_object_get(self->reply, "job"),
                            json_pack("{soso}", "reason", reasons_describe(&job), "position",
                                      field_number_to_json(FIELD_INTEGER, lineup_position(&job))));
+    notices_report(json_object_get(self->reply, "job"), (notice_topic){.job = job.id});
     if (!wants_env)
         json_object_del(json_object_get(self->reply, "job"), "env");
     if (!wants_input)

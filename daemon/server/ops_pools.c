@@ -1,5 +1,6 @@
 /* stats, metrics, and the ops that change a pool. Without `pool`, those mean the default pool. */
 #include "daemon/jobs/drain.h"
+#include "daemon/pools/notice_pool.h"
 #include "daemon/pools/pool_control.h"
 #include "daemon/pools/pool_stats.h"
 #include "daemon/pools/wide_pool.h"
@@ -12,7 +13,8 @@ static const char *named_pool(const call *self) {
 }
 
 static pool *find_pool(call *self) {
-    return pools_require(named_pool(self), &self->why);
+    return notice_pool_check_is_other(named_pool(self), &self->why) ? pools_require(named_pool(self), &self->why)
+                                                                    : NULL;
 }
 
 static pool *find_pool_to_change(call *self) {
@@ -33,7 +35,8 @@ static call_status op_metrics(call *self) {
 }
 
 static call_status op_pool_set(call *self) {
-    return conclude(self, wide_pool_check_is_other(named_pool(self), &self->why) &&
+    return conclude(self, notice_pool_check_is_other(named_pool(self), &self->why) &&
+                              wide_pool_check_is_other(named_pool(self), &self->why) &&
                               field_check_name(named_pool(self), &self->why) &&
                               pool_control_set(named_pool(self), self->arguments.settings, &self->why));
 }

@@ -1,6 +1,8 @@
 /* The schedule ops. */
+#include "daemon/jobs/notices.h"
 #include "daemon/jobs/quota.h"
 #include "daemon/jobs/report.h"
+#include "daemon/jobs/visibility.h"
 #include "daemon/pools/pools.h"
 #include "daemon/schedule/firing.h"
 #include "daemon/schedule/schedules.h"
@@ -8,9 +10,11 @@
 #include "daemon/store/job_insert.h"
 #include "daemon/store/users.h"
 #include "proto/base/clock.h"
+#include "proto/base/members.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
+
 #include <sys/param.h>
 
 enum { LONGEST_SHORTENED_VALUE = 256 };
@@ -27,12 +31,14 @@ static call_status reply_with_schedule(call *self, int64_t id) {
     schedule_row row;
     store_schedule_load(id, &row);
     json_t *schedule = schedules_report(&row);
+    schedules_report_run_times(schedule, id);
+    notices_report(schedule, (notice_topic){UNSET, id, integer_at(row.definition, "uid"), NULL});
     store_schedule_free(&row);
     int64_t ids[RECENT_RUNS];
     json_t *runs = json_array();
     job_row job;
     for (size_t i = 0, count = store_firings_recent(id, ids, RECENT_RUNS); i < count; i++)
-        if (store_job_load(ids[i], &job))
+        if (visibility_load_job(ids[i], call_viewer(self), &job, &(problem){0})) /* a line's user may have changed */
             json_array_append_new(runs, report_job(&job, 0));
     json_object_set_new(schedule, "runs", runs);
     return call_reply(self, json_pack("{so}", "schedule", schedule));
@@ -43,23 +49,27 @@ static call_status op_schedule_add(call *self) {
     const char *name = self->arguments.name.data;
     if (!submit_check(request, &self->why))
         return call_fail(self);
-    if (store_schedule_named(self->client->uid, name) != UNSET)
+    int64_t known = store_schedule_named(self->client->uid, name);
+    if (known != UNSET && store_schedule_origin(known) != ORIGIN_ADDED)
         return CALL_FAIL(self, PROBLEM_CONFLICT,
-                         "you have a schedule %s already; `jobctl schedule remove %s` removes it", name, name);
+                         "you have a schedule %s already, from a file; `jobctl schedule show %s` names that", name,
+                         name);
+    if (known != UNSET && self->arguments.replace != true)
+        return CALL_FAIL(self, PROBLEM_CONFLICT, "you have a schedule %s already; --replace changes it", name);
     id_set own = {0};
     if (!self->client->is_owner)
         store_schedules_select(self->client->uid, &own);
     int64_t count = id_set_size(&own);
     id_set_free(&own);
-    if (count >= MOST_SCHEDULES_PER_USER)
+    if (known == UNSET && count >= MOST_SCHEDULES_PER_USER)
         return CALL_FAIL(self, PROBLEM_REJECTED, "a user may have at most %d schedules", MOST_SCHEDULES_PER_USER);
     const job_spec *spec = &request->jobs->whole;
     if (store_job_text_size(spec) + (int64_t)(spec->env.size + spec->input.size) >
         quota_bytes_left(self->client->uid, &self->why))
         return call_fail(self);
-    schedule_row row = {.uid = self->client->uid, .origin = ORIGIN_ADDED, .line = UNSET};
+    schedule_row row = {.id = known, .uid = self->client->uid, .origin = ORIGIN_ADDED, .line = UNSET};
     snprintf(row.name, sizeof row.name, "%s", name);
-    row.definition = schedules_define(row.uid, name, json_incref(self->arguments.settings),
+    row.definition = schedules_define(json_incref(self->arguments.settings),
                                       fields_to_json(JOB_FIELDS, &request->jobs->whole), request->jobs->uid);
     int64_t id = schedules_put(&row);
     store_schedule_free(&row);
@@ -71,36 +81,12 @@ typedef struct {
     buffer text;
 } schedule_listing;
 
-/* Cuts a long text, and leaves out any other long value. */
-static void shorten(json_t *schedule) {
-    const char *name;
-    json_t *value;
-    void *next;
-    bool is_shortened = false;
-    json_object_foreach_safe(schedule, next, name, value) {
-        if (json_dumpb(value, NULL, 0, JSON_ENCODE_ANY | JSON_COMPACT) <= LONGEST_SHORTENED_VALUE)
-            continue;
-        is_shortened = true;
-        buffer start = {0};
-        buffer_add(&start, json_string_value(value), MIN(json_string_length(value), LONGEST_SHORTENED_VALUE));
-        if (start.size) {
-            text_end_on_whole_character(&start);
-            json_string_setn(value, start.data, start.size);
-        } else {
-            json_object_del(schedule, name);
-        }
-        buffer_free(&start);
-    }
-    if (is_shortened)
-        json_object_set_new(schedule, "shortened", json_true());
-}
-
 static void list_schedule(schedule_listing *listing, int64_t id) {
     schedule_row row;
     store_schedule_load(id, &row);
     json_t *schedule = schedules_report(&row);
     if (listing->text.size > LARGEST_LIST_REPLY / 2)
-        shorten(schedule);
+        report_shorten(schedule, LONGEST_SHORTENED_VALUE);
     buffer_add_text(&listing->text, listing->last_id ? "," : "");
     text_add_json(&listing->text, schedule);
     listing->last_id = id;

@@ -1,11 +1,15 @@
 /* submit and batch. */
+#include "daemon/jobs/batch_notices.h"
 #include "daemon/os/accounts.h"
 #include "daemon/pools/pools.h"
 #include "daemon/pools/resources.h"
 #include "daemon/server/handlers.h"
+#include "daemon/store/job_rows.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
+
+#include <sys/param.h>
 
 static submission *begin_submission(call *self, size_t count) {
     submission *request = self->state = memory_zeroed(sizeof *request);
@@ -26,7 +30,8 @@ static bool add_job(call *self, const json_t *fields) {
     job->uid = self->client->uid;
     bool is_valid = job_reader_next(&request->reader, fields, &job->spec, &job->whole, &self->why);
     request->is_uniform = request->is_uniform && !job->spec.pool.data && !job->spec.needs.data &&
-                          !job->spec.after.data && !job->spec.after_any.data && !job->spec.after_failure.data;
+                          !job->spec.notify.targets.data && !job->spec.after.data && !job->spec.after_any.data &&
+                          !job->spec.after_failure.data;
     return is_valid;
 }
 
@@ -90,6 +95,13 @@ static bool op_batch_parse(call *self, const json_t *job) {
         return FAIL_BAD(&self->why, "maxRunning, startInterval and failFast are stored with a batch; name it in batch");
     if (arguments->defaults && !fields_parse(JOB_FIELDS, &request->defaults, arguments->defaults, "field", &self->why))
         return FAIL_AT(&self->why, "defaults: ");
+    /* There too it is meant for the batch, and not for each job. */
+    if (request->defaults.notify.targets.data) {
+        fields_copy_missing(NOTIFY_FIELDS, &arguments->notify, &request->defaults.notify);
+        fields_free(NOTIFY_FIELDS, &request->defaults.notify);
+    }
+    if (!arguments->batch.data && arguments->notify.targets.data)
+        return FAIL_BAD(&self->why, "notify is stored with a batch; name it in batch");
     for (size_t i = 0; i < count; i++)
         if (!add_job(self, json_array_get(arguments->jobs, i)))
             return problem_blame_job(&self->why, i);
@@ -152,8 +164,24 @@ static call_status reply_for_batch(call *self, const submission *request) {
     return CALL_REPLIED;
 }
 
+static void note_batch(const call *self, const submission *request) {
+    int64_t first_job = store_job_highest_id() + 1;
+    for (size_t i = request->count; i--;)
+        if (request->jobs[i].id != UNSET && request->jobs[i].outcome != OUTCOME_DUPLICATE)
+            first_job = request->jobs[i].id;
+    if (!store_batch_name_is_used(request->batch.data))
+        return;
+    for (size_t i = 0; i < MAX(request->count, 1); i++)
+        if (!i || request->jobs[i].uid != request->jobs[i - 1].uid)
+            batch_notices_note_jobs(
+                (batch_id){request->batch.data, request->count ? request->jobs[i].uid : request->submitter},
+                &self->arguments.notify, first_job, self->arguments.more == true);
+}
+
 static call_status op_submit(call *self) {
     submission *request = self->state;
+    if (!submit_check_notifiers(&self->arguments.notify, self->client->is_owner, &self->why))
+        return call_fail(self);
     if (self->arguments.check == true)
         return submit_check(request, &self->why) ? call_reply(self, NULL) : call_fail(self);
     request->memory = self->memory;
@@ -167,6 +195,8 @@ static call_status op_submit(call *self) {
     for (size_t i = 0; i < request->count; i++)
         if (request->jobs[i].id != UNSET)
             call_hold(self, request->jobs[i].id, request->jobs[i].id);
+    if (request->batch.data)
+        note_batch(self, request);
     return request->is_batch ? reply_for_batch(self, request) : reply_for_one(self, request->jobs);
 }
 

@@ -10,10 +10,16 @@ bool selection_read_filter(const request_arguments *arguments, selection_scope s
         return FAIL(why, PROBLEM_DENIED, "only the daemon's owner may name the jobs of all users");
     bool is_wide = scope.is_for_owner && (!scope.is_for_own || arguments->user.data || arguments->all_users == true);
     int64_t uid = is_wide ? UNSET : scope.asker;
-    *filter = (job_filter){ALL_STATES, uid, arguments->pool.data, arguments->name.data, arguments->batch.data, NULL};
+    *filter = (job_filter){ALL_STATES,
+                           uid,
+                           arguments->pool.data,
+                           arguments->name.data,
+                           arguments->batch.data,
+                           .hides_notices = !arguments->pool.data};
     /* A deleted pool can be named while it has a history. */
     int64_t any;
-    if (filter->pool && !store_jobs_find(&(job_filter){ALL_STATES, uid, .pool = filter->pool}, INT64_MAX, &any, 1) &&
+    if (filter->pool && strcmp(filter->pool, NOTICE_POOL) != 0 &&
+        !store_jobs_find(&(job_filter){ALL_STATES, uid, .pool = filter->pool}, INT64_MAX, &any, 1) &&
         !pools_require(filter->pool, why))
         return false;
     const char *states = arguments->state.data ? arguments->state.data : scope.usual_states;

@@ -29,7 +29,7 @@ static void broadcast(const feed_event *event) {
     subscriber *self;
     LIST_FOREACH (self, &subscribers, link) {
         if ((!self->reader->is_owner && self->reader->uid != event->uid) ||
-            (*self->pool && strcmp(self->pool, event->pool) != 0))
+            (*self->pool ? strcmp(self->pool, event->pool) != 0 : strcmp(event->pool, NOTICE_POOL) == 0))
             continue;
         if (self->missed || is_behind(self, MOST_UNSENT)) {
             self->missed++;

@@ -1,6 +1,8 @@
 #include "daemon/store/batch_rows.h"
 
 #include "daemon/store/database.h"
+#include "daemon/store/edges.h"
+#include "daemon/store/job_rows.h"
 
 #define SPAN_BEFORE "(SELECT max(first) FROM batch_spans WHERE first <= ?1)"
 #define OF_BATCH                                                                                                       \
@@ -84,4 +86,30 @@ void store_batch_select_rest(batch_id batch, id_set *out) {
                  "si", batch.name, batch.uid);
          sql_row(row);)
         id_set_add(out, sql_integer(row, 0));
+}
+
+#define OF_BATCH_FROM                                                                                                  \
+    " FROM batch_spans CROSS JOIN jobs NOT INDEXED ON id BETWEEN max(first, ?1) AND last WHERE label = ?2"             \
+    " AND first >= coalesce(" SPAN_BEFORE ", 0) AND jobs.uid = ?3"
+
+int64_t store_batch_first_unfinished(batch_id batch, int64_t from) {
+    return sql_value(sql("SELECT id" OF_BATCH_FROM " AND state < {succeeded} ORDER BY first, id", "isi", from,
+                         batch.name, batch.uid));
+}
+
+batch_tally store_batch_tally(batch_id batch, int64_t from) {
+    batch_tally tally = {.last_job = 0};
+    for (sqlite3_stmt *row =
+             sql("SELECT id, state, iif(state = {skipped}, after_kinds, 0)" OF_BATCH_FROM " ORDER BY first, id", "isi",
+                 from, batch.name, batch.uid);
+         sql_row(row);) {
+        int state = sqlite3_column_int(row, 1);
+        job_row job;
+        tally.counts[state]++;
+        tally.last_job = sql_integer(row, 0);
+        tally.last_failure = job_state_in(state, FAILURE_STATES) ? tally.last_job : tally.last_failure;
+        tally.unneeded += (sqlite3_column_int(row, 2) & AFTER_FAILURE) && store_job_load(tally.last_job, &job) &&
+                          store_job_is_unneeded(&job);
+    }
+    return tally;
 }

@@ -3,6 +3,7 @@
 
 #include "proto/base/id_set.h"
 #include "proto/batch_settings.h"
+#include "proto/job_state.h"
 
 typedef struct {
     const char *name;
@@ -33,3 +34,13 @@ bool store_batch_has_unfinished(batch_id batch);
 int64_t store_batch_last_start(batch_id batch);
 /* Adds its unfinished jobs that have neither afterAny nor afterFailure. */
 void store_batch_select_rest(batch_id batch, id_set *out);
+
+/* These look at its jobs from the id `from` on. The first gives UNSET if all have ended. */
+int64_t store_batch_first_unfinished(batch_id batch, int64_t from);
+typedef struct {
+    int64_t counts[JOB_STATE_COUNT];
+    int64_t last_job; /* 0 if there is none, like the next */
+    int64_t last_failure;
+    int64_t unneeded; /* see store_job_is_unneeded */
+} batch_tally;
+batch_tally store_batch_tally(batch_id batch, int64_t from);

@@ -98,7 +98,9 @@ void store_history_remove(const job_row *job) {
     store_past_settings_remove(job);
     if (job->newest_first >= LEAD_FIRST)
         sql_run(sql("DELETE FROM leads WHERE lead = ? AND job = ?", "ii", job->newest_first, job->id));
-    if (job->origin)
+    if (job_is_notice(job))
+        sql_run(sql("DELETE FROM notices WHERE job = ?", "i", job->id));
+    else if (job->origin)
         sql_run(sql("DELETE FROM firings WHERE job = ?", "i", job->id));
     if (job->has_after)
         sql_run(sql("DELETE FROM edges WHERE child = ?", "i", job->id));

@@ -218,5 +218,6 @@ void store_job_insert(const job_row *job, const job_details *details) {
 
 int64_t store_job_text_size(const job_spec *spec) {
     return (int64_t)(spec->command.size + spec->name.size + spec->key.size + spec->unique.size + spec->cwd.size +
-                     spec->argv.size + spec->locks.size + EDGE_BYTES * job_spec_parent_count(spec));
+                     spec->argv.size + spec->locks.size + spec->env_file.size + spec->notify.targets.size +
+                     EDGE_BYTES * job_spec_parent_count(spec));
 }

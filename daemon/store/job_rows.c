@@ -33,7 +33,7 @@ bool store_job_load(int64_t id, job_row *job) {
             " uid, priority, newest_first, parent, submitted_at, retries, retry_delay, delay, output_limit,"
             " has_after, batch IS NOT NULL OR " HAS_DEMAND
             ", origin, coalesce(paused, 0), coalesce(after_kinds, 0), coalesce(has_past_settings, 0),"
-            " coalesce(retry_at, 0), " RESULT_COLUMNS " FROM jobs WHERE id = ?",
+            " coalesce(retry_at, 0), coalesce(length(notify), 0) > 0, " RESULT_COLUMNS " FROM jobs WHERE id = ?",
             "i", id);
     if (!sql_row(row))
         return false;
@@ -41,12 +41,31 @@ bool store_job_load(int64_t id, job_row *job) {
     int column = 0;
     sql_string(row, column++, job->pool, sizeof job->pool);
     sql_integers(row, &column,
-                 (int64_t *[]){&job->state,       &job->attempt,           &job->attempts_before, &job->waits_for,
-                               &job->ready_at,    &job->cancel_requested,  &job->bytes,           &job->uid,
-                               &job->priority,    &job->newest_first,      &job->parent,          &job->submitted_at,
-                               &job->retries,     &job->retry_delay,       &job->delay,           &job->output_limit,
-                               &job->has_after,   &job->has_demand,        &job->origin,          &job->paused,
-                               &job->after_kinds, &job->has_past_settings, &job->retry_at,        NULL});
+                 (int64_t *[]){&job->state,
+                               &job->attempt,
+                               &job->attempts_before,
+                               &job->waits_for,
+                               &job->ready_at,
+                               &job->cancel_requested,
+                               &job->bytes,
+                               &job->uid,
+                               &job->priority,
+                               &job->newest_first,
+                               &job->parent,
+                               &job->submitted_at,
+                               &job->retries,
+                               &job->retry_delay,
+                               &job->delay,
+                               &job->output_limit,
+                               &job->has_after,
+                               &job->has_demand,
+                               &job->origin,
+                               &job->paused,
+                               &job->after_kinds,
+                               &job->has_past_settings,
+                               &job->retry_at,
+                               &job->notifies,
+                               NULL});
     read_result(row, column, &job->last);
     sqlite3_reset(row);
     const job_spec *defaults = job_spec_defaults();
@@ -63,15 +82,19 @@ void store_job_update(const job_row *job) {
                 job->ready_at, job->cancel_requested, job->bytes, job->paused, RESULT_VALUES(job->last), job->id));
 }
 
-static void load_blobs(const job_blobs *blobs, job_spec *spec) {
+static void load_variables(int64_t shared_blob, int64_t own_blob, buffer *out) {
     buffer shared = {0};
     buffer own = {0};
-    store_blob_load(blobs->shared_env, &shared);
-    store_blob_load(blobs->own_env, &own);
-    environment_merge(&spec->env, &shared, &own);
+    store_blob_load(shared_blob, &shared);
+    store_blob_load(own_blob, &own);
+    environment_merge(out, &shared, &own);
     buffer_free(&shared);
     buffer_free(&own);
-    store_blob_load(blobs->input, &spec->input);
+}
+
+void store_job_load_variables(int64_t id, buffer *out) {
+    for (sqlite3_stmt *row = sql("SELECT shared_env, own_env FROM jobs WHERE id = ?", "i", id); sql_row(row);)
+        load_variables(sql_integer(row, 0), sql_integer(row, 1), out);
 }
 
 static const char *spec_query(void) {
@@ -106,8 +129,10 @@ void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *
     buffer_add_text(&spec->pool, job->pool);
     spec->paused = job->paused;
     fields_copy_missing(JOB_FIELDS, spec, job_spec_defaults());
-    if (with_env_and_input)
-        load_blobs(&blobs, spec);
+    if (!with_env_and_input)
+        return;
+    load_variables(blobs.shared_env, blobs.own_env, &spec->env);
+    store_blob_load(blobs.input, &spec->input);
 }
 
 void store_job_load_labels(int64_t id, buffer *name, buffer *batch) {

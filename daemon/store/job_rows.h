@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/model/job.h"
+
 #include <sqlite3.h>
 
 /* The ids of the blobs that a job uses. */
@@ -22,6 +23,7 @@ void store_job_update(const job_row *job);
  * store_edges_parents'. */
 void store_job_load_spec(const job_row *job, bool with_env_and_input, job_spec *spec, buffer *batch);
 
+void store_job_load_variables(int64_t id, buffer *out);
 void store_job_load_labels(int64_t id, buffer *name, buffer *batch);
 
 /* Into an empty buffer; see model/demand.h. The second is for this folder, and reads a query's

@@ -40,15 +40,16 @@ void store_scan_more(job_scan *self, const scan_filter *filter) {
         uid = UNSET;
     const job_filter *indexed = &filter->indexed;
     sqlite3_stmt *row =
-        sql("SELECT id, (?3 >> state) & 1 AND coalesce(uid = ?4, 1) AND coalesce(pool = ?5, 1)"
+        sql("SELECT id, (?3 >> state) & 1 AND coalesce(uid = ?4, 1) AND coalesce(pool = ?5, 1) AND pool IS NOT ?14"
             " AND (?6 IS NULL OR name = ?6) AND (?7 IS NULL OR batch = ?7)"
             " AND (?8 IS NULL OR user = ?8 OR uid & 0xffffffff = ?9)"
             " AND coalesce(submitted_at >= ?10, 1) AND coalesce(submitted_at < ?11, 1) AND (?12 IS NULL OR finished_at "
             "<= ?12)"
             " AND (?13 IS NULL OR origin AND (SELECT name FROM firings WHERE job = jobs.id) = ?13),"
             " name, command, argv FROM jobs NOT INDEXED WHERE id BETWEEN ?1 AND ?2 ORDER BY id DESC",
-            "iinissssiiiis", part.first, part.last, (int)indexed->states, indexed->uid, indexed->pool, indexed->name,
-            indexed->batch, filter->user, uid, filter->since, filter->until, filter->latest_end, filter->schedule);
+            "iinissssiiiiss", part.first, part.last, (int)indexed->states, indexed->uid, indexed->pool, indexed->name,
+            indexed->batch, filter->user, uid, filter->since, filter->until, filter->latest_end, filter->schedule,
+            indexed->hides_notices ? NOTICE_POOL : NULL);
     buffer folded_text = {0};
     if (filter->text)
         text_fold_case(&folded_text, filter->text, strlen(filter->text));

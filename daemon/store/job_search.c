@@ -34,7 +34,8 @@ static bool next_lane(const job_filter *filter, lane *at) {
             at->uid = sql_integer(row, 1);
             sqlite3_reset(row);
             if ((!filter->pool || strcmp(filter->pool, at->pool) == 0) &&
-                (filter->uid == UNSET || filter->uid == at->uid))
+                (filter->uid == UNSET || filter->uid == at->uid) &&
+                !(filter->hides_notices && strcmp(at->pool, NOTICE_POOL) == 0))
                 return true;
         }
     }
@@ -62,7 +63,8 @@ static int64_t keep_newest(id_list *found, size_t limit) {
     return found->count ? found->ids[found->count - 1] : 0;
 }
 
-#define OTHER_CONDITIONS " AND (?4 >> state) & 1 AND coalesce(jobs.uid = ?5, 1) AND coalesce(pool = ?6, 1)"
+#define OTHER_CONDITIONS                                                                                               \
+    " AND (?4 >> state) & 1 AND coalesce(jobs.uid = ?5, 1) AND coalesce(pool = ?6, 1) AND pool IS NOT ?8"
 
 static id_list find(const job_filter *filter, int64_t before, size_t limit) {
     static const char by_name[] = "SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ?1 AND id < ?3"
@@ -83,8 +85,8 @@ static id_list find(const job_filter *filter, int64_t before, size_t limit) {
     }
     if (filter->name || filter->batch) {
         const char *query = filter->name ? by_name : by_batch;
-        add_rows(sql(query, "ssinisi", filter->name, filter->batch, before, (int)filter->states, filter->uid,
-                     filter->pool, (int64_t)limit),
+        add_rows(sql(query, "ssinisis", filter->name, filter->batch, before, (int)filter->states, filter->uid,
+                     filter->pool, (int64_t)limit, filter->hides_notices ? NOTICE_POOL : NULL),
                  &found);
         return found;
     }

@@ -15,6 +15,7 @@ typedef struct {
     const char *name;
     const char *batch;
     const id_set *found; /* what a scan has found; of the other members, only `states` is then looked at */
+    bool hides_notices;
 } job_filter;
 
 /* Fills `ids` with the newest matches below `before`, newest first, and returns how many. */

@@ -7,7 +7,7 @@
 
 #define PROGRESS_COLUMNS                                                                                               \
     "paused, due_at, fire_at, last_due, missed, last_job, last_state, last_exit_code, last_finished_at, "              \
-    "last_success_at, fault"
+    "last_run_time, last_success_at, failures, untold_failures, failure_told_at, untold_misses, miss_told_at, fault"
 #define SMALL_COLUMNS "uid, origin, line, " PROGRESS_COLUMNS ", name"
 #include <string.h>
 
@@ -15,9 +15,26 @@
 static int read_small_columns(sqlite3_stmt *found, schedule_row *row) {
     int column = 0;
     sql_integers(found, &column,
-                 (int64_t *[]){&row->uid, &row->origin, &row->line, &row->paused, &row->due_at, &row->fire_at,
-                               &row->last_due, &row->missed, &row->last_job, &row->last_state, &row->last_exit_code,
-                               &row->last_finished_at, &row->last_success_at, NULL});
+                 (int64_t *[]){&row->uid,
+                               &row->origin,
+                               &row->line,
+                               &row->paused,
+                               &row->due_at,
+                               &row->fire_at,
+                               &row->last_due,
+                               &row->missed,
+                               &row->last_job,
+                               &row->last_state,
+                               &row->last_exit_code,
+                               &row->last_finished_at,
+                               &row->last_run_time,
+                               &row->last_success_at,
+                               &row->failures,
+                               &row->failure_notices.untold,
+                               &row->failure_notices.told_at,
+                               &row->missed_notices.untold,
+                               &row->missed_notices.told_at,
+                               NULL});
     sql_string(found, column++, row->fault, sizeof row->fault);
     sql_string(found, column, row->name, sizeof row->name);
     return column + 1;
@@ -63,10 +80,11 @@ void store_schedule_free(schedule_row *row) {
 }
 
 void store_schedule_save_progress(const schedule_row *row) {
-    sql_run(sql("UPDATE schedules SET (" PROGRESS_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?", "iiiiiiiiiisi",
-                row->paused, row->due_at, row->fire_at, row->last_due, row->missed, row->last_job, row->last_state,
-                row->last_exit_code, row->last_finished_at, row->last_success_at, *row->fault ? row->fault : NULL,
-                row->id));
+    sql_run(sql("UPDATE schedules SET (" PROGRESS_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?",
+                "iiiiiiiiiiiiiiiisi", row->paused, row->due_at, row->fire_at, row->last_due, row->missed, row->last_job,
+                row->last_state, row->last_exit_code, row->last_finished_at, row->last_run_time, row->last_success_at,
+                row->failures, row->failure_notices.untold, row->failure_notices.told_at, row->missed_notices.untold,
+                row->missed_notices.told_at, *row->fault ? row->fault : NULL, row->id));
 }
 
 /* The job's input is kept apart, since JSON is slow to read, and each firing writes the schedule's row anew. */
@@ -112,6 +130,10 @@ int64_t store_schedule_named_by_uid(int64_t uid, const char *name) {
 
 int64_t store_schedule_origin(int64_t id) {
     return sql_value(sql("SELECT origin FROM schedules WHERE id = ?", "i", id));
+}
+
+bool store_schedules_have_crontab_of(int64_t uid) {
+    return sql_value(sql("SELECT 1 FROM schedules WHERE uid = ? AND origin = ?", "in", uid, ORIGIN_CRONTAB)) == 1;
 }
 
 static void add_ids(sqlite3_stmt *row, id_set *out) {
@@ -170,5 +192,16 @@ size_t store_firings_recent(int64_t schedule, int64_t *jobs, size_t limit) {
                                  (int64_t)limit);
          sql_row(row);)
         jobs[count++] = sql_integer(row, 0);
+    return count;
+}
+
+size_t store_firings_run_times(int64_t schedule, int64_t *times, size_t limit) {
+    size_t count = 0;
+    for (sqlite3_stmt *row = sql("SELECT max(0, finished_at - started_at) FROM jobs WHERE id IN"
+                                 " (SELECT job FROM firings WHERE schedule = ? ORDER BY job DESC LIMIT ?)"
+                                 " AND started_at AND state IN ({succeeded}, {failed}, {timedOut}) ORDER BY 1",
+                                 "ii", schedule, (int64_t)limit);
+         sql_row(row);)
+        times[count++] = sql_integer(row, 0);
     return count;
 }

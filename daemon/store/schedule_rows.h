@@ -1,11 +1,14 @@
 /* Schedules, and which jobs they have fired. Store thread only. A value that is absent is UNSET. */
 #pragma once
 
+#include "daemon/model/job.h"
 #include "daemon/store/job_rows.h"
 #include "proto/base/id_set.h"
 
-/* Where a schedule comes from. Its jobs have the same origin. The numbers are stored. */
-enum { ORIGIN_ADDED = 1, ORIGIN_CONFIG, ORIGIN_CRONTAB };
+typedef struct {
+    int64_t untold;
+    int64_t told_at; /* 0 for never */
+} repeated_event;
 
 typedef struct {
     int64_t id;
@@ -22,7 +25,11 @@ typedef struct {
     int64_t last_state;
     int64_t last_exit_code;
     int64_t last_finished_at;
+    int64_t last_run_time;
     int64_t last_success_at;
+    int64_t failures; /* in a row */
+    repeated_event failure_notices;
+    repeated_event missed_notices;
     char fault[256]; /* why it cannot fire; empty if it can */
     char name[LONGEST_NAME + 1];
     buffer file;
@@ -46,6 +53,7 @@ int64_t store_schedule_named(int64_t uid, const char *name);
 /* The newest of any user who has had this bare uid. */
 int64_t store_schedule_named_by_uid(int64_t uid, const char *name);
 int64_t store_schedule_origin(int64_t id);
+bool store_schedules_have_crontab_of(int64_t uid);
 void store_schedules_select(int64_t uid, id_set *out);
 
 /* Visits the user's schedules, or all for UNSET, without `file` and `definition`. */
@@ -78,3 +86,5 @@ void store_firings_unfinished(int64_t schedule, id_set *out);
 
 /* The newest first. */
 size_t store_firings_recent(int64_t schedule, int64_t *jobs, size_t limit);
+/* How long the newest of those took that ran to a result, the shortest first. */
+size_t store_firings_run_times(int64_t schedule, int64_t *times, size_t limit);

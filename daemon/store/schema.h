@@ -5,7 +5,9 @@
 /* What a job's row takes beside its numbers, as store_job_text_size has it. */
 #define JOB_TEXT_SIZE                                                                                                  \
     "length(CAST(coalesce(command, '') || coalesce(name, '') || coalesce(key, '') || coalesce(unique_value, '')"       \
-    " || coalesce(cwd, '') AS BLOB)) + coalesce(length(argv), 0) + coalesce(length(locks), 0) + 32 * has_after"
+    " || coalesce(cwd, '') || coalesce(env_file, '') AS BLOB)) + coalesce(length(argv), 0) + coalesce(length(locks), " \
+    "0)"                                                                                                               \
+    " + coalesce(length(notify), 0) + 32 * has_after"
 
 enum { SCHEMA_VERSION = 3, SCHEMA_APPLICATION_ID = 0x6a6f6264 /* "jobd" */ };
 

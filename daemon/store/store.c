@@ -58,6 +58,7 @@ static bool stopping;
 static bool is_in_transaction;
 static effect_list commit_effects;
 static effect_list rollback_effects;
+static effect_list operation_effects;
 static enum { DISK_UNCHECKED, DISK_USABLE, DISK_UNUSABLE } disk;
 static problem disk_problem;
 static problem write_problem; /* of the last commit that failed */
@@ -148,6 +149,11 @@ void store_after_commit(store_effect *apply, void *subject, int64_t value) {
 void store_on_rollback(store_effect *undo, void *subject, int64_t value) {
     if (is_in_transaction)
         add_effect(&rollback_effects, (effect){undo, subject, value});
+}
+
+void store_after_operation(store_effect *apply, void *subject, int64_t value) {
+    INVARIANT(is_in_transaction);
+    add_effect(&operation_effects, (effect){apply, subject, value});
 }
 
 static void assign(void *variable, int64_t value) {
@@ -298,6 +304,12 @@ static void run(store_op *op) {
     run_serial++;
     run_began_us = clock_steady_us();
     op->status = op->run(op);
+    for (size_t i = 0; i < operation_effects.count; i++) {
+        effect each = operation_effects.items[i]; /* it may add further ones */
+        each.apply(each.subject, each.value);
+    }
+    free(operation_effects.items);
+    operation_effects = (effect_list){0};
 }
 
 uint64_t store_run_serial(void) {

@@ -83,6 +83,8 @@ typedef void store_effect(void *subject, int64_t value);
 void store_after_commit(store_effect *apply, void *subject, int64_t value);
 void store_on_rollback(store_effect *undo, void *subject, int64_t value);
 
+/* Still in the transaction, once `run` has returned: for a change that must not come between those of the operation. */
+void store_after_operation(store_effect *apply, void *subject, int64_t value);
 /* Sets a variable, and sets it back on a rollback. */
 void store_assign(int64_t *variable, int64_t value);
 

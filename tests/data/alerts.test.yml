@@ -117,3 +117,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, schedule: nightly}
             exp_annotations: {summary: The last run of schedule nightly failed}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobd_notices_given_up_total{instance="db1"}', values: "2x4 3x4"}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: JobdNoticeGivenUp, exp_alerts: []}
+      - eval_time: 7m
+        alertname: JobdNoticeGivenUp
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: db1}
+            exp_annotations: {summary: A notice from db1 never arrived}

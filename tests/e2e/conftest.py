@@ -15,6 +15,7 @@ pytest.register_assert_rewrite("harness", "support")
 from cluster_harness import Node, Postgres  # noqa: E402
 from cron_rig import Cron  # noqa: E402
 from harness import Daemon  # noqa: E402
+from receiver import Receiver  # noqa: E402
 from support import PROGRAMS  # noqa: E402
 
 # A shell ignores SIGINT for what it runs in the background, and the programs under test would inherit that.
@@ -126,3 +127,9 @@ def connect_as(idle):
 @pytest.fixture
 def cron(idle):
     return Cron(idle)
+
+
+@pytest.fixture
+def receiver():
+    with closing(Receiver()) as server:
+        yield server

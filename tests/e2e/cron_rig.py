@@ -43,13 +43,17 @@ class Cron:
         draft.chmod(mode)
         draft.replace(path)
 
+    def start(self, more_config="", **variables):
+        """The config goes on in the section [cron]."""
+        return self.daemon.start(self.daemon.config.read_text() + more_config, **variables)
+
     def commands(self):
         return sorted(each.get("command") or each["argv"][2] for each in self.daemon.call("schedule.list")["schedules"])
 
-    def await_mails(self, count):
+    def await_mails(self, count, **options):
         until(lambda: len(list(self.mails.glob("*.eml"))) >= count)
-        mails = [email.message_from_bytes(path.read_bytes()) for path in self.mails.glob("*.eml")]
-        return sorted(mails, key=lambda mail: int(mail["X-Jobd-Job-Id"]))
+        mails = [email.message_from_bytes(path.read_bytes(), **options) for path in self.mails.glob("*.eml")]
+        return sorted(mails, key=lambda mail: int(mail["X-Jobd-Job-Id"] or 0))
 
     def crontab(self, *words, input=b"", env=None, **user):
         environment = {

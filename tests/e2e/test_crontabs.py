@@ -161,7 +161,7 @@ def test_a_user_outside_the_group_gets_only_their_own_crontab_and_only_if_allowe
         == b"nobody\n"
     )
     assert cron.crontab("-u", "root", "-l", **NOBODY).stderr == b"must be privileged to use -u\n"
-    assert jobd.ctl("schedule", "list", **NOBODY).returncode == 1
+    assert jobd.ctl("schedule", "pause", jobd.call("schedule.list")["schedules"][0]["name"], **NOBODY).returncode == 1
     for file, text, status in [("deny", "nobody\n", 125), ("allow", "nobody\r\n", 0), ("allow", "other\n", 125)]:
         (jobd.folder / file).write_text(text)
         assert cron.crontab("-l", **NOBODY).returncode == status

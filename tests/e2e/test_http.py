@@ -76,7 +76,7 @@ def test_metrics_pass_promtool_are_documented_and_hold_no_text_of_a_job(served):
     text = served.fetch("/metrics").text
     assert subprocess.run(["promtool", "check", "metrics"], input=text, text=True).returncode == 0
     names = [line.split()[2] for line in text.splitlines() if line.startswith("# TYPE")]
-    assert len(names) == 32 and all(f"`{name}`" in (ROOT / "docs/monitoring.md").read_text() for name in names)
+    assert len(names) == 35 and all(f"`{name}`" in (ROOT / "docs/monitoring.md").read_text() for name in names)
     served.call("wait", ids=served.batch(["true"] * 50, name="secret"))
     assert list(scrape(served)) == list(samples(text))
     assert "secret" not in served.fetch("/metrics").text + served.fetch("/stats").text
@@ -168,7 +168,13 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
             "ALTER TABLE jobs DROP COLUMN paused; ALTER TABLE jobs DROP COLUMN merge_output;"
             "ALTER TABLE jobs DROP COLUMN after_kinds; ALTER TABLE jobs DROP COLUMN has_past_settings;"
             "ALTER TABLE jobs DROP COLUMN retry_at; DROP TABLE short_outputs; DROP TABLE batch_settings;"
-            "PRAGMA user_version = 1"
+            "DROP TABLE notices; DROP TABLE batch_watches; DROP INDEX schedules_by_user;"
+            + "".join(f"ALTER TABLE jobs DROP COLUMN {name};" for name in ("env_file", "notify", "notify_on"))
+            + "".join(
+                f"ALTER TABLE schedules DROP COLUMN {name};"
+                for name in "last_run_time failures untold_failures failure_told_at untold_misses miss_told_at".split()
+            )
+            + "PRAGMA user_version = 1"
         )
     (jobd.state / "output/0").mkdir()
     (jobd.state / "output/0/1.1.out").write_text("kept\n")  # that version had a file for any output

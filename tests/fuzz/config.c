@@ -1,5 +1,6 @@
 /* jobd.conf. */
 #include "conf/config.h"
+
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,5 +1,6 @@
 /* Crontabs, of a user and of the system. */
 #include "conf/crontab.h"
+
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,5 +1,6 @@
 /* Durations, sizes and times. */
 #include "proto/base/units.h"
+
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

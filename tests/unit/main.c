@@ -12,6 +12,7 @@ int main(void) {
     add_scheduler_tests(tests);
     add_task_queue_tests(tests);
     add_template_tests(tests);
+    add_text_tests(tests);
     Suite *suite = suite_create("jobd");
     suite_add_tcase(suite, tests);
     SRunner *runner = srunner_create(suite);

@@ -13,6 +13,7 @@ void add_proto_tests(TCase *tests);
 void add_scheduler_tests(TCase *tests);
 void add_task_queue_tests(TCase *tests);
 void add_template_tests(TCase *tests);
+void add_text_tests(TCase *tests);
 
 /* For hot loops: Check writes a record of each ck_assert that passes, which takes longer than the test itself. */
 #define ASSERT_QUIETLY(condition) ((condition) ? (void)0 : (void)ck_abort_msg("%s does not hold", #condition))

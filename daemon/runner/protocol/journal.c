@@ -78,6 +78,7 @@ const char *launch_step_text(uint32_t step) {
                                         "run",
                                         "enter its cgroup",
                                         "pass PAM's check of its account",
-                                        "open a PAM session"};
-    return texts[step <= STEP_SESSION ? step : STEP_NONE];
+                                        "open a PAM session",
+                                        "read its envFile"};
+    return texts[step <= STEP_ENV_FILE ? step : STEP_NONE];
 }

@@ -31,6 +31,7 @@ typedef enum {
     /* These two have no errno. */
     STEP_ACCOUNT,
     STEP_SESSION,
+    STEP_ENV_FILE, /* without one if the fault is in its text */
 } launch_step;
 
 enum {

@@ -69,8 +69,8 @@ typedef struct {
     uint64_t input_size;
 } start_request;
 
-/* Four words come before it: the folder of the job's cgroup, its grant, its PAM service and its user's name. Each may
- * be empty, and 0 is no limit. */
+/* Five words come before it: the folder of the job's cgroup, its grant, its PAM service, its user's name and its
+ * envFile. Each may be empty, and 0 is no limit. */
 typedef struct {
     int64_t job_slot;
     int64_t memory_limit;

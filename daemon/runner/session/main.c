@@ -1,8 +1,7 @@
 /* jobd-session: opens a PAM session for one job, is the job's parent meanwhile, and then ends as the job did. It is a
  * program of its own, since PAM's modules need a dynamically linked one. All signals are blocked, as in the runner. */
-#include "daemon/runner/become_job.h"
-
 #include "daemon/os/site.h"
+#include "daemon/runner/become_job.h"
 
 #include <fcntl.h>
 #include <security/pam_appl.h>

@@ -3,6 +3,7 @@
 #include "conf/calendar/schedule_rule.h"
 #include "daemon/schedule/schedules.h"
 #include "daemon/store/schedule_rows.h"
+#include "proto/base/environment.h"
 #include "proto/base/members.h"
 #include "proto/base/text.h"
 
@@ -15,6 +16,7 @@ static json_t *environment_of(const json_t *entry, const account *user, json_t *
     json_object_update(variables, machine_variables);
     json_object_update_new(variables, json_pack("{ssso}", "SHELL", "/bin/sh", "HOME", bytes_of(user->home)));
     json_object_update(variables, json_object_get(entry, "env"));
+    json_object_update(variables, json_object_get(json_object_get(entry, "options"), "env"));
     json_object_update_new(variables,
                            json_pack("{soso}", "LOGNAME", bytes_of(user->name), "USER", bytes_of(user->name)));
     return variables;
@@ -35,7 +37,15 @@ static json_t *job_of(const json_t *entry, const account *user, json_t *variable
     return job;
 }
 
-json_t *crontab_job_define(const json_t *entry, const char *name, const account *user, json_t *machine_variables) {
+static void lay_over(json_t *rule, json_t *job, json_t *fields) {
+    const char *name;
+    json_t *value;
+    json_object_foreach (fields, name, value)
+        if (strcmp(name, "name") != 0 && strcmp(name, "env") != 0)
+            json_object_set(field_find(SCHEDULE_FIELDS, name) ? rule : job, name, value);
+}
+
+json_t *crontab_job_define(const json_t *entry, const account *user, json_t *machine_variables, json_t *defaults) {
     const json_t *settings = json_object_get(entry, "env");
     const char *zone = json_string_value(json_object_get(settings, "CRON_TZ"));
     const char *delay = json_string_value(json_object_get(settings, "RANDOM_DELAY"));
@@ -43,14 +53,21 @@ json_t *crontab_job_define(const json_t *entry, const char *name, const account 
         json_pack("{sOssss*so*}", "cron", json_object_get(entry, "cron"), "overlap", "allow", "tz",
                   zone && *zone ? zone : NULL, "jitter", delay ? json_integer(60 * strtoll(delay, NULL, 10)) : NULL);
     json_t *job = job_of(entry, user, environment_of(entry, user, machine_variables));
-    json_t *definition = schedules_define(user->id, name, rule, job, user->id);
+    json_t *options = json_object_get(entry, "options");
+    lay_over(rule, job, defaults);
+    lay_over(rule, job, options);
+    json_t *definition = schedules_define(rule, job, user->id);
     json_object_update_new(definition,
-                           json_pack("{sbsbsO*}", "logsRuns", !is_true_at(entry, "isQuiet"), "queuesOnceInPause", true,
-                                     "mailsOnlyFailures", json_object_get(entry, "mailsOnlyFailures")));
+                           json_pack("{sbsbsO*sO*}", "logsRuns", !is_true_at(entry, "isQuiet"), "queuesOnceInPause",
+                                     true, "mailsOnlyFailures", json_object_get(entry, "mailsOnlyFailures"), "name",
+                                     json_object_get(options, "name")));
     return definition;
 }
 
 void crontab_job_adjust_order(const job_row *job, attempt_order *order) {
-    if (job->origin == ORIGIN_CRONTAB)
-        order->merges_streams = order->cwd_is_home = order->needs_session = true;
+    if (job->origin != ORIGIN_CRONTAB)
+        return;
+    const char *home = environment_get(&order->spec.env, "HOME");
+    order->cwd_is_optional = !order->spec.cwd.data || (home && strcmp(home, order->spec.cwd.data) == 0);
+    order->merges_streams = order->needs_session = true;
 }

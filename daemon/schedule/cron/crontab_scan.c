@@ -2,9 +2,11 @@
 
 #include "conf/crontab.h"
 #include "conf/crontab_file.h"
+#include "conf/crontab_options.h"
 #include "daemon/os/file_watch.h"
 #include "daemon/os/log.h"
 #include "daemon/schedule/cron/crontab_jobs.h"
+#include "proto/base/members.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
@@ -20,10 +22,15 @@ enum { LONGEST_NAME_PREFIX = 27 };
 typedef struct {
     scanning *scan;
     json_t *machine_variables;
+    const json_t *sources;
     json_t *names; /* that are taken */
+    /* Of the line that is being read. */
+    const char *path;
+    const char *table_user;
+    int64_t line;
 } reading;
 
-/* From what the line does and not where it stands, so that it stays the same schedule when others come and go. */
+/* For a line that has no name yet. It follows from what the line does and not where it stands. */
 static void name_line(reading *self, schedule_row *row, const json_t *entry) {
     buffer identity = {0};
     buffer_format(&identity, "%s %lld", row->file.data, (long long)(uid_t)row->uid);
@@ -42,6 +49,62 @@ static void name_line(reading *self, schedule_row *row, const json_t *entry) {
     buffer_free(&identity);
 }
 
+static void complain_of_option(void *context, const char *cause) {
+    const reading *self = context;
+    char *message = memory_format("line %lld: %s", (long long)self->line, cause);
+    if (self->table_user)
+        scan_note_refusal(self->scan, self->table_user, message);
+    scan_complain_of(self->scan, self->path, self->line, cause);
+    free(message);
+}
+
+/* A system table is the owner's, whomever its lines run as. */
+static crontab_rights rights_of(const reading *self, const account *user) {
+    const json_t *gid = json_object_get(self->sources, "socketGid");
+    crontab_rights rights = {!self->table_user || account_is_owner(user->id),
+                             gid && user->gid == json_integer_value(gid), json_object_get(self->sources, "notifiers")};
+    for (size_t i = 0; gid && i < user->group_count; i++)
+        rights.is_member = rights.is_member || user->groups[i] == json_integer_value(gid);
+    return rights;
+}
+
+static void check_name_is_free(reading *self, json_t *options, const account *user) {
+    const char *name = text_at(options, "name");
+    char *key = memory_format("%lld %s", (long long)user->id, name);
+    bool is_taken = json_object_get(self->names, key) ||
+                    (account_is_owner(user->id) && json_object_get(json_object_get(self->sources, "schedules"), name));
+    problem why;
+    problem_set(&why, PROBLEM_CONFLICT, "name: there is a schedule %s already; the line runs without that option",
+                name);
+    if (*name && is_taken) {
+        complain_of_option(self, why.message);
+        json_object_del(options, "name");
+    }
+    json_object_set_new(self->names, key, json_true());
+    free(key);
+}
+
+static void add_entry(reading *self, const json_t *entry, json_t *defaults) {
+    const char *named = self->table_user ? self->table_user : json_string_value(json_object_get(entry, "user"));
+    json_t *options = json_object_get(entry, "options");
+    problem why;
+    const account *user = scan_find_user(self->scan, self->path, named ? named : "?", &why);
+    self->line = integer_at(entry, "line");
+    if (!user) {
+        scan_complain_of(self->scan, self->path, self->line, why.message);
+        if (*text_at(options, "name"))
+            scan_note_broken_line(self->scan, self->path, text_at(options, "name"), why.message);
+        return;
+    }
+    if (options) {
+        crontab_options_restrict(options, rights_of(self, user), complain_of_option, self);
+        check_name_is_free(self, options, user);
+    }
+    schedule_row *row = scan_add_row(self->scan, ORIGIN_CRONTAB, user->id, self->path, entry);
+    name_line(self, row, entry);
+    row->definition = crontab_job_define(entry, user, self->machine_variables, defaults);
+}
+
 static void add_table(reading *self, const char *path, const buffer *text, const char *table_user) {
     crontab table = crontab_parse(path, text->data, text->size, !table_user);
     if (table.names_unknown_zone)
@@ -52,18 +115,19 @@ static void add_table(reading *self, const char *path, const buffer *text, const
         scan_complain(self->scan, LOG_ERR, json_string_value(item));
     json_array_foreach (table.warnings, index, item)
         scan_complain(self->scan, LOG_WARNING, json_string_value(item));
-    json_array_foreach (table.entries, index, item) {
-        const char *named = table_user ? table_user : json_string_value(json_object_get(item, "user"));
-        problem why;
-        const account *user = scan_find_user(self->scan, path, named ? named : "?", &why);
-        if (!user) {
-            scan_complain_of(self->scan, path, json_integer_value(json_object_get(item, "line")), why.message);
-            continue;
-        }
-        schedule_row *row = scan_add_row(self->scan, ORIGIN_CRONTAB, user->id, path, item);
-        name_line(self, row, item);
-        row->definition = crontab_job_define(item, row->name, user, self->machine_variables);
-    }
+    json_array_foreach (table.bad_options, index, item)
+        scan_complain(self->scan, LOG_ERR, json_string_value(item));
+    const char *name;
+    json_object_foreach (table.broken_lines, name, item)
+        scan_note_broken_line(self->scan, path, name, json_string_value(item));
+    json_t *defaults = json_pack("{sO*}", "catchUp", json_object_get(self->sources, "catchUp"));
+    if (!table_user)
+        json_object_update(defaults, json_object_get(self->sources, "notices"));
+    self->path = path;
+    self->table_user = table_user;
+    json_array_foreach (table.entries, index, item)
+        add_entry(self, item, defaults);
+    json_decref(defaults);
     crontab_free(&table);
 }
 
@@ -117,13 +181,13 @@ static void scan_folder(reading *self, const char *folder, bool is_spool) {
 }
 
 void crontab_scan(scanning *scan, const json_t *sources) {
-    reading self = {scan, json_object(), json_object()};
+    reading self = {scan, json_object(), sources, .names = json_object()};
     const char *system_table = json_string_value(json_object_get(sources, "crontab"));
     const char *system_folder = json_string_value(json_object_get(sources, "crontabDir"));
     const char *spool = json_string_value(json_object_get(sources, "spoolDir"));
-    static const char *const machine_files[] = {"/etc/environment", "/etc/default/locale", "/etc/passwd"};
+    static const char *const machine_files[] = {"/etc/environment", "/etc/default/locale", "/etc/passwd", "/etc/group"};
     for (size_t i = 0; (system_table || system_folder || spool) && i < COUNT_OF(machine_files); i++) {
-        file_watch_name(machine_files[i]); /* a line's user may be added later */
+        file_watch_name(machine_files[i]); /* a line's user may be added later, or join the group */
         if (i < 2)
             crontab_read_environment(machine_files[i], self.machine_variables);
     }

@@ -1,5 +1,4 @@
-/* Mails the output of a crontab's job when it ends, by cron's rules. The mail is sent in the background, as the job's
- * user. */
+/* Mails the output of a crontab's job when it ends, by cron's rules. The mail is a notice. */
 #pragma once
 
 #include "daemon/jobs/lifecycle.h"
