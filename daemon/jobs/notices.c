@@ -211,7 +211,7 @@ void notices_report(json_t *object, notice_topic topic) {
         json_array_append_new(json_object_get(object, "notices"),
                               json_pack("{sIsssosssI}", "id", (json_int_t)id, "event", row.event, "target",
                                         text_to_json(row.target, strlen(row.target)), "state", state, "attempts",
-                                        (json_int_t)job.attempt));
+                                        (json_int_t)job.attempt - (job.state == JOB_RUNNING)));
     }
     id_set_free(&ids);
 }

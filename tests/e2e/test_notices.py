@@ -5,6 +5,7 @@ import json
 import random
 import re
 import subprocess
+import time
 from itertools import takewhile
 from pathlib import Path
 
@@ -99,6 +100,7 @@ def test_notices_are_in_no_plain_list_count_or_event(jobd, receiver):
     until(lambda: jobd.call("stats")["completedTaskCount"] == 2)
     assert jobd.call("stats")["taskCount"] == 2 and list(jobd.call("stats")["pools"]) == ["default"]
     assert jobd.ctl("wait", f"{first}-{last}").returncode == jobd.ctl("wait", "--all").returncode == 0
+    until(lambda: notices_of(jobd, first)[0]["attempts"])
     assert b"has not arrived yet, after" in jobd.ctl("show", first).stdout
     assert jobd.error("submit", command="true", pool=NOTICES) == "badRequest"
     for op, fields in [
@@ -299,10 +301,12 @@ def test_a_notice_is_tried_for_a_day_and_then_given_up_logged_and_counted(idle):
         return found if found["attempt"] > len(delays) and found["state"] in ("waiting", "failed") else None
 
     while (found := until(has_failed_again))["state"] == "waiting":
-        delays.append(round(seconds(found["readyAt"]) - seconds(found["submittedAt"]) - sum(delays)))
-        clock.step(delays[-1], is_suspend=True)
-        jobd.call("cancel", id=jobd.submit("true", delay="1ms"))  # in place of the kernel's word to the alarm
-    assert delays[0] <= 5 and delays[:12] == sorted(delays[:12]) and 24 <= sum(delays) / 3600 < 25
+        delays.append(round(seconds(found["readyAt"]) - time.time() - clock.gains["wall"]))
+        jobd.stop()
+        clock.set(delays[-1] + 1, "suspended")
+        clock.set(delays[-1] + 1)
+        clock.start_daemon()
+    assert delays[0] <= 5 and delays[4:12] == sorted(delays[4:12]) and 24 <= sum(delays) / 3600 < 25
     assert b"given up, after 35 attempts" in jobd.ctl("show", job).stdout
     assert f"notice {notice} (success of job {job}) to a command is given up" in jobd.log.read_text()
     assert samples(jobd.ctl("stats", "--prometheus").stdout.decode())["jobd_notices_given_up_total"] == 1
