@@ -24,6 +24,7 @@ typedef struct {
     size_t text_size; /* of all jobs, each with the settings above it */
     bool zone_is_unknown;
     crontab_options options; /* for the next job */
+    json_t *names;           /* those that options have given, each with its user */
 } reading;
 
 static void note(const reading *self, json_t *list, const char *cause) {
@@ -154,6 +155,21 @@ static const char *take_time(const char *at, buffer *cron) {
     return at;
 }
 
+static void check_name_is_new(reading *self, json_t *options, const char *user) {
+    const char *name = text_at(options, "name");
+    char *key = memory_format("%s %s", name, user ? user : "");
+    problem why;
+    problem_set(&why, PROBLEM_CONFLICT, "name: line %d has the name %s already; the line runs without that option",
+                (int)integer_at(self->names, key), name);
+    if (json_object_get(self->names, key)) {
+        note(self, self->result.bad_options, why.message);
+        json_object_del(options, "name");
+    } else if (*name) {
+        json_object_set_new_nocheck(self->names, key, json_integer(self->line));
+    }
+    free(key);
+}
+
 static bool add_job(reading *self, const char *at, problem *why) {
     buffer cron = {0};
     buffer user = {0};
@@ -167,6 +183,8 @@ static bool add_job(reading *self, const char *at, problem *why) {
     bool mails_only_failures = strncmp(at, "-n", 2) == 0 && at[2] && strchr(BLANKS, at[2]);
     split_command(mails_only_failures ? at + 2 + strspn(at + 2, BLANKS) : at, &command, &input);
     bool valid = check_job(self, &cron, &command, why);
+    if (options)
+        check_name_is_new(self, options, user.data);
     const char *shell = text_at(self->variables, "SHELL");
     if (valid)
         warn(self, crontab_slip_in_job(user.data, command.data, input.data, *shell ? shell : "/bin/sh"));
@@ -232,7 +250,8 @@ crontab crontab_parse(const char *file_name, const char *text, size_t size, bool
                     file_name,
                     is_system,
                     1,
-                    .variables = json_object()};
+                    .variables = json_object(),
+                    .names = json_object()};
     size_t at = text_bom_length(text, size);
     if (at)
         note(&self, self.result.warnings, "the byte order mark is ignored; cron would refuse the file");
@@ -260,6 +279,7 @@ crontab crontab_parse(const char *file_name, const char *text, size_t size, bool
     json_decref(crontab_options_take(&self.options));
     buffer_free(&line);
     json_decref(self.variables);
+    json_decref(self.names);
     return self.result;
 }
 

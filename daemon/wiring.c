@@ -47,6 +47,7 @@ void wiring_connect_layers(void) {
     resources_init(gpu_list_ask);
     hook_queue_init(drain_look_again);
     clock_steps_init(ticker_follow_clock);
+    retention_set_observer(batch_notices_note_removal);
     scan_init(crontab_scan);
     sources_set_matcher(line_matching_run);
     pools_reserve(CRON_POOL, "crontabs");

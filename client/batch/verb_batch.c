@@ -128,6 +128,13 @@ static void retry_known_jobs(batch *self) {
         json_object_del(self->parts.request, "failFast");
     if (json_object_size(self->settings) > option_is_on(self->command, "fail-fast"))
         link_expect(reply);
+    if (!notifies && self->parts.part_count && json_object_get(reply, "notify")) {
+        /* The notice that it has already must wait for the new jobs too. */
+        json_t *kept = json_object();
+        batch_options_move_notices(kept, reply);
+        json_decref(link_expect(batch_options_store(self->command, &self->jobd, kept, true)));
+        json_object_update_new(self->parts.request, kept);
+    }
     if (!self->parts.part_count)
         tell_of_kept_settings(self, reply);
     json_decref(reply);

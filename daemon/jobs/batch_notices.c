@@ -3,6 +3,7 @@
 #include "daemon/jobs/notices.h"
 #include "daemon/jobs/quota.h"
 #include "daemon/jobs/submit.h"
+#include "daemon/store/edges.h"
 #include "daemon/store/store.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -17,6 +18,7 @@ void batch_notices_init(void) {
 
 static void tell(batch_id batch, batch_watch *watch) {
     batch_tally tally = store_batch_tally(batch, watch->first_job);
+    store_batch_take_removals(batch, &tally);
     job_row last;
     job_row failed;
     if (!store_job_load(tally.last_job, &last))
@@ -66,6 +68,7 @@ static void start_or_extend_round(batch_id batch, batch_watch *watch, int64_t fi
     if (watch->awaited == UNSET)
         watch->first_job = watch->awaited = first_job;
     watch->is_open = has_more;
+    store_assign(&is_any_awaited, true);
     store_batch_watch_save(batch, watch);
     look_later(batch);
 }
@@ -90,6 +93,8 @@ bool batch_notices_set(batch_id batch, const json_t *settings, bool has_more, bo
     const json_t *targets = json_object_get(settings, "notify");
     const json_t *events = json_object_get(settings, "notifyOn");
     bool is_valid =
+        (targets || watch.notify.targets.size || !json_array_size(events) ||
+         FAIL_BAD(why, "notifyOn: the batch has no target yet; give notify with it")) &&
         (!events || field_parse(field_find(NOTIFY_FIELDS, "notifyOn"), &watch.notify, events, why)) &&
         (!targets ||
          (field_parse(field_find(NOTIFY_FIELDS, "notify"), &watch.notify, targets, why) &&
@@ -120,6 +125,21 @@ static void await_again(batch_id batch, int64_t job) {
         store_assign(&is_any_awaited, true);
     }
     fields_free(NOTIFY_FIELDS, &watch.notify);
+}
+
+void batch_notices_note_removal(const job_row *job) {
+    if (!is_any_awaited || !job->has_demand)
+        return;
+    buffer name = {0};
+    buffer label = {0};
+    store_job_load_labels(job->id, &name, &label);
+    batch_id batch = {label.data, job->uid};
+    batch_watch watch;
+    if (store_batch_watch_load(batch, &watch) && watch.awaited != UNSET && job->id >= watch.first_job)
+        store_batch_count_removal(batch, job->state, store_job_is_unneeded(job));
+    fields_free(NOTIFY_FIELDS, &watch.notify);
+    buffer_free(&name);
+    buffer_free(&label);
 }
 
 void batch_notices_observe(const job_change *change) {

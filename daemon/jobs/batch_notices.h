@@ -18,4 +18,7 @@ bool batch_notices_set(batch_id batch, const json_t *settings, bool has_more, bo
 /* Adds its settings and its notices to the object. */
 void batch_notices_report(json_t *object, batch_id batch);
 
+/* Before a job leaves the history, so that it still counts. */
+void batch_notices_note_removal(const job_row *job);
+
 job_observer batch_notices_observe;

@@ -8,6 +8,7 @@
 #include "daemon/store/edges.h"
 #include "daemon/store/job_changes.h"
 #include "daemon/store/job_rows.h"
+#include "proto/notify.h"
 
 #include <inttypes.h>
 
@@ -66,12 +67,23 @@ bool change_may_reopen(const job_row *job, problem *why) {
                                   "job %" PRId64 " now holds the key or unique value of job %" PRId64, other, job->id);
 }
 
+/* Only the owner may set a notifier off. */
+static bool check_notifiers(const job_row *job, problem *why) {
+    job_spec spec;
+    store_job_load_spec(job, false, &spec, NULL);
+    bool has_none = notify_check_notifiers(&spec.notify.targets, NULL, why);
+    fields_free(JOB_FIELDS, &spec);
+    return has_none ||
+           FAIL(why, PROBLEM_DENIED,
+                "job %" PRId64 " tells a notifier of its result, so only the daemon's owner may retry it", job->id);
+}
+
 bool change_retry(job_row *job, bool is_for_owner, problem *why) {
     if (!job_state_has_ended(job->state))
         return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " is still %s; only a job that has ended can be retried",
                     job->id, JOB_STATE_NAMES[job->state]);
     if (!pools_check_open_to(job->pool, is_for_owner, why) || !change_may_reopen(job, why) ||
-        !quota_check(job->uid, 1, why))
+        !quota_check(job->uid, 1, why) || (job->notifies && !is_for_owner && !check_notifiers(job, why)))
         return false;
     lifecycle_apply(job, JOB_EVENT_RETRY);
     return true;

@@ -163,18 +163,20 @@ json_t *notices_last_lines(const job_row *job) {
     return text;
 }
 
-static json_t *facts_of_job(const job_row *job, int64_t count) {
+static json_t *facts_of_job(const job_row *job, json_t *more) {
     json_t *report = report_job(job, 0);
     json_object_del(report, "notify"); /* one receiver need not learn the URL of another */
     if (job->state == JOB_SKIPPED)
         json_object_set_new(report, "reason", reasons_describe(job));
     report_shorten(report, LONGEST_REPORTED_VALUE);
     json_t *schedule = json_object_get(report, "schedule");
-    return json_pack("{sO*so*soso}", "schedule", json_is_string(schedule) ? schedule : NULL, "count",
-                     count == UNSET ? NULL : json_integer(count), "job", report, "output", notices_last_lines(job));
+    json_t *facts = json_pack("{sO*soso}", "schedule", json_is_string(schedule) ? schedule : NULL, "job", report,
+                              "output", notices_last_lines(job));
+    json_object_update(facts, more);
+    return facts;
 }
 
-bool notices_tell_of_job(const job_row *job, notify_event happened, int64_t schedule, int64_t count) {
+bool notices_tell_of_job(const job_row *job, notify_event happened, int64_t schedule, json_t *more_facts) {
     if (!job->notifies)
         return false;
     job_spec spec;
@@ -185,7 +187,7 @@ bool notices_tell_of_job(const job_row *job, notify_event happened, int64_t sche
                                    NOTIFY_EVENTS[event],
                                    &spec,
                                    job->id,
-                                   facts_of_job(job, event == NOTIFY_SUCCESS ? UNSET : count)});
+                                   facts_of_job(job, event == NOTIFY_SUCCESS ? NULL : more_facts)});
     fields_free(JOB_FIELDS, &spec);
     return event != NOTIFY_NOTHING;
 }
@@ -250,14 +252,16 @@ void notices_observe(const job_change *change) {
     const job_row *job = change->after;
     if (job_is_notice(job))
         observe_notice(change);
-    if (!job->notifies || job->origin || !job_change_ends(change))
+    if (!job->notifies || job->origin)
         return;
-    attempt_result earlier;
-    bool had_failed = job->attempts_before && store_attempt_load(job, job->attempts_before, &earlier) &&
-                      earlier.outcome != JOB_SUCCEEDED;
-    notices_tell_of_job(job,
-                        !notices_is_success(job) ? NOTIFY_FAILURE
-                        : had_failed             ? NOTIFY_RECOVERY
-                                                 : NOTIFY_SUCCESS,
-                        UNSET, UNSET);
+    const job_row *before = change->before;
+    bool may_have_been_unneeded = before->state == JOB_SKIPPED && (before->after_kinds & AFTER_FAILURE);
+    if (job_change_reopens(change))
+        store_job_set_had_failed(job->id, before->state != JOB_SUCCEEDED && !may_have_been_unneeded);
+    if (job_change_ends(change))
+        notices_tell_of_job(job,
+                            !notices_is_success(job)        ? NOTIFY_FAILURE
+                            : store_job_had_failed(job->id) ? NOTIFY_RECOVERY
+                                                            : NOTIFY_SUCCESS,
+                            UNSET, NULL);
 }

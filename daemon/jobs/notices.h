@@ -24,8 +24,9 @@ int64_t notices_add_trial(const job_spec *asker, int64_t uid);
 /* For a mail that is ready but for its body, which is the job's output. `mail` has `argv`, `input` and `user`. */
 void notices_add_mail(const job_row *job, int64_t schedule, const char *addresses, const job_spec *mail);
 
-/* Tells of an ended job if it asks for that, and returns whether it does. `schedule` and `count` may be UNSET. */
-bool notices_tell_of_job(const job_row *job, notify_event happened, int64_t schedule, int64_t count);
+/* Tells of an ended job if it asks for that, and returns whether it does. `schedule` may be UNSET. `more_facts` may be
+ * NULL, and a plain success leaves them out. */
+bool notices_tell_of_job(const job_row *job, notify_event happened, int64_t schedule, json_t *more_facts);
 
 /* Whether it counts as a success, as one does that was not needed. */
 bool notices_is_success(const job_row *job);

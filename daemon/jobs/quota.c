@@ -3,6 +3,7 @@
 #include "daemon/os/accounts.h"
 #include "daemon/os/active_config.h"
 #include "daemon/os/free_space.h"
+#include "daemon/pools/pools.h"
 #include "daemon/store/job_search.h"
 #include "daemon/store/store.h"
 #include "daemon/store/users.h"
@@ -35,11 +36,13 @@ bool quota_check(int64_t uid, int64_t more_jobs, problem *why) {
         store_on_rollback(forget, user, uid);
     }
     int64_t limit = active_config()->daemon.max_jobs_per_user;
-    return user->unfinished + more_jobs <= limit ||
-           FAIL(why, PROBLEM_REJECTED,
+    if (user->unfinished + more_jobs <= limit)
+        return true;
+    return FAIL(why, PROBLEM_REJECTED,
                 "the job's user has %" PRId64 " unfinished jobs, and maxJobsPerUser is %" PRId64
-                "; wait for some, or cancel them",
-                user->unfinished, limit);
+                "; wait for some, or cancel them%s",
+                user->unfinished, limit,
+                pools_find(NOTICE_POOL) ? ". Pending notices count too: see `jobctl list --pool " NOTICE_POOL "`" : "");
 }
 
 void quota_observe(const job_change *change) {

@@ -51,6 +51,11 @@ typedef struct {
 } user_search;
 
 static void *searches;
+static void (*before_removal)(const job_row *job);
+
+void retention_set_observer(void (*observer)(const job_row *job)) {
+    before_removal = observer;
+}
 
 static bool has_reader(const job_row *job) {
     const job_pin *pin;
@@ -80,6 +85,7 @@ bool retention_try_remove(const job_row *job) {
     if (is_needed(job))
         return false;
     remove_notices_of(job);
+    before_removal(job);
     store_history_remove(job);
     buffer batch = {0};
     store_batch_trim_span(job->id, &batch);

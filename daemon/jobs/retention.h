@@ -8,6 +8,8 @@
 #include <sys/queue.h>
 
 void retention_init(void);
+/* Main thread. It is called before a job is removed. */
+void retention_set_observer(void (*observer)(const job_row *job));
 
 job_observer retention_observe;
 

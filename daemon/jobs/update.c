@@ -145,7 +145,9 @@ static bool check(const update *self, problem *why) {
                     "only the daemon's owner may give a priority above 0, or change a job that keeps one");
     int64_t growth = size_after(self) - self->size_before + (int64_t)(self->whole.env.size + self->given.input.size);
     return job_spec_check(&self->whole, why) && check_pool(self, why) && check_parents(self, why) &&
-           check_labels(self, why) && submit_check_notifiers(&self->given.notify, account_is_owner(self->asker), why) &&
+           check_labels(self, why) &&
+           submit_check_notifiers(account_is_owner(self->asker) ? &self->given.notify : &self->whole.notify,
+                                  account_is_owner(self->asker), why) &&
            (growth <= 0 || growth <= quota_bytes_left(self->asker, why));
 }
 

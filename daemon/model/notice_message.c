@@ -54,11 +54,12 @@ void notice_message_add_lines(buffer *out, const buffer *tail, bool is_cut) {
     add_line(out, start, end);
 }
 
-/* One sentence, in which only the label is a user's own text. */
+/* One sentence, in which only the label and the reason hold users' text. */
 typedef struct {
     buffer before;
     buffer label;
     buffer after;
+    const char *reason;
 } headline;
 
 static void add_result(buffer *out, const json_t *job) {
@@ -85,17 +86,18 @@ static void describe_schedule(headline *out, const json_t *message) {
         buffer_format(&out->after, " has succeeded again, after %" PRId64 " failure%s", count, count == 1 ? "" : "s");
     else if (job)
         add_result(&out->after, job);
-    else if (!count)
+    else if (is_true_at(message, "stopped"))
         buffer_add_text(&out->after, " cannot fire");
     else
         buffer_format(&out->after, count > 1 ? " missed %" PRId64 " runs since the last notice" : " missed a run",
                       count);
     if (job && count > 1 && has_text(message, "event", "failure"))
         buffer_format(&out->after, "; that makes %" PRId64 " failures since the last notice", count);
+    if (job && is_true_at(message, "stopped"))
+        buffer_add_text(&out->after, ", and is paused now");
     if (job)
         buffer_format(&out->after, " (job %" PRId64 ")", integer_at(job, "id"));
-    if (!job && *text_at(message, "reason"))
-        buffer_format(&out->after, ": %s", text_at(message, "reason"));
+    out->reason = json_string_value(json_object_get(message, "reason"));
 }
 
 static void describe_batch(headline *out, const json_t *message) {
@@ -124,12 +126,19 @@ static void add_for_chat(buffer *out, const char *text) {
     }
 }
 
+static void add_as_code(buffer *out, const char *separator, const char *text) {
+    if (!text || !*text)
+        return;
+    buffer_format(out, "%s`", separator);
+    add_for_chat(out, text);
+    buffer_add_text(out, "`");
+}
+
 static void add_chat_text(buffer *out, const json_t *message, const headline *said) {
     add_for_chat(out, said->before.data);
-    buffer_add_text(out, said->label.size ? " `" : "");
-    add_for_chat(out, said->label.data);
-    buffer_add_text(out, said->label.size ? "`" : "");
+    add_as_code(out, " ", said->label.data);
     add_for_chat(out, said->after.data);
+    add_as_code(out, ": ", said->reason);
     if (!has_text(message, "event", "failure") || !*text_at(message, "output"))
         return;
     buffer_add_text(out, "\n```\n");
@@ -155,6 +164,8 @@ void notice_message_complete(json_t *message) {
     if (said.label.size)
         buffer_format(&said.before, " \"%s\"", said.label.data);
     buffer_add(&said.before, said.after.data, said.after.size);
+    if (said.reason)
+        buffer_format(&said.before, ": %s", said.reason);
     cut_to(&said.before, LONGEST_SUBJECT);
     json_object_set_new(message, "subject", text_to_json_escaped(said.before.data));
     json_object_set_new(message, "text", text_to_json_escaped(text.data));

@@ -112,7 +112,8 @@ int64_t firing_submit(const schedule_row *row, int64_t due_at, problem *why) {
 
 static void note_end(schedule_row *row, const job_row *job) {
     timetable times = timetable_of(row->definition);
-    schedule_notices_note_run(row, job);
+    bool stops = times.rule.stops_on_failure == true && job_state_in(job->state, FAILURE_STATES) && !row->paused;
+    schedule_notices_note_run(row, job, stops);
     row->last_job = job->id;
     row->last_state = job->state;
     row->last_exit_code = job->last.exit_code;
@@ -121,7 +122,7 @@ static void note_end(schedule_row *row, const job_row *job) {
     row->last_run_time = is_timed ? MAX(0, job->last.finished_at - job->last.started_at) : UNSET;
     if (job->state == JOB_SUCCEEDED)
         row->last_success_at = job->last.finished_at;
-    if (times.rule.stops_on_failure == true && job_state_in(job->state, FAILURE_STATES) && !row->paused) {
+    if (stops) {
         store_log(LOG_WARNING, "schedule %s has stopped, since job %lld did not succeed", row->name,
                   (long long)job->id);
         row->paused = true;
@@ -144,7 +145,7 @@ static void note_change(const job_row *job) {
         return;
     int64_t began_us = clock_steady_us();
     if (!store_schedule_load(firing.schedule, &row)) { /* it was removed during the run */
-        notices_tell_of_job(job, notices_is_success(job) ? NOTIFY_SUCCESS : NOTIFY_FAILURE, UNSET, 1);
+        notices_tell_of_job(job, notices_is_success(job) ? NOTIFY_SUCCESS : NOTIFY_FAILURE, UNSET, NULL);
         return;
     }
     note_end(&row, job);

@@ -43,8 +43,9 @@ bool plan_check_faults(schedule_row *row, const timetable *times, const char *ot
         return !*fault;
     store_log(*fault ? LOG_ERR : LOG_NOTICE, *fault ? "schedule %s cannot fire: %s" : "schedule %s can fire again%s",
               row->name, fault);
+    bool was_fine = !*row->fault;
     snprintf(row->fault, sizeof row->fault, "%.*s", (int)sizeof row->fault - 1, fault);
-    if (*fault)
+    if (was_fine)
         schedule_notices_note_fault(row);
     time_zone_forget();
     /* A due time that has passed meanwhile is late, as after any other delay. */

@@ -22,9 +22,7 @@ static void note_told(repeated_event *self, bool was_wanted) {
 }
 
 /* `cause` may be NULL. */
-static void tell_of_misses(schedule_row *row, int64_t due_at, const char *cause) {
-    if (!may_tell(&row->missed_notices))
-        return;
+static void tell_of_misses(schedule_row *row, int64_t due_at, const char *cause, bool stops) {
     const json_t *job = json_object_get(row->definition, "job");
     job_spec spec;
     fields_init(JOB_FIELDS, &spec);
@@ -37,6 +35,8 @@ static void tell_of_misses(schedule_row *row, int64_t due_at, const char *cause)
             json_pack("{sssIsoss?sO*sO*}", "schedule", row->name, "count", (json_int_t)row->missed_notices.untold,
                       "dueAt", field_number_to_json(FIELD_TIME, due_at), "reason", cause ? reason.data : NULL,
                       "command", json_object_get(job, "command"), "argv", json_object_get(job, "argv"));
+        if (stops)
+            json_object_set_new(facts, "stopped", json_true());
         report_shorten(facts, LONGEST_PROGRAM);
         notices_add((notice_draft){{UNSET, row->id, integer_at(row->definition, "uid"), NULL},
                                    NOTIFY_EVENTS[NOTIFY_MISSED],
@@ -57,21 +57,28 @@ static void log_failure(const schedule_row *row, const job_row *job) {
     json_decref(report);
 }
 
-void schedule_notices_note_run(schedule_row *row, const job_row *job) {
+static bool tell_of_run(const schedule_row *row, const job_row *job, notify_event event, int64_t count, bool stops) {
+    json_t *facts = json_pack("{sIso*}", "count", (json_int_t)count, "stopped", stops ? json_true() : NULL);
+    bool was_wanted = notices_tell_of_job(job, event, row->id, facts);
+    json_decref(facts);
+    return was_wanted;
+}
+
+void schedule_notices_note_run(schedule_row *row, const job_row *job, bool stops) {
     repeated_event *told = &row->failure_notices;
     if (notices_is_success(job)) {
-        notices_tell_of_job(job, row->failures ? NOTIFY_RECOVERY : NOTIFY_SUCCESS, row->id, row->failures);
+        tell_of_run(row, job, row->failures ? NOTIFY_RECOVERY : NOTIFY_SUCCESS, row->failures, false);
         row->failures = 0;
         note_told(told, false);
     } else {
         log_failure(row, job);
         row->failures++;
         told->untold++;
-        if (may_tell(told))
-            note_told(told, notices_tell_of_job(job, NOTIFY_FAILURE, row->id, told->untold));
+        if (stops || may_tell(told))
+            note_told(told, tell_of_run(row, job, NOTIFY_FAILURE, told->untold, stops));
     }
-    if (row->missed_notices.untold)
-        tell_of_misses(row, UNSET, NULL);
+    if (row->missed_notices.untold && may_tell(&row->missed_notices))
+        tell_of_misses(row, UNSET, NULL, false);
 }
 
 void schedule_notices_note_miss(schedule_row *row, int64_t due_at, const char *cause) {
@@ -79,10 +86,11 @@ void schedule_notices_note_miss(schedule_row *row, int64_t due_at, const char *c
                   cause);
     row->missed++;
     row->missed_notices.untold++;
-    tell_of_misses(row, due_at, cause);
+    if (may_tell(&row->missed_notices))
+        tell_of_misses(row, due_at, cause, false);
 }
 
 void schedule_notices_note_fault(schedule_row *row) {
     if (!row->paused)
-        tell_of_misses(row, UNSET, row->fault);
+        tell_of_misses(row, UNSET, row->fault, true);
 }

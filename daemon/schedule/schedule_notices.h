@@ -4,7 +4,8 @@
 
 #include "daemon/store/schedule_rows.h"
 
-void schedule_notices_note_run(schedule_row *row, const job_row *job);
+/* What stops the schedule is always told, since no later run would. */
+void schedule_notices_note_run(schedule_row *row, const job_row *job, bool stops);
 void schedule_notices_note_miss(schedule_row *row, int64_t due_at, const char *cause);
 /* For one that has just got a `fault`, and so will miss its runs in silence. */
 void schedule_notices_note_fault(schedule_row *row);

@@ -50,6 +50,9 @@ int64_t schedules_put(const schedule_row *wanted) {
         plan_due_time(&row, &times, timetable_first(&times, clock_wall_ms()));
         timetable_free(&times);
     }
+    if (!json_equal(json_object_get(json_object_get(old.definition, "job"), "notify"),
+                    json_object_get(json_object_get(row.definition, "job"), "notify")))
+        row.failure_notices.told_at = row.missed_notices.told_at = 0; /* the new targets have not heard yet */
     if (!json_equal(old.definition, row.definition) || !is_in_same_place(&old, &row))
         store_schedule_save(&row);
     bool is_paused = is_true_at(json_object_get(row.definition, "job"), "paused");

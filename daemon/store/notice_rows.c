@@ -45,6 +45,14 @@ int64_t store_notices_count_pending(void) {
                          "s", NOTICE_POOL));
 }
 
+void store_job_set_had_failed(int64_t job, bool had_failed) {
+    sql_run(sql("UPDATE jobs SET had_failed = ? WHERE id = ?", "ni", had_failed, job));
+}
+
+bool store_job_had_failed(int64_t job) {
+    return sql_value(sql("SELECT had_failed FROM jobs WHERE id = ?", "i", job)) == true;
+}
+
 bool store_batch_watch_load(batch_id batch, batch_watch *watch) {
     *watch = (batch_watch){.awaited = UNSET};
     sqlite3_stmt *row = sql("SELECT first_job, awaited, is_open, has_failed, notify, notify_on FROM batch_watches"
@@ -72,8 +80,10 @@ static void remove_watches(batch_id batch) {
 
 void store_batch_watch_save(batch_id batch, const batch_watch *watch) {
     remove_watches(batch);
-    if (!watch->notify.targets.size)
+    if (!watch->notify.targets.size) {
+        store_batch_take_removals(batch, &(batch_tally){.last_job = 0});
         return;
+    }
     sql_run(sql("INSERT INTO batch_watches(label, uid, notify, notify_on) VALUES(?,?,?,?)", "sibb", batch.name,
                 batch.uid, &watch->notify.targets, &watch->notify.events));
     store_user_charge(batch.uid, (history_size){0}, (int64_t)watch->notify.targets.size);
@@ -87,10 +97,26 @@ void store_batch_watch_save_progress(batch_id batch, const batch_watch *watch) {
 }
 
 void store_batch_watches_remove(const char *name) {
-    remove_watches((batch_id){name, UNSET});
+    store_batch_watch_save((batch_id){name, UNSET}, &(batch_watch){.awaited = UNSET});
 }
 
 bool store_batch_watch_awaits(int64_t job) {
     return sql_value(sql("SELECT 1 FROM batch_watches WHERE awaited BETWEEN ? AND ?", "ii", value_or(job, 0),
                          value_or(job, INT64_MAX))) == 1;
+}
+
+void store_batch_count_removal(batch_id batch, int64_t state, bool is_unneeded) {
+    sql_run(sql("INSERT INTO batch_removals VALUES(?, ?, ?, 1, ?4)"
+                " ON CONFLICT DO UPDATE SET count = count + 1, unneeded = unneeded + ?4",
+                "siin", batch.name, batch.uid, state, is_unneeded));
+}
+
+void store_batch_take_removals(batch_id batch, batch_tally *tally) {
+    for (sqlite3_stmt *row =
+             sql("DELETE FROM batch_removals WHERE label = ? AND coalesce(uid = ?, 1) RETURNING state, count, unneeded",
+                 "si", batch.name, batch.uid);
+         sql_row(row);) {
+        tally->counts[sql_integer(row, 0)] += sql_integer(row, 1);
+        tally->unneeded += sql_integer(row, 2);
+    }
 }

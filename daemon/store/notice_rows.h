@@ -28,6 +28,10 @@ void store_notices_select(notice_topic topic, int64_t limit, id_set *out);
 bool store_notice_awaits_output(int64_t subject);
 int64_t store_notices_count_pending(void);
 
+/* For a job with `notify`: whether it had failed when it was last retried. */
+void store_job_set_had_failed(int64_t job, bool had_failed);
+bool store_job_had_failed(int64_t job);
+
 /* A round is the jobs from `first_job` on, and has one notice at its end. */
 typedef struct {
     notify_settings notify;
@@ -45,3 +49,6 @@ void store_batch_watch_save_progress(batch_id batch, const batch_watch *watch);
 void store_batch_watches_remove(const char *name);
 /* With `job` UNSET, whether any batch awaits one. */
 bool store_batch_watch_awaits(int64_t job);
+/* For a job of the round that leaves the history. The second adds those to a tally, and forgets them. */
+void store_batch_count_removal(batch_id batch, int64_t state, bool is_unneeded);
+void store_batch_take_removals(batch_id batch, batch_tally *tally);

@@ -90,6 +90,7 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     "ALTER TABLE jobs ADD COLUMN env_file TEXT;"
     "ALTER TABLE jobs ADD COLUMN notify BLOB;"
     "ALTER TABLE jobs ADD COLUMN notify_on BLOB;"
+    "ALTER TABLE jobs ADD COLUMN had_failed INTEGER;"
     "ALTER TABLE jobs ADD COLUMN out_of_memory INTEGER;"
     "ALTER TABLE earlier_attempts ADD COLUMN out_of_memory INTEGER;"
     "CREATE INDEX jobs_with_demand ON jobs(state, pool) WHERE needs IS NOT NULL OR locks IS NOT NULL;"
@@ -153,6 +154,10 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     "CREATE TABLE batch_watches(label TEXT, uid INTEGER, first_job INTEGER, awaited INTEGER, is_open INTEGER,"
     " has_failed INTEGER, notify BLOB NOT NULL, notify_on BLOB, PRIMARY KEY(label, uid));"
     "CREATE INDEX batch_watches_by_job ON batch_watches(awaited) WHERE awaited IS NOT NULL;"
+    /* The jobs of a round that have left the history before its end. */
+    "CREATE TABLE batch_removals(label TEXT, uid INTEGER, state INTEGER, count INTEGER NOT NULL, unneeded INTEGER NOT "
+    "NULL,"
+    " PRIMARY KEY(label, uid, state)) WITHOUT ROWID;"
     /* Such a name lacks the first 27 letters of its file's. */
     "UPDATE schedules SET name = substr(file, length(rtrim(file, replace(file, '/', ''))) + 1, 27) || name"
     " WHERE name LIKE '-%';",

@@ -82,6 +82,7 @@ def test_a_name_that_is_taken_costs_neither_schedule(cron):
     found = schedules(jobd)
     assert len(found) == 6 and [found[name]["command"] for name in names[:3]] == ["by hand", "config", "line 2"]
     assert jobd.log.read_text().count("already; the line runs without") >= 3
+    assert b"line 6 has the name twice" in jobd.ctl("cron", "check", "--system", cron.system_table).stderr
 
 
 NAMED = "# jobd: name=n\n"

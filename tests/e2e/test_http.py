@@ -168,8 +168,10 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
             "ALTER TABLE jobs DROP COLUMN paused; ALTER TABLE jobs DROP COLUMN merge_output;"
             "ALTER TABLE jobs DROP COLUMN after_kinds; ALTER TABLE jobs DROP COLUMN has_past_settings;"
             "ALTER TABLE jobs DROP COLUMN retry_at; DROP TABLE short_outputs; DROP TABLE batch_settings;"
-            "DROP TABLE notices; DROP TABLE batch_watches; DROP INDEX schedules_by_user;"
-            + "".join(f"ALTER TABLE jobs DROP COLUMN {name};" for name in ("env_file", "notify", "notify_on"))
+            "DROP TABLE notices; DROP TABLE batch_watches; DROP TABLE batch_removals; DROP INDEX schedules_by_user;"
+            + "".join(
+                f"ALTER TABLE jobs DROP COLUMN {name};" for name in ("env_file", "notify", "notify_on", "had_failed")
+            )
             + "".join(
                 f"ALTER TABLE schedules DROP COLUMN {name};"
                 for name in "last_run_time failures untold_failures failure_told_at untold_misses miss_told_at".split()

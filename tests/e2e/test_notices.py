@@ -235,9 +235,53 @@ def test_a_batch_waits_for_its_last_part_also_across_a_restart(jobd, receiver):
     ]
 
 
+def test_a_batchs_jobs_count_after_they_have_left_the_history(jobd, receiver):
+    gate = Gate(jobd)
+    jobs = [{"command": each} for each in ("false", "true", gate.command)]
+    ids = jobd.call("batch", batch="b", jobs=jobs, notify=[receiver.url])["ids"]
+    jobd.call("wait", ids=ids[:2])
+    assert jobd.call("clean")["removed"] == 2
+    gate.open()
+    jobd.wait(ids[2])
+    assert receiver.take(jobd)[0]["subject"].endswith("failed: 2 succeeded, 1 failed")
+
+
+def test_a_resume_keeps_the_batchs_target_and_waits_for_its_new_jobs(jobd, receiver):
+    batch = ["batch", "--batch", "b", "--wait"]
+    jobd.ctl(*batch, "--notify", receiver.url, input=b"test -e mended\n")
+    (jobd.folder / "mended").touch()
+    jobd.ctl(*batch, "--resume", input=b"test -e mended\n" + b"false\n" * 300)
+    assert [notice["counts"]["failed"] for notice in receiver.take(jobd)] == [1, 300]
+
+
+def test_a_job_that_was_skipped_can_recover(jobd, receiver):
+    parent = jobd.submit('[ "$JOBD_ATTEMPT" = 2 ]')
+    child = jobd.wait(jobd.submit("true", after=[parent], notify=[receiver.url], notifyOn=["recovery"]))["id"]
+    jobd.call("retry", id=parent)
+    assert jobd.wait(child)["state"] == "succeeded" and receiver.take_events(jobd) == [("recovery", None)]
+
+
+def test_what_stops_a_schedule_is_always_told_and_a_new_target_hears_at_once(cron, receiver):
+    jobd = cron.start()
+    schedule = {"name": "s", "cron": "@yearly", "command": "false", "replace": True}
+    for target in receiver.url, receiver.url + "/mended":
+        jobd.call("schedule.add", notify=[target], **schedule)
+        run_schedule(jobd), run_schedule(jobd)
+        assert len(receiver.take(jobd)) == 1
+    jobd.call("schedule.add", notify=[target], stopOnFailure=True, **schedule)
+    run_schedule(jobd)
+    assert ", and is paused now (job" in receiver.take(jobd)[0]["subject"]
+    for line in f"@yearly {ME} true", "0 25 * * * x y", f"@yearly {ME} true", f"@yearly {ME} ", "@yearly @all true":
+        cron.write(cron.system_table, f"# jobd: name=line notify={receiver.url}\n{line}\n")
+        jobd.call("reload")
+    first, second = receiver.take(jobd)
+    assert "schedule `line` cannot fire: `hour" in first["text"] and second["stopped"]
+
+
 def test_a_batch_can_be_given_a_target_later(jobd, receiver):
     gate = Gate(jobd)
     ids = jobd.call("batch", batch="b", jobs=[{"command": each} for each in ("true", gate.command, "true")])["ids"]
+    assert b"no target yet" in jobd.ctl("set", "--batch", "b", "--notify-on", "failure").stderr
     assert jobd.ctl("set", "--batch", "b", "--notify", receiver.url).returncode == 0
     assert receiver.take(jobd) == []
     gate.open()
@@ -397,8 +441,10 @@ def test_a_notice_is_sent_as_its_jobs_user_and_a_notifier_is_the_owners(cron, co
         assert alice.ask(op, **fields)["error"]["code"] == "denied"
     alice.call("submit", command="true", batch="b")
     assert alice.ask("batch.set", batch="b", settings={"notify": ["oncall"]})["error"]["code"] == "denied"
-    jobd.submit("true", user="daemon", notify=["oncall"], env={"OWN": "leak"})
+    job = jobd.submit("true", user="daemon", notify=["oncall"], env={"OWN": "leak"})
     assert await_lines(Path(f"{told}.named"), 1) == ["root none"]
+    for op, fields in ("retry", {}), ("update", {"set": {"command": "echo anything"}}):
+        assert alice.ask(op, id=job, **fields)["error"]["code"] == "denied"
 
 
 @needs_root
@@ -410,7 +456,7 @@ def test_notices_are_charged_to_their_user_who_takes_turns_with_the_others(idle,
     for _ in range(2):
         targets = [f"run:echo alice >>{marks}; {gate.command} {n}" for n in range(6)]
         alice.call("wait", id=alice.call("submit", command="true", notify=targets)["id"])
-    assert "maxJobsPerUser" in alice.ask("submit", command="true")["error"]["message"]
+    assert "Pending notices count too" in alice.ask("submit", command="true")["error"]["message"]
     bob.call("wait", id=bob.call("submit", command="true", notify=[f"run:echo bob >>{marks}"])["id"])
     await_lines(marks, 4)
     alice.call("cancel", id=jobd.ids(pool=NOTICES, state="running")[0])
@@ -442,9 +488,9 @@ def test_the_recipes_work(idle):
     idle.environment["PATH"] = f"{idle.folder}:{idle.environment['PATH']}"
     lines = re.findall(r"^    (.*)", page, re.M)
     jobd = idle.start("".join(line + "\n" for line in lines if not line.startswith("jobctl")))
-    script = "\n".join(line for line in lines if line.startswith("jobctl")).replace("./backup.sh", "false")
+    script = "\n".join(line for line in lines if line.startswith("jobctl")).replace("./backup.sh", "true")
     environment = {**jobd.environment, "JOBD_SOCKET": jobd.socket}
     subprocess.run(["sh", "-ec", script.replace("make", "true")], env=environment, cwd=jobd.folder, check=True)
     run_schedule(jobd, "backup")
     calls = "\n".join(await_lines(jobd.folder / "calls", 4))
-    assert "curl --config -" in calls and "ntfy.sh" in calls and "/fail" in calls and "notify-send" in calls
+    assert calls.count("curl --config -") == 2 and ".ntfy --data-raw" in calls and "notify-send" in calls
