@@ -41,7 +41,7 @@ PROGRAMS := $(COMMANDS) $(HELPERS)
 SHIMS := $(patsubst tests/tools/%_shim.c,$(OUT)/%-shim.so,$(wildcard tests/tools/*_shim.c))
 DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
 
-.PHONY: all libraries deps demo demo-cluster test test-programs test-upgrade lint format bench soak fuzz fuzz-targets clean
+.PHONY: all libraries deps demo demo-cluster test test-programs test-upgrade lint lint-deps format bench soak fuzz fuzz-targets clean
 .SECONDARY:
 all: $(PROGRAMS)
 ifeq ($(CLUSTER),)
@@ -190,8 +190,10 @@ format:
 	@clang-format -i $(C_FILES)
 	black -q -l 120 tests
 
-lint: deps
+lint-deps: deps
 	@tests/packages $(TEST_PACKAGES) $(LINT_PACKAGES)
+
+lint: lint-deps
 	@clang-format --dry-run -Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE) $(LIBPQ_FLAGS) -DJOBD_TEST_BUILD
 	$(PYTHON) -B tests/layers.py
