@@ -3,6 +3,7 @@
 # make demo-cluster   the same through three nodes and a private PostgreSQL
 # make test     run the tests; FLAVOUR=asan or FLAVOUR=tsan runs them under the sanitizers
 # make test-upgrade   upgrade a daemon and a cluster of the last release, with jobs running
+# make dist     static programs for any x86-64 Linux, in build/dist
 # make install | uninstall | deb | test-package | test-vm
 # make lint | format | bench | soak | fuzz | deps | clean
 
@@ -15,11 +16,22 @@ BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite
 	libpam0g-dev libncurses-dev libcsv-dev libjs-chart.js tzdata
 CLUSTER_PACKAGES := libpq-dev
 TEST_PACKAGES := $(CLUSTER_PACKAGES) postgresql check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
-	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core keyutils libpam-modules parallel curl
+	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core keyutils libpam-modules parallel curl busybox-static tini
 LINT_PACKAGES := clang-format clang-tidy shellcheck black flake8 mypy node-typescript
 BENCH_PACKAGES := python3 $(CLUSTER_PACKAGES) postgresql task-spooler parallel time
 FUZZ_PACKAGES := clang libclang-rt-dev
-DAEMON_LIBRARIES := libevent_core libevent_extra libevent_pthreads jansson sqlite3 libsystemd
+NEEDED_LIBRARIES := libevent_core libevent_extra libevent_pthreads jansson sqlite3
+CHART_JS ?= /usr/share/javascript/chart.js/chart.min.js
+
+# The optional ones that were found. WITHOUT="pam ncursesw" leaves some out.
+links = $(shell echo 'int main(void) { return 0; }' | $(CC) $(CPPFLAGS) $(LDFLAGS) -x c - $(1) -o /dev/null >/dev/null 2>&1 && echo yes)
+FOUND := $(filter-out $(WITHOUT),$(foreach name,libsystemd ncursesw libpq,$(shell pkg-config --exists $(name) 2>/dev/null && echo $(name))) \
+	$(if $(call links,-include security/pam_appl.h -lpam),pam) $(if $(call links,-include csv.h -lcsv),libcsv))
+with = $(if $(filter $(1),$(FOUND)),$(2),$(3))
+FEATURES := $(call with,libsystemd,,-DJOBD_WITHOUT_SYSTEMD) $(call with,pam,,-DJOBD_WITHOUT_PAM) \
+	$(call with,libcsv,,-DJOBD_WITHOUT_CSV) -DCHART_JS='"$(CHART_JS)"'
+CSV_LINK := $(call with,libcsv,-lcsv)
+CAN_BE_STATIC := $(if $(call links,-static $(shell pkg-config --libs jansson 2>/dev/null) $(CSV_LINK)),-static)
 
 # build/ holds the programs that users run. Each flavour of the tests has a folder below it, with crash points.
 OUT ?= build
@@ -28,29 +40,42 @@ FLAGS_asan := -DJOBD_TEST_BUILD -O1 -fsanitize=address,undefined -fno-sanitize-r
 FLAGS_tsan := -DJOBD_TEST_BUILD -O1 -fsanitize=thread
 FLAGS_fuzz := -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 FLAGS := $(FLAGS_$(notdir $(OUT)))
-LANGUAGE := -std=c11 -D_GNU_SOURCE -I.
+LANGUAGE := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I. $(shell pkg-config --cflags $(NEEDED_LIBRARIES) 2>/dev/null)
 WARNINGS := -Wall -Wextra -Wconversion $(WERROR)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(FLAGS) -ffunction-sections -fdata-sections
 LINK = $(CC) $(CFLAGS) $(FLAGS) -Wl,--gc-sections,--as-needed $(LDFLAGS)
 
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
-CLUSTER := $(if $(shell pkg-config --exists libpq 2>/dev/null && echo found),$(OUT)/jobd-cluster)
+CLUSTER := $(call with,libpq,$(OUT)/jobd-cluster)
 COMMANDS := $(OUT)/jobd $(OUT)/jobctl $(CLUSTER)
-HELPERS := $(OUT)/jobd-runner $(OUT)/jobd-session $(OUT)/jobctl-top $(OUT)/jobctl-web
+HELPERS := $(OUT)/jobd-runner $(OUT)/jobctl-web $(call with,pam,$(OUT)/jobd-session) $(call with,ncursesw,$(OUT)/jobctl-top)
 PROGRAMS := $(COMMANDS) $(HELPERS)
 SHIMS := $(patsubst tests/tools/%_shim.c,$(OUT)/%-shim.so,$(wildcard tests/tools/*_shim.c))
-DAEMON_LINK = $(shell pkg-config --libs $(DAEMON_LIBRARIES)) -pthread
+DAEMON_LINK = $(shell pkg-config --libs $(NEEDED_LIBRARIES) $(call with,libsystemd,libsystemd)) -pthread
 
-.PHONY: all libraries deps demo demo-cluster test test-programs test-upgrade lint lint-deps format bench soak fuzz fuzz-targets clean
+.PHONY: all always libraries deps demo demo-cluster test test-programs test-upgrade lint lint-deps format bench soak fuzz fuzz-targets clean
 .SECONDARY:
 all: $(PROGRAMS)
-ifeq ($(CLUSTER),)
-	@echo "jobd-cluster is not built, since libpq is missing; Debian has it as $(CLUSTER_PACKAGES)."
-endif
+	@$(call with,libpq,true,echo "Left out: jobd-cluster. It needs libpq (on Debian libpq-dev).")
+	@$(call with,libsystemd,true,echo "Left out: the systemd units and socket activation. They need libsystemd (libsystemd-dev).")
+	@$(call with,pam,true,echo "Left out: PAM sessions. They need PAM (libpam0g-dev).")
+	@$(call with,ncursesw,true,echo "Left out: jobctl top. It needs ncursesw (libncurses-dev).")
+	@$(call with,libcsv,true,echo "Left out: jobctl batch --csv. It needs libcsv (libcsv-dev).")
+	@test -e '$(CHART_JS)' || echo "Left out: the charts of jobctl web. They need Chart.js (libjs-chart.js); CHART_JS names its file."
+	@$(if $(CAN_BE_STATIC),true,echo "Left out: static linking of jobctl, which starts it faster. It needs the static libc and jansson.")
 
 libraries:
-	@pkg-config --exists $(DAEMON_LIBRARIES) ncursesw pam 2>/dev/null && $(CC) -E -include csv.h - </dev/null >/dev/null 2>&1 || \
-		 tests/packages --report $(BUILD_PACKAGES)
+	@command -v pkg-config >/dev/null || { echo "pkg-config is missing. On Debian, 'make deps' installs what is needed." >&2; exit 1; }
+	@missing=; for library in libevent_core libevent_extra libevent_pthreads 'jansson >= 2.13' 'sqlite3 >= 3.35'; do \
+		pkg-config --exists "$$library" || missing="$$missing, $$library"; done; [ -z "$$missing" ] || { \
+		echo "Missing for the build:$${missing#,}, with the headers. On Debian, 'make deps' installs what is needed." >&2; exit 1; }
+
+# These are built again when a library has come or gone.
+WITH_FEATURES := $(call objects,conf/features.c daemon/os/systemd.c client/batch/csv_list.c client/web/assets.c)
+$(WITH_FEATURES): LANGUAGE += $(FEATURES)
+$(WITH_FEATURES): $(OUT)/features
+$(OUT)/features: always
+	@mkdir -p $(@D) && echo $(FEATURES) | cmp -s - $@ || echo $(FEATURES) >$@
 
 $(OUT)/obj/%.o: %.c | libraries
 	@mkdir -p $(@D)
@@ -82,27 +107,28 @@ $(OUT)/jobd-cluster: $(OUT)/lib/jobd-cluster.a
 	$(LINK) $^ $(shell pkg-config --libs jansson libpq) -pthread -o $@
 
 # Loading libraries would take a third of a submit's time, and most of a runner's memory. The sanitizers need them.
-STATIC ?= $(if $(findstring -fsanitize,$(LINK)),,-static)
+STATIC ?= $(if $(findstring -fsanitize,$(LINK)),,$(CAN_BE_STATIC))
 
 $(OUT)/jobd-runner: $(OUT)/lib/jobd-runner.a
 	$(LINK) $(STATIC) $^ -o $@
 
 $(OUT)/jobd-session: $(OUT)/lib/jobd-session.a
-	$(LINK) $^ $(shell pkg-config --libs pam) -o $@
+	$(LINK) $^ -lpam -o $@
 
 $(OUT)/jobctl: $(OUT)/lib/jobctl.a
-	$(LINK) $(STATIC) $^ $(shell pkg-config --libs jansson) -lcsv -o $@
+	$(LINK) $(STATIC) $^ $(shell pkg-config --libs jansson) $(CSV_LINK) -o $@
 
 $(OUT)/jobctl-top: $(OUT)/lib/jobctl-top.a
 	$(LINK) $^ $(shell pkg-config --libs jansson ncursesw) -o $@
 
+$(OUT)/obj/client/top/%.o: LANGUAGE += $(filter -I%,$(shell pkg-config --cflags ncursesw))
 $(call objects,$(wildcard client/web/*.c)): $(wildcard client/web/page/*)
 $(OUT)/jobctl-web: $(OUT)/lib/jobctl-web.a
 	$(LINK) $^ $(shell pkg-config --libs jansson libevent_core libevent_extra) -o $@
 
 TESTED := $(patsubst %,$(OUT)/lib/%.a,jobctl jobd jobd-runner)
 $(OUT)/unit-tests: $(call objects,$(wildcard tests/unit/*.c)) $(TESTED)
-	$(LINK) $^ $(DAEMON_LINK) -lcsv $(shell pkg-config --libs check) -o $@
+	$(LINK) $^ $(DAEMON_LINK) $(CSV_LINK) $(shell pkg-config --libs check) -o $@
 
 $(OUT)/job-diagram: $(OUT)/obj/tests/tools/job_diagram.o $(OUT)/lib/jobd.a
 	$(LINK) $^ $(DAEMON_LINK) -o $@
@@ -115,7 +141,7 @@ $(OUT)/bench-%: $(OUT)/obj/tests/bench/%.o
 	$(LINK) $^ $(DAEMON_LINK) -o $@
 
 $(OUT)/fuzz-%: $(OUT)/obj/tests/fuzz/%.o $(TESTED)
-	$(LINK) -fsanitize=fuzzer $^ $(DAEMON_LINK) -lcsv -o $@
+	$(LINK) -fsanitize=fuzzer $^ $(DAEMON_LINK) $(CSV_LINK) -o $@
 
 -include $(wildcard $(OUT)/obj/*/*.d $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)
 
@@ -145,7 +171,7 @@ test-programs: $(OUT)/debian-crontab $(PROGRAMS) $(OUT)/unit-tests $(OUT)/job-di
 
 test: deps
 	@tests/packages $(TEST_PACKAGES)
-	@$(SUBMAKE) $(if $(filter plain,$(FLAVOUR)),all,libraries)
+	@$(SUBMAKE) $(if $(filter plain,$(FLAVOUR)),all dist,libraries)
 	@$(SUBMAKE) OUT=build/$(FLAVOUR) test-programs
 	@PYTHON=$(PYTHON) tests/run build/$(FLAVOUR)
 
@@ -181,7 +207,7 @@ fuzz: deps
 	@$(SUBMAKE) OUT=build/fuzz CC=clang fuzz-targets
 	@tests/fuzz/run build/fuzz $(FUZZ_SECONDS)
 
-include systemd/install.mk
+include systemd/install.mk systemd/dist.mk
 
 C_FILES = $(shell find client conf daemon proto tests -name '*.[ch]') $(wildcard client/web/page/*.js)
 SHELL_FILES = .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh' conf debian docs tests) client/completion/jobctl.bash
@@ -195,7 +221,7 @@ lint-deps: deps
 
 lint: lint-deps
 	@clang-format --dry-run -Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE) $(LIBPQ_FLAGS) -DJOBD_TEST_BUILD
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE) $(LIBPQ_FLAGS) $(FEATURES) -DJOBD_TEST_BUILD
 	$(PYTHON) -B tests/layers.py
 	shellcheck $(SHELL_FILES)
 	tsc -p client/web

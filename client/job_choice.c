@@ -29,8 +29,11 @@ static json_t *newest_job(daemon_link *jobd, const char *user) {
 static int64_t find_last(daemon_link *jobd) {
     json_t *job = newest_job(jobd, NULL);
     if (job && !geteuid() && !has_text(job, "user", "root")) { /* only root sees others' jobs */
-        json_decref(job);
-        job = newest_job(jobd, "0");
+        json_t *own = newest_job(jobd, "0");
+        if (own || !link_is_to_container()) {
+            json_decref(job);
+            job = own;
+        }
     }
     if (!job)
         die("you have no job");

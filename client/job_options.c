@@ -19,9 +19,12 @@
 /* False for a name that JSON cannot carry. */
 static bool add_variable(json_t *variables, const char *assignment) {
     const char *equals = strchr(assignment, '=');
-    return equals && equals != assignment &&
-           json_object_setn_new(variables, assignment, (size_t)(equals - assignment),
-                                text_to_json(equals + 1, strlen(equals + 1))) == 0;
+    if (!equals || equals == assignment)
+        return false;
+    char *name = memory_format("%.*s", (int)(equals - assignment), assignment);
+    bool is_added = json_object_set_new(variables, name, text_to_json(equals + 1, strlen(equals + 1))) == 0;
+    free(name);
+    return is_added;
 }
 
 static json_t *inherited_variables(const invocation *command) {

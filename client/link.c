@@ -1,6 +1,7 @@
 #include "client/link.h"
 
 #include "client/autostart.h"
+#include "client/container_daemon.h"
 #include "client/health_watch.h"
 #include "client/screen/terminal.h"
 #include "proto/base/clock.h"
@@ -21,6 +22,9 @@ static struct {
     char *state_folder; /* set only for the user's own default daemon */
     bool creates_work;
     bool may_start;
+    bool may_search;
+    bool is_of_container;
+    bool sends_work;
     bool is_cluster;
     int64_t calling_job;
     bool was_reached;
@@ -58,6 +62,8 @@ void link_choose_daemon(const invocation *command) {
     target.may_start = !named && command->verb->autostart != AUTOSTART_NEVER;
 
     target.is_cluster = option_is_on(command, "cluster");
+    target.may_search = !named && !target.is_cluster;
+    target.sends_work = command->verb->creates_work || command->verb->sets_fields || command->verb->sends_secrets;
     if (target.is_cluster) {
         char *daemon_socket = target.socket_path;
         named = target.socket_path = cluster_socket(daemon_socket, named != NULL);
@@ -73,6 +79,10 @@ void link_choose_daemon(const invocation *command) {
 
 const char *link_socket_path(void) {
     return target.socket_path;
+}
+
+bool link_is_to_container(void) {
+    return target.is_of_container;
 }
 
 int64_t link_calling_job(void) {
@@ -99,18 +109,37 @@ static _Noreturn void report_no_daemon(int cause) {
 static int connect_first(void) {
     struct sockaddr_un address;
     problem why;
+    if (target.socket_path && !paths_socket_address(target.socket_path, &address, &why))
+        die("%s", why.message);
+    int fd = target.socket_path ? paths_connect(target.socket_path, 0) : -1;
+    int cause = errno;
+    char *of_container =
+        fd < 0 && target.may_search ? container_daemon_find(target.state_folder, target.sends_work) : NULL;
+    if (of_container) {
+        free(target.socket_path);
+        target.socket_path = of_container;
+        target.is_of_container = true;
+        target.may_start = false;
+        fd = paths_connect(of_container, 0);
+        cause = errno;
+    }
     if (!target.socket_path)
         die("cannot tell where your daemon's socket is; set HOME, or name it with --socket");
-    if (!paths_socket_address(target.socket_path, &address, &why))
-        die("%s", why.message);
-    int fd = paths_connect(target.socket_path, 0);
-    int cause = errno;
     if (fd >= 0 || target.calling_job != UNSET) /* a job may begin to talk while its daemon restarts */
         return fd;
     if ((cause == ENOENT || cause == ECONNREFUSED) && target.may_start && autostart_is_allowed() &&
         (target.creates_work || access(target.state_folder, F_OK) == 0))
         return autostart_connect(target.state_folder, target.socket_path);
     report_no_daemon(cause);
+}
+
+json_t *link_try_once(json_t *request, int patience_ms) {
+    target.calling_job = UNSET;
+    close(connect_first());
+    exchange jobd = {.path = target.socket_path, .patience_ms = patience_ms};
+    json_t *reply = exchange_ask(&jobd, request);
+    exchange_close(&jobd);
+    return reply;
 }
 
 static int connect_again(void) {

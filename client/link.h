@@ -20,6 +20,9 @@ void link_choose_daemon(const invocation *command);
 /* NULL if there is no telling. */
 const char *link_socket_path(void);
 
+/* Whether it has found a daemon with --crontab, where root stands for the owner. */
+bool link_is_to_container(void);
+
 /* The job that this program runs in, if that belongs to the chosen daemon; else UNSET. */
 int64_t link_calling_job(void);
 
@@ -28,6 +31,9 @@ void link_send(daemon_link *self, json_t *request);
 void link_send_line(daemon_link *self, const buffer *line);
 json_t *link_receive(daemon_link *self);
 json_t *link_try(daemon_link *self, json_t *request);
+
+/* On a connection of its own, with no second try. NULL if no reply came in time. */
+json_t *link_try_once(json_t *request, int patience_ms);
 
 /* Ends the program with the reply's message if it is an error. Else returns it, without "ok". */
 json_t *link_expect(json_t *reply);

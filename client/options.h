@@ -34,8 +34,9 @@ typedef struct {
     words_kind words;    /* with WORDS_JOBS it takes the filters too */
     const char *heading; /* in the list of verbs, from this one on */
     autostart_rule autostart;
-    const char *op;  /* for a handler that several verbs share */
-    bool needs_word; /* likewise */
+    bool sends_secrets; /* such as the environment, though it creates no work */
+    const char *op;     /* for a handler that several verbs share */
+    bool needs_word;    /* likewise */
 } verb;
 
 typedef struct {

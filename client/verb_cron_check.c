@@ -134,7 +134,8 @@ static bool check_table(const invocation *command, const char *path, json_t *ent
     checked_table self = place_table(path, option_is_on(command, "system"));
     buffer text = {0};
     bool was_read = cron_read_table(path, &text);
-    self.parsed = crontab_parse(path, text.data, was_read ? text.size : 0, self.is_system);
+    self.parsed =
+        crontab_parse(path, text.data, was_read ? text.size : 0, self.is_system ? CRONTAB_OF_SYSTEM : CRONTAB_OF_USER);
     bool is_valid = !cron_report_faults(&self.parsed) && was_read && !json_array_size(self.parsed.bad_options);
     look_up_users(&self);
     const char *fault = was_read ? find_file_fault(&self) : NULL;

@@ -33,7 +33,7 @@ static int conclude(json_t *reply) {
 }
 
 static bool is_valid(const char *path, const buffer *table) {
-    crontab parsed = crontab_parse(path, table->data, table->size, false);
+    crontab parsed = crontab_parse(path, table->data, table->size, CRONTAB_OF_USER);
     bool has_errors = cron_report_faults(&parsed);
     crontab_free(&parsed);
     if (has_errors)

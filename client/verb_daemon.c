@@ -1,4 +1,4 @@
-/* events, reload, shutdown and backup. */
+/* events, reload, health, shutdown and backup. */
 #include "client/link.h"
 #include "client/screen/terminal.h"
 #include "client/verbs.h"
@@ -42,6 +42,23 @@ int verb_reload(const invocation *command) {
         say("%s in the config file is masked by `pool set`; `jobctl pool reset` ends that", json_string_value(key));
     json_decref(reply);
     return 0;
+}
+
+int verb_health(const invocation *command) {
+    enum { PATIENCE_MS = 3000 };
+    require_words(command, 0, 0);
+    json_t *reply = link_try_once(json_pack("{sssb}", "op", "health", "check", true), PATIENCE_MS);
+    if (!reply)
+        die("the daemon on %s does not answer", link_socket_path());
+    bool is_healthy = is_true_at(reply, "ok");
+    if (option_is_on(command, "json"))
+        print_json(reply);
+    else if (is_healthy)
+        puts("ok");
+    else
+        say("%s", reply_error_message(reply));
+    json_decref(reply);
+    return !is_healthy;
 }
 
 int verb_shutdown(const invocation *command) {

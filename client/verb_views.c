@@ -5,6 +5,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 static _Noreturn void become(const invocation *command, const char *name, const char *argument) {
@@ -14,7 +15,8 @@ static _Noreturn void become(const invocation *command, const char *name, const 
     json_decref(link_call(&jobd, json_pack("{ss}", "op", "stats")));
     char *program = paths_helper(name);
     execl(program, name, link_socket_path(), argument, NULL);
-    die("cannot start %s: %m", program);
+    die("cannot start %s: %m%s", program,
+        errno == ENOENT && strcmp(name, "jobctl-top") == 0 ? "; it is built only where ncurses is" : "");
 }
 
 int verb_top(const invocation *command) {

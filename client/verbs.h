@@ -50,6 +50,7 @@ int verb_crontab(const invocation *command);
 int verb_cron_next(const invocation *command);
 int verb_cron_check(const invocation *command);
 int verb_reload(const invocation *command);
+int verb_health(const invocation *command);
 int verb_shutdown(const invocation *command);
 int verb_backup(const invocation *command);
 

@@ -71,6 +71,7 @@ typedef enum { IN_NOTHING, IN_DAEMON, IN_RESOURCES, IN_CRON, IN_POOL, IN_SCHEDUL
 struct config_reader {
     config *result;
     cron_settings cron;
+    bool expects_crontab;
     json_t *notifier_places; /* by the name of each notifier that has a section, or that a setting names */
     /* Of the file that is being read. */
     const char *path;
@@ -281,6 +282,10 @@ config_reader *config_reader_create(void) {
     return self;
 }
 
+void config_reader_expect_crontab(config_reader *self) {
+    self->expects_crontab = true;
+}
+
 bool config_reader_add(config_reader *self, const char *path, const char *part, const buffer *text, problem *why) {
     const char *outside = self->path;
     self->path = path;
@@ -306,7 +311,8 @@ static bool finish_cron(config_reader *self, const config *defaults) {
             field_parse(setting, &self->cron, value, self->why);
     }
     json_object_update_new(self->result->sources, fields_to_json(CRON_SETTINGS, &self->cron));
-    if (!self->cron.crontab.data && !self->cron.crontab_folder.data && !self->cron.spool_folder.data)
+    if (!self->expects_crontab && !self->cron.crontab.data && !self->cron.crontab_folder.data &&
+        !self->cron.spool_folder.data)
         return true;
     config_pool *pool = find_or_add_pool(self, CRON_POOL);
     if (pool && pool->settings.type == UNSET && pool->settings.maximum_size == UNSET)

@@ -53,6 +53,8 @@ config *config_parse(const char *file_name, const char *text, size_t size, probl
 /* The same for several files. A later one's settings replace an earlier one's. */
 typedef struct config_reader config_reader;
 config_reader *config_reader_create(void);
+/* For a crontab that no file names, so that it gets its pool. */
+void config_reader_expect_crontab(config_reader *self);
 /* `part` is what the file's path has after that of the first file. */
 bool config_reader_add(config_reader *self, const char *path, const char *part, const buffer *text, problem *why);
 /* Frees the reader. NULL unless the files were valid, and fit together. `defaults` may be NULL; its [daemon] and [cron]

@@ -2,6 +2,7 @@
 
 #include "conf/calendar/time_zone.h"
 #include "conf/config_lines.h"
+#include "conf/features.h"
 #include "proto/base/members.h"
 #include "proto/base/memory.h"
 
@@ -11,6 +12,8 @@
 #include <grp.h>
 #include <pwd.h>
 #include <unistd.h>
+
+#define ONLY_FILES "; this static jobd knows only /etc/passwd and /etc/group, and not LDAP or the like"
 
 static bool is_missing(void) {
     return errno == ENOENT || errno == ENOTDIR;
@@ -55,21 +58,44 @@ static bool find_socket_group(config *self, problem *why) {
         json_object_set_new(self->sources, "socketGid", json_integer(group->gr_gid));
     }
     return group || !name->size ||
-           FAIL_BAD(why, "%s: socketGroup: there is no group \"%s\"",
-                    self->socket_group_place.data ? self->socket_group_place.data : "the defaults", name->data);
+           FAIL_BAD(why, "%s: socketGroup: there is no group \"%s\"%s",
+                    self->socket_group_place.data ? self->socket_group_place.data : "the defaults", name->data,
+                    features_have_name_services() ? "" : ONLY_FILES);
 }
 
-config *config_load(const char *path, bool required, const char *defaults_folder, problem *why) {
+static bool check_features(const config *self, problem *why) {
+    if (self->daemon.pam_service.size && !features_have_pam())
+        return FAIL_BAD(why,
+                        "pamService: this jobd is built without PAM; give it an empty value, or use a build with PAM");
+    const char *name;
+    const json_t *section;
+    json_object_foreach (json_object_get(self->sources, "schedules"), name, section) {
+        const char *user = text_at(json_object_get(section, "job"), "user");
+        if (*user && !features_have_name_services() && !getpwnam(user))
+            return FAIL_BAD(why, "%s: schedule %s: there is no user \"%s\"" ONLY_FILES, text_at(section, "place"), name,
+                            user);
+    }
+    return true;
+}
+
+config *config_load(const config_source *from, problem *why) {
+    static char short_history[] = "[daemon]\nhistoryJobs = 1000\nhistoryBytes = 16MiB\n";
     config_reader *reader = config_reader_create();
-    config *defaults =
-        config_reader_finish(reader, !defaults_folder || add_folder(reader, defaults_folder, "", why), NULL, why);
+    config *defaults = config_reader_finish(
+        reader, !from->defaults_folder || add_folder(reader, from->defaults_folder, "", why), NULL, why);
     if (!defaults)
         return NULL;
     reader = config_reader_create();
-    bool is_valid = !path || (add_file(reader, path, "", required, why) && add_folder(reader, path, ".d", why));
+    if (from->has_own_crontab)
+        config_reader_expect_crontab(reader);
+    if (from->is_state_temporary)
+        config_reader_add(reader, "the defaults", "", &(buffer){.data = short_history, .size = strlen(short_history)},
+                          why);
+    bool is_valid = !from->path || (add_file(reader, from->path, "", from->is_required, why) &&
+                                    add_folder(reader, from->path, ".d", why));
     config *result = config_reader_finish(reader, is_valid, defaults, why);
     config_free(defaults);
-    if (result && !find_socket_group(result, why)) {
+    if (result && !(find_socket_group(result, why) && check_features(result, why))) {
         config_free(result);
         return NULL;
     }

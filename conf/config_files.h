@@ -4,10 +4,17 @@
 
 #include "conf/config.h"
 
-/* Reads the file, and then those that end in .conf in the folder PATH.d, by their names. A file that is not `required`
- * may be missing, and its path NULL. `defaults_folder` may be NULL; the [daemon] and [cron] settings of its files apply
- * where these have none. */
-config *config_load(const char *path, bool required, const char *defaults_folder, problem *why);
+typedef struct {
+    const char *path; /* may be NULL */
+    bool is_required;
+    const char *defaults_folder; /* or NULL; the [daemon] and [cron] settings of its files apply where there are none */
+    bool has_own_crontab;
+    bool is_state_temporary; /* so its history is short, since that may lie in memory */
+} config_source;
+
+/* Reads the file, and then those that end in .conf in the folder PATH.d, by their names. It refuses what this build
+ * cannot do. */
+config *config_load(const config_source *from, problem *why);
 
 /* Whether this machine has the schedules' users and zones, and any path that looks like a slip. A daemon starts without
  * them, since they may have gone after the file was written. */

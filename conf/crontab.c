@@ -16,7 +16,7 @@ enum { MOST_JOBS = 10000, MOST_SETTINGS = 1000, MOST_NOTES = 100, MOST_TEXT = 16
 typedef struct {
     crontab result;
     const char *file_name;
-    bool is_system;
+    crontab_kind kind;
     int line;
     json_t *variables; /* shared by the entries since the last setting */
     int settings;
@@ -41,6 +41,10 @@ static void note(const reading *self, json_t *list, const char *cause) {
 static void warn(const reading *self, const char *warning) {
     if (warning)
         note(self, self->result.warnings, warning);
+}
+
+static void warn_of_cron(const reading *self, const char *warning) {
+    warn(self, self->kind == CRONTAB_OF_CONTAINER ? NULL : warning);
 }
 
 static bool is_quote(char character) {
@@ -136,23 +140,45 @@ static bool check_job(reading *self, const buffer *cron, const buffer *command, 
     if (!cron_expression_parse(cron->data, 0, &expression, why))
         return false;
     if (!command->data[strspn(command->data, BLANKS)])
-        return FAIL_BAD(why, self->is_system ? "a user and a command must follow the time" : "the command is missing");
-    if (*command->data == '*' && !self->is_system)
-        return FAIL_BAD(why, "the command starts with *; there are only five fields");
+        return FAIL_BAD(why, self->kind == CRONTAB_OF_SYSTEM ? "a user and a command must follow the time"
+                                                             : "the command is missing");
+    if (*command->data == '*' && self->kind != CRONTAB_OF_SYSTEM)
+        return FAIL_BAD(why, "the command starts with *; there are only five fields%s",
+                        self->kind == CRONTAB_OF_CONTAINER ? ", or seven with the second and the year" : "");
     if (self->zone_is_unknown)
         return FAIL_BAD(why, "the CRON_TZ above this job is unknown");
     self->text_size += self->settings_size;
     if (json_array_size(self->result.entries) == MOST_JOBS || self->text_size > MOST_TEXT)
         return FAIL_BAD(why, "a table may have at most %d jobs, with 16 MiB of settings among them", MOST_JOBS);
     warn(self, expression.warning);
-    warn(self, expression.has_last_day ? "L runs here on a month's last day, but cron does not know it" : NULL);
+    warn_of_cron(self, expression.has_last_day ? "L runs here on a month's last day, but cron does not know it" : NULL);
     return true;
 }
 
-static const char *take_time(const char *at, buffer *cron) {
-    for (int words = *at == '@' ? 1 : CRON_FIELDS; words--;)
+static bool is_numeric_field(const buffer *word) {
+    return word->size && !word->data[strspn(word->data, "0123456789*?,/~-")];
+}
+
+/* After five fields: whether a weekday and a year follow, and not a command. */
+static bool starts_with_two_fields(const char *at) {
+    buffer weekday = {0};
+    buffer year = {0};
+    take_word(take_word(at, &weekday), &year);
+    char *trial = memory_format("* * * * %s", weekday.data);
+    bool does = is_numeric_field(&year) &&
+                (is_numeric_field(&weekday) || cron_expression_parse(trial, 0, &(cron_expression){0}, &(problem){0}));
+    free(trial);
+    buffer_free(&weekday);
+    buffer_free(&year);
+    return does;
+}
+
+static const char *take_time(const reading *self, const char *at, buffer *cron) {
+    if (*at == '@')
+        return take_word(at, cron);
+    for (int words = CRON_FIELDS; words--;)
         at = take_word(at, cron);
-    return at;
+    return self->kind == CRONTAB_OF_CONTAINER && starts_with_two_fields(at) ? take_word(take_word(at, cron), cron) : at;
 }
 
 static void check_name_is_new(reading *self, json_t *options, const char *user) {
@@ -177,8 +203,8 @@ static bool add_job(reading *self, const char *at, problem *why) {
     buffer input = {0};
     bool is_quiet = *at == '-';
     json_t *options = crontab_options_take(&self->options);
-    at = take_time(at + is_quiet, &cron);
-    if (self->is_system)
+    at = take_time(self, at + is_quiet, &cron);
+    if (self->kind == CRONTAB_OF_SYSTEM)
         at = take_word(at, &user);
     bool mails_only_failures = strncmp(at, "-n", 2) == 0 && at[2] && strchr(BLANKS, at[2]);
     split_command(mails_only_failures ? at + 2 + strspn(at + 2, BLANKS) : at, &command, &input);
@@ -219,7 +245,7 @@ static void add_comment(reading *self, const char *comment) {
     if (options || !self->options.line)
         return;
     buffer cron = {0};
-    take_time(comment + strspn(comment, "#-" BLANKS), &cron);
+    take_time(self, comment + strspn(comment, "#-" BLANKS), &cron);
     if (cron.size <= LONGEST_CRON_EXPRESSION &&
         cron_expression_parse(cron.data, 0, &(cron_expression){0}, &(problem){0}))
         json_decref(crontab_options_take(&self->options));
@@ -245,16 +271,16 @@ static bool add_line(reading *self, char *line, size_t length, problem *why) {
     return value ? add_setting(self, name, value, why) : add_job(self, line, why);
 }
 
-crontab crontab_parse(const char *file_name, const char *text, size_t size, bool is_system) {
+crontab crontab_parse(const char *file_name, const char *text, size_t size, crontab_kind kind) {
     reading self = {{json_array(), json_array(), json_array(), json_array(), json_object(), false},
                     file_name,
-                    is_system,
+                    kind,
                     1,
                     .variables = json_object(),
                     .names = json_object()};
     size_t at = text_bom_length(text, size);
     if (at)
-        note(&self, self.result.warnings, "the byte order mark is ignored; cron would refuse the file");
+        warn_of_cron(&self, "the byte order mark is ignored; cron would refuse the file");
     buffer line = {0};
     for (bool has_seen_return = false; at < size; self.line++) {
         const char *newline = memchr(text + at, '\n', size - at);
@@ -264,12 +290,12 @@ crontab crontab_parse(const char *file_name, const char *text, size_t size, bool
         while (line.size && line.data[line.size - 1] == '\r') {
             buffer_truncate(&line, line.size - 1);
             if (!has_seen_return)
-                note(&self, self.result.warnings, "CRLF line ends are read as LF; cron would keep the CR");
+                warn_of_cron(&self, "CRLF line ends are read as LF; cron would keep the CR");
             has_seen_return = true;
         }
         char first = line.data[strspn(line.data, BLANKS)];
         if (!newline && first && first != '#')
-            note(&self, self.result.warnings, "the last line has no newline; cron would refuse the file");
+            warn_of_cron(&self, "the last line has no newline; cron would refuse the file");
         problem why;
         if (!add_line(&self, line.data, line.size, &why))
             note(&self, self.result.errors, why.message);

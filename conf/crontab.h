@@ -21,8 +21,10 @@ typedef struct {
 /* What a file in the spool may hold: a table, and the header that `crontab` puts before it. */
 enum { LARGEST_SPOOL_FILE = LARGEST_CRONTAB + 256 };
 
-/* A system table has a user before each command. */
-crontab crontab_parse(const char *file_name, const char *text, size_t size, bool is_system);
+/* A system table has a user before each command. A container's may have seven fields, and need not suit cron. */
+typedef enum { CRONTAB_OF_USER, CRONTAB_OF_SYSTEM, CRONTAB_OF_CONTAINER } crontab_kind;
+
+crontab crontab_parse(const char *file_name, const char *text, size_t size, crontab_kind kind);
 void crontab_free(crontab *self);
 
 /* Adds the settings of a file such as /etc/environment to the object. Other lines are passed over. */

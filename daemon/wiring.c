@@ -25,6 +25,7 @@
 #include "daemon/schedule/cron/crontab_scan.h"
 #include "daemon/schedule/cron/line_matching.h"
 #include "daemon/schedule/cron/mail.h"
+#include "daemon/schedule/cron/own_table.h"
 #include "daemon/schedule/firing.h"
 #include "daemon/schedule/ticker.h"
 #include "daemon/server/cluster_jobs.h"
@@ -38,7 +39,7 @@ static job_observer *const JOB_OBSERVERS[] = {
 };
 
 static order_adjuster *const ORDER_ADJUSTERS[] = {crontab_job_adjust_order, cluster_jobs_adjust_order,
-                                                  notice_delivery_adjust_order, NULL};
+                                                  notice_delivery_adjust_order, own_table_adjust_order, NULL};
 
 void wiring_connect_layers(void) {
     lifecycle_init(JOB_OBSERVERS);

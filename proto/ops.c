@@ -70,7 +70,7 @@ const op_form OPS[] = {
     {"reload", .access = FOR_OWNER},
     {"shutdown", FOR_OWNER, TAKES("now")},
     {"backup", FOR_OWNER, NEEDS("path"), .instead_in_cluster = "back up its database with pg_dump"},
-    {"health", .access = FOR_USERS},
+    {"health", FOR_USERS, TAKES("check")},
     {"daemon.show", .access = FOR_OWNER},
     {"node.list", .access = FOR_USERS},
     {"node.drain", FOR_OWNER, TAKES("node")},

@@ -1,3 +1,3 @@
 #pragma once
 
-#define JOBD_VERSION "0.1.0"
+#define JOBD_VERSION "0.2.0"

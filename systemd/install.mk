@@ -16,15 +16,18 @@ without_space = $(if $(word 2,$(1)),$(error PREFIX and DESTDIR must hold no spac
 ROOT = $(abspath $(call without_space,$(patsubst ~/%,$(HOME)/%,$(PREFIX))))
 TARGET = $(abspath $(call without_space,$(DESTDIR)$(ROOT)))
 
+define stage_units
+install -D -m644 -t $$STAGE/lib/systemd/system systemd/system/* $(if $(CLUSTER),systemd/cluster/jobd-cluster.service) && \
+install -D -m644 -t $$STAGE/lib/systemd/user systemd/user/* && \
+sed -i 's|@BINDIR@|$(ROOT)/bin|' $$STAGE/lib/systemd/*/*
+endef
+
 # Lays out the tree under $(STAGE). Uninstalling removes the same names, so the list stands only here.
 define stage
 STAGE=$$(mktemp -d) && trap 'rm -rf "$$STAGE"' EXIT && \
 install -D -t $$STAGE/bin $(COMMANDS) && \
 install -D -t $$STAGE/libexec/jobd $(HELPERS) && \
-install -D -m644 -t $$STAGE/lib/systemd/system systemd/system/* && \
-install -D -m644 -t $$STAGE/lib/systemd/user systemd/user/* && \
-$(if $(CLUSTER),install -m644 -t $$STAGE/lib/systemd/system systemd/cluster/jobd-cluster.service &&) \
-sed -i 's|@BINDIR@|$(ROOT)/bin|' $$STAGE/lib/systemd/*/* && \
+$(call with,libsystemd,$(stage_units) &&) \
 install -D -m644 systemd/sysusers.conf $$STAGE/lib/sysusers.d/jobd.conf && \
 install -D -m644 client/completion/jobctl.bash $$STAGE/share/bash-completion/completions/jobctl && \
 install -D -m644 client/completion/jobctl.zsh $$STAGE/share/zsh/$(ZSH_FOLDER)/_jobctl && \
@@ -32,16 +35,16 @@ install -D -m644 client/completion/jobctl.fish $$STAGE/share/fish/vendor_complet
 install -D -m644 -t $$STAGE/share/doc/jobd/examples conf/jobd.conf systemd/cluster/cluster.env && \
 install -D -m644 -t $$STAGE/share/jobd conf/alerts.yml conf/dashboard.json && \
 install -D -t $$STAGE/share/doc/jobd/examples conf/examples/* && \
-umask 022 && docs/man-pages $$STAGE/share/man $(VERSION) && cd $$STAGE
+umask 022 && { ! command -v lowdown >/dev/null || docs/man-pages $$STAGE/share/man $(VERSION); } && cd $$STAGE
 endef
 ZSH_FOLDER = $(if $(filter /usr,$(ROOT)),vendor-completions,site-functions)
 
 # Under ~/.local, systemd looks for units only in share/.
-USER_UNITS = $(if $(filter $(HOME)/.local,$(ROOT)),$(notdir $(wildcard systemd/user/*)))
+USER_UNITS = $(if $(filter $(HOME)/.local,$(ROOT)),$(call with,libsystemd,$(notdir $(wildcard systemd/user/*))))
 
 # install(1) replaces a file and never writes into it, so running programs keep theirs.
 install: all
-	@command -v lowdown >/dev/null || tests/packages --report $(INSTALL_PACKAGES)
+	@command -v lowdown >/dev/null || echo "Left out: the man pages. They need lowdown."
 	@$(stage) && find . -type f -printf '%m %P\n' | while read -r mode file; do \
 		install -D -m $$mode $$file "$(TARGET)/$$file" || exit; done
 	@for unit in $(USER_UNITS); do mkdir -p "$(TARGET)/share/systemd/user" && \

@@ -3,8 +3,19 @@
 #include "client/batch/line_reader.h"
 #include "proto/base/text.h"
 
-#include <csv.h>
 #include <strings.h>
+
+#ifdef JOBD_WITHOUT_CSV
+
+bool csv_list_parse(value_list *out, char separator, const buffer *input, problem *why) {
+    (void)out, (void)separator, (void)input;
+    return FAIL_BAD(why,
+                    "this jobctl is built without libcsv; for a file without quotes, use --colsep , with :::: FILE");
+}
+
+#else
+
+#include <csv.h>
 
 typedef struct {
     value_list *list;
@@ -147,3 +158,5 @@ bool csv_list_parse(value_list *out, char separator, const buffer *input, proble
     buffer_free(&self.words);
     return (valid && !self.has_failed) || FAIL_AT(why, "line %zu: ", self.line);
 }
+
+#endif

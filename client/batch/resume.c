@@ -175,11 +175,12 @@ json_t *resume_find_changes(const invocation *command, const batch_jobs *wanted)
     json_t *variables = json_object();
     for (const given_option *given = command->given; given < command->given + command->given_count; given++) {
         json_t *value = says_how_a_job_runs(given) ? json_object_get(defaults, given->name) : NULL;
-        size_t length = strcspn(given->value, "=");
+        char *name = memory_format("%.*s", (int)strcspn(given->value, "="), given->value);
         if (value && given->job_field->kind != FIELD_ENVIRONMENT)
             json_object_set(changes, given->name, value);
         else if (value && !sweep_jobs_fills(&wanted->sweep, given->value))
-            json_object_setn(variables, given->value, length, json_object_getn(value, given->value, length));
+            json_object_set(variables, name, json_object_get(value, name));
+        free(name);
     }
     if (json_object_size(variables))
         json_object_set(changes, "env", variables);

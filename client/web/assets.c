@@ -5,10 +5,6 @@
 #include "proto/base/http_server.h"
 #include "proto/base/memory.h"
 
-#ifndef CHART_JS
-#define CHART_JS "/usr/share/javascript/chart.js/chart.min.js"
-#endif
-
 #define SCRIPT "text/javascript; charset=utf-8"
 
 EMBED(page_html, "client/web/page/index.html");

@@ -44,7 +44,7 @@ bool time_zone_check(const char *zone, problem *why) {
     /* The zones under right/ count leap seconds, which the system's clock does not. */
     bool is_name =
         strlen(zone) <= LONGEST_ZONE && *zone != '/' && !strchr(zone, '.') && strncmp(zone, "right/", 6) != 0;
-    return strcmp(zone, "UTC") == 0 || (is_name && has_rules(zone)) ||
+    return strcmp(zone, "UTC") == 0 || strcmp(zone, "Etc/UTC") == 0 || (is_name && has_rules(zone)) ||
            FAIL_BAD(why, "unknown time zone \"%.80s\"; give an IANA name such as Europe/Berlin", zone);
 }
 

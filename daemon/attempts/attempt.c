@@ -457,13 +457,14 @@ static void on_pool_event(pool *subject, void *part, pool_event event) {
         return_unclaimed_to_queue(subject);
 }
 
-void attempts_adopt(pool *home, const job_row *job, const journal_record *record, const assignment *held,
-                    runner_link *runner, const side_place *place) {
+void attempts_adopt(pool *home, const job_row *job, const char *log_tag, const journal_record *record,
+                    const assignment *held, runner_link *runner, const side_place *place) {
     pthread_mutex_lock(&lock);
     attempt *self = create(home, task_of_job(job), PHASE_ADOPTED);
     self->order.number = record->attempt;
     self->order.spec.output_limit = job->output_limit;
     self->order.adopted_from = runner;
+    snprintf(self->order.log_tag, sizeof self->order.log_tag, "%s", log_tag);
     self->ending.place = *place;
     self->order.uid = job->uid;
     self->started_at = value_or(job->last.started_at, record->started_at_ms);

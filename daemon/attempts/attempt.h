@@ -28,10 +28,11 @@ typedef struct {
     runner_link *adopted_from; /* for an attempt that an earlier daemon started */
     int64_t allowance_slot;
     buffer pam_service;
-    buffer limits;        /* needs that it is held to, without being granted them */
-    output_query *mailed; /* another job's output, which its worker adds to its input */
-    const char *fault;    /* why it fails without starting, or NULL */
-    bool needs_session;   /* if PAM is on */
+    buffer limits;                  /* needs that it is held to, without being granted them */
+    output_query *mailed;           /* another job's streams, which its worker adds to its input */
+    const char *fault;              /* why it fails without starting, or NULL */
+    char log_tag[LONGEST_NAME + 1]; /* its schedule, if its lines go to the console */
+    bool needs_session;             /* if PAM is on */
     bool runs_after_hook;
     bool merges_streams;
     bool cwd_is_optional;  /* it runs in / if it cannot enter its directory */
@@ -126,5 +127,5 @@ int64_t attempts_follow(int64_t job, int stream);
 void attempts_list_assigned(id_set *out);
 
 /* Gives a worker to an attempt that an earlier daemon started. It takes over one reference to the runner. */
-void attempts_adopt(pool *home, const job_row *job, const journal_record *record, const assignment *held,
-                    runner_link *runner, const side_place *place);
+void attempts_adopt(pool *home, const job_row *job, const char *log_tag, const journal_record *record,
+                    const assignment *held, runner_link *runner, const side_place *place);

@@ -154,7 +154,7 @@ static hook_status run_as(const hook *self, hook_call *call, problem *why) {
     journal_record record;
     if (call->route)
         call->route(call->context, runner_link_fd(runner));
-    bool answered = runner_link_await(runner, 0, 0, &record, NULL, NULL);
+    bool answered = runner_link_await(runner, 0, 0, &record, NULL);
     if (call->route)
         call->route(call->context, -1);
     buffer complaint = {0};

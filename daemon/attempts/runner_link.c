@@ -219,8 +219,17 @@ static bool await_header(int fd, message_header *header) {
     return wire_read(fd, header, sizeof *header);
 }
 
+static void pass_on_bytes(int fd, const message_header *header, const output_listener *listener) {
+    buffer bytes = {0};
+    if (wire_read(fd, buffer_reserve(&bytes, header->size), header->size)) {
+        buffer_advance(&bytes, header->size);
+        listener->on_bytes(listener->context, header->type == MESSAGE_STDERR, &bytes);
+    }
+    buffer_free(&bytes);
+}
+
 bool runner_link_await(runner_link *self, int64_t job, int64_t attempt, journal_record *result,
-                       void (*on_output)(void *context, const int64_t lengths[STREAM_COUNT]), void *context) {
+                       const output_listener *listener) {
     for (message_header header; await_header(self->fd, &header);) {
         int64_t lengths[STREAM_COUNT];
         if (header.type == MESSAGE_RESULT)
@@ -228,9 +237,11 @@ bool runner_link_await(runner_link *self, int64_t job, int64_t attempt, journal_
         if (header.type == MESSAGE_GREETING) {
             if (read_late_greeting(self->fd, &header, job, attempt, result))
                 return true;
+        } else if (listener && (header.type == MESSAGE_STDOUT || header.type == MESSAGE_STDERR)) {
+            pass_on_bytes(self->fd, &header, listener);
         } else if (wire_read_payload(self->fd, &header, lengths, sizeof lengths) && header.type == MESSAGE_OUTPUT &&
-                   on_output) {
-            on_output(context, lengths);
+                   listener) {
+            listener->on_lengths(listener->context, lengths);
         }
     }
     return false;

@@ -40,9 +40,16 @@ void runner_link_hold(runner_link *self);
 /* Any thread. */
 void runner_link_free_slot(runner_link *self, size_t slot);
 
-/* Reads messages until the attempt's result. `on_output` may be NULL. False if the runner is gone. */
+/* It hears how long a job's streams have become, and what they hold if the runner echoes them. */
+typedef struct {
+    void (*on_lengths)(void *context, const int64_t lengths[STREAM_COUNT]);
+    void (*on_bytes)(void *context, int stream, const buffer *bytes);
+    void *context;
+} output_listener;
+
+/* Reads messages until the attempt's result. `listener` may be NULL. False if the runner is gone. */
 bool runner_link_await(runner_link *self, int64_t job, int64_t attempt, journal_record *result,
-                       void (*on_output)(void *context, const int64_t lengths[STREAM_COUNT]), void *context);
+                       const output_listener *listener);
 
 /* Reads the journal's file. Any thread. It waits for a descriptor if it must. */
 journal_health runner_link_read_journal(int64_t id, journal *out);

@@ -50,6 +50,7 @@ static start_request describe(const start_order *order) {
 static void add_extras(const start_order *order, buffer *out) {
     start_extras extras = {.job_slot = order->job_slot,
                            .allowance_slot = order->allowance_slot,
+                           .echoes_output = order->echoes_output,
                            .has_open_files_limit = order->settings && order->settings->open_files_limit != UNSET};
     bool has_limits =
         order->settings && grant_delivery_set_limits(&extras, order->limits ? order->limits : order->granted,

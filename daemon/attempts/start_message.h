@@ -22,6 +22,7 @@ typedef struct {
     int64_t allowance_slot;
     const char *pam_service; /* or NULL */
     const char *limits;      /* in place of `granted`, for its cgroup; or NULL */
+    bool echoes_output;
 } start_order;
 
 void start_message_build(const start_order *order, buffer *out);

@@ -2,6 +2,7 @@
 
 #include "daemon/attempts/attempt.h"
 #include "daemon/attempts/grant_delivery.h"
+#include "daemon/attempts/job_log.h"
 #include "daemon/attempts/orphans.h"
 #include "daemon/attempts/output.h"
 #include "daemon/attempts/results.h"
@@ -114,8 +115,17 @@ static run_status take_record(attempt *work, const journal_record *record) {
     return RUN_STARTED;
 }
 
-static void on_output(void *work, const int64_t lengths[STREAM_COUNT]) {
-    attempt_note_output(work, lengths);
+typedef struct {
+    attempt *work;
+    job_log log;
+} output_watch;
+
+static void on_lengths(void *watch, const int64_t lengths[STREAM_COUNT]) {
+    attempt_note_output(((output_watch *)watch)->work, lengths);
+}
+
+static void on_bytes(void *watch, int stream, const buffer *bytes) {
+    job_log_add(&((output_watch *)watch)->log, stream, bytes);
 }
 
 /* After RUN_NO_RESOURCES, errno tells which. */
@@ -124,7 +134,10 @@ static run_status await_result(worker *self, attempt *work) {
     attempt_ending *ending = attempt_ending_of(work);
     journal_record record;
     attempt_route_control(work, CONTROL_TO_JOB, runner_link_fd(self->runner), runner_link_id(self->runner));
-    bool answered = runner_link_await(self->runner, order->job, order->number, &record, on_output, work);
+    output_watch watch = {work, {.order = order}};
+    bool answered = runner_link_await(self->runner, order->job, order->number, &record,
+                                      &(output_listener){on_lengths, on_bytes, &watch});
+    job_log_flush(&watch.log);
     attempt_route_control(work, CONTROL_NOWHERE, -1, 0);
     CRASH_POINT("result-received");
     run_status status = answered ? take_record(work, &record) : judge_lost_runner(work, self->runner);
@@ -154,7 +167,7 @@ static signal_set send_request(worker *self, attempt *work, const account *user)
     start_message_build(&(start_order){order->job, order->number, slot, prefix.text, &order->spec, &order->settings,
                                        user, &variables, order->merges_streams, order->cwd_is_optional,
                                        order->granted.data, order->job_slot, order->allowance_slot,
-                                       order->pam_service.data, order->limits.data},
+                                       order->pam_service.data, order->limits.data, *order->log_tag != 0},
                         &message);
     signal_set early_signals = attempt_take_signals(work);
     if (early_signals)
@@ -194,9 +207,12 @@ static void route_to_hook(void *work, int fd) {
 
 static bool add_mailed_output(attempt_order *order) {
     size_t size = order->spec.input.size;
-    if (!output_read_up_to(*order->mailed, LONGEST_MAILED_OUTPUT, &order->spec.input)) {
-        buffer_truncate(&order->spec.input, size);
-        return false;
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        if (!output_read_up_to(order->mailed[stream], LONGEST_MAILED_OUTPUT - (int64_t)(order->spec.input.size - size),
+                               &order->spec.input)) {
+            buffer_truncate(&order->spec.input, size);
+            return false;
+        }
     }
     free(order->mailed);
     order->mailed = NULL;
@@ -229,6 +245,7 @@ static task_outcome start_attempt(worker *self, attempt *work) {
     run_status status = RUN_LOST_RUNNER;
     for (int tries = 0; tries < 2 && status == RUN_LOST_RUNNER && ensure_runner(self, order->pool); tries++) {
         signal_set early_signals = send_request(self, work, user);
+        job_log_start(order);
         if (executor_note_start())
             batches_watch_rests();
         status = await_result(self, work);
@@ -245,6 +262,8 @@ static task_outcome watch_adopted(attempt *work, runner_link *runner) {
     runner_link_hold(runner);
     run_status status = await_result(&borrowed, work);
     drop_runner(&borrowed);
+    if (status == RUN_STARTED)
+        job_log_result(attempt_order_of(work), &attempt_ending_of(work)->result);
     return status == RUN_STARTED ? TASK_COMPLETED : TASK_WITHDRAWN;
 }
 
@@ -260,6 +279,8 @@ static task_outcome run(void *owner, void *assigned, void **local) {
     if (!attempt_await_claim(work))
         return TASK_WITHDRAWN;
     task_outcome outcome = start_attempt(self, work);
+    if (outcome == TASK_COMPLETED)
+        job_log_result(order, &attempt_ending_of(work)->result);
     if (outcome == TASK_COMPLETED && order->runs_after_hook) {
         executor_release_grant();
         attempt_end_and_wait(work);

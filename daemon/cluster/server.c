@@ -90,7 +90,7 @@ void server_start(void) {
     char *copy = memory_string(agent.socket.data);
     paths_make_folder(dirname(copy), strcmp(agent.daemon_socket.data, SYSTEM_SOCKET) == 0 ? 0755 : 0700);
     free(copy);
-    listening_fd = unix_socket_bind(agent.socket.data);
+    listening_fd = unix_socket_bind(agent.socket.data, !geteuid());
     if (listen(listening_fd, SOMAXCONN) < 0 || !agent_start_thread(accept_clients, NULL))
         log_fatal("cannot listen on %s: %m", agent.socket.data);
 }

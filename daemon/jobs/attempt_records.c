@@ -12,9 +12,11 @@
 #include "daemon/jobs/watches.h"
 #include "daemon/os/active_config.h"
 #include "daemon/os/crash_point.h"
+#include "daemon/os/site.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/claims.h"
 #include "daemon/store/grants.h"
+#include "daemon/store/schedule_rows.h"
 
 #include <sys/param.h>
 
@@ -29,11 +31,20 @@ static hook *job_hook(const char *name, const buffer *command, const job_row *jo
     return call;
 }
 
+void attempt_records_find_log_tag(const job_row *job, char tag[LONGEST_NAME + 1]) {
+    firing_row firing;
+    if (site.crontab_path && job->origin && store_firing_load(job->id, &firing))
+        memcpy(tag, firing.name, sizeof firing.name);
+    else
+        *tag = '\0';
+}
+
 static void fill_in_order(attempt_order *order, const job_row *job) {
     const pool_settings *settings = pool_settings_of(order->pool);
     /* A job is `running` here only if an attempt that never started has left it so. */
     order->number = job->attempt + (job->state != JOB_RUNNING);
     order->uid = job->uid;
+    attempt_records_find_log_tag(job, order->log_tag);
     order->needs_session = !account_is_owner(job->uid);
     order->allowance_slot = account_is_owner(job->uid) ? 0 : allowances_set(job->uid, quota_output_left(job->uid));
     order->settings = settings->worker;

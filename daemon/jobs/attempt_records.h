@@ -14,3 +14,6 @@ void attempt_records_add_result(job_row *job, attempt_result *result, const side
 
 /* The daemon is leaving, so no further attempt may start. */
 void attempt_records_stop_claiming(void);
+
+/* A scheduled job's lines go to the console of a daemon with --crontab. Else the tag is empty. */
+void attempt_records_find_log_tag(const job_row *job, char tag[LONGEST_NAME + 1]);

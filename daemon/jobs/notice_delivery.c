@@ -111,11 +111,13 @@ static void attach_output(attempt_order *order, const notice_row *row) {
         order->fault = "the job whose output it is to mail is no longer kept";
         return;
     }
-    order->mailed = memory_zeroed(sizeof *order->mailed);
-    *order->mailed = (output_query){subject.id, row->mailed_attempt, STREAM_STDOUT,
-                                    store_attempt_output_limit(&subject, row->mailed_attempt),
-                                    .length = result.length[STREAM_STDOUT]};
-    short_output_load(order->mailed, NULL);
+    order->mailed = memory_zeroed(STREAM_COUNT * sizeof *order->mailed);
+    int64_t limit = store_attempt_output_limit(&subject, row->mailed_attempt);
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        order->mailed[stream] =
+            (output_query){subject.id, row->mailed_attempt, stream, limit, .length = result.length[stream]};
+        short_output_load(&order->mailed[stream], NULL);
+    }
 }
 
 void notice_delivery_adjust_order(const job_row *job, attempt_order *order) {

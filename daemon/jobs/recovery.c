@@ -141,7 +141,9 @@ static void adopt(const side_place *place, const journal_entry *entry, const job
         needs_merge(&granted, pool_settings_of(home)->needs.data, demand_needs(&demand));
     }
     int64_t slot = (int64_t)(entry->record->flags >> RECORD_JOB_SLOT_SHIFT);
-    attempts_adopt(home, job, entry->record, &(assignment){task_of_job(job), &demand, granted.data, slot},
+    char log_tag[LONGEST_NAME + 1];
+    attempt_records_find_log_tag(job, log_tag);
+    attempts_adopt(home, job, log_tag, entry->record, &(assignment){task_of_job(job), &demand, granted.data, slot},
                    plan.runners[entry->runner], place);
     buffer_free(&demand);
     buffer_free(&granted);

@@ -27,11 +27,7 @@ static void add_line(buffer *out, const char *start, const char *end) {
     while (at > start && at[-1] != '\r')
         at--;
     buffer line = {0};
-    for (const char *tab; at < end; at = tab ? tab + 1 : end) {
-        tab = memchr(at, '\t', (size_t)(end - at));
-        text_escape(&line, at, (size_t)((tab ? tab : end) - at));
-        buffer_add_text(&line, tab ? "\t" : "");
-    }
+    text_escape_but_tabs(&line, at, (size_t)(end - at));
     cut_to(&line, LONGEST_LINE);
     buffer_format(out, "%s\n", line.size ? line.data : "");
     buffer_free(&line);

@@ -4,6 +4,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static config *current;
+config_source active_config_source;
 
 config *active_config_swap(config *replacement) {
     pthread_mutex_lock(&lock);

@@ -1,7 +1,10 @@
 /* The config that is in force. */
 #pragma once
 
-#include "conf/config.h"
+#include "conf/config_files.h"
+
+/* Main thread, at the start; then any thread may read it. */
+extern config_source active_config_source;
 
 /* Store thread. Takes the config over, and returns the one before, for the caller to free. */
 config *active_config_swap(config *replacement);

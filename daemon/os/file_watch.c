@@ -51,6 +51,8 @@ void file_watch_init(void (*on_change)(void)) {
 /* False if there is no such path. */
 static bool add_watch(const char *path, const char *name) {
     static struct event *readable;
+    if (!report_change) /* the files are only being checked */
+        return true;
     if (watcher < 0 && (watcher = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) >= 0) {
         readable = event_new(loop_base(), watcher, EV_READ | EV_PERSIST, on_events, NULL);
         event_add(readable, NULL);

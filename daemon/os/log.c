@@ -20,19 +20,36 @@ static bool writes_to_journal(void) {
     return strcmp(announced, actual) == 0;
 }
 
+static void (*write_elsewhere)(int priority, const char *message);
+static void (*flush_elsewhere)(void);
+
+void log_redirect(void (*write)(int priority, const char *message), void (*flush)(void)) {
+    write_elsewhere = write;
+    flush_elsewhere = flush;
+}
+
+void log_add_line(buffer *out, int priority, const char *message) {
+    if (writes_to_journal())
+        buffer_format(out, "<%d>", priority);
+    else
+        buffer_format(out, "%s: %s", program_invocation_short_name,
+                      priority <= LOG_ERR       ? "error: "
+                      : priority == LOG_WARNING ? "warning: "
+                                                : "");
+    text_escape(out, message, strlen(message));
+    buffer_add_text(out, "\n");
+}
+
 static void write_line(int priority, const char *format, va_list arguments) {
     char message[2048];
     vsnprintf(message, sizeof message, format, arguments);
+    if (write_elsewhere) {
+        write_elsewhere(priority, message);
+        return;
+    }
     buffer line = {0};
-    text_escape(&line, message, strlen(message));
-    if (writes_to_journal())
-        fprintf(stderr, "<%d>%s\n", priority, line.data);
-    else
-        fprintf(stderr, "%s: %s%s\n", program_invocation_short_name,
-                priority <= LOG_ERR       ? "error: "
-                : priority == LOG_WARNING ? "warning: "
-                                          : "",
-                line.data);
+    log_add_line(&line, priority, message);
+    fputs(line.data, stderr);
     buffer_free(&line);
 }
 
@@ -48,5 +65,7 @@ void log_fatal(const char *format, ...) {
     va_start(arguments, format);
     write_line(LOG_CRIT, format, arguments);
     va_end(arguments);
+    if (flush_elsewhere)
+        flush_elsewhere();
     _exit(1);
 }

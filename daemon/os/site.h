@@ -16,11 +16,10 @@ enum { RUNNER_SESSION_FD = 5, RUNNER_ALLOWANCE_FD = 6, RUNNER_LAST_FD = 6 };
 typedef struct {
     const char *socket_path;
     const char *state_folder;
-    const char *config_path;
-    int config_required;
-    const char *defaults_folder; /* NULL but for the system's daemon */
-    const char *http_address;    /* from the command line, or NULL */
-    int passed_socket;           /* from the service manager, or -1 */
+    const char *crontab_path; /* from --crontab, or NULL */
+    const char *start_folder; /* with that: the directory that it was started in */
+    const char *http_address; /* from the command line, or NULL */
+    int passed_socket;        /* from the service manager, or -1 */
     char boot_id[40];
     int64_t started_at_ms;
     int runner_program; /* held open, so that replacing the file does not change which runner is started */

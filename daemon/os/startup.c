@@ -2,6 +2,7 @@
 
 #include "daemon/os/log.h"
 #include "daemon/os/site.h"
+#include "daemon/os/systemd.h"
 #include "proto/base/buffer.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -9,12 +10,14 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <linux/magic.h>
 #include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define LOCK_FILE "lock"
@@ -33,11 +36,8 @@ static void open_for_runners(void) {
 }
 
 void startup_prepare_process(void) {
-    int passed = sd_listen_fds(true);
-    if (passed > 1 || (passed == 1 && sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) <= 0))
-        log_fatal("the socket unit must pass exactly one Unix socket: one ListenStream=PATH, and Accept=no");
-    site.passed_socket = passed == 1 ? SD_LISTEN_FDS_START : -1;
-    closefrom(SD_LISTEN_FDS_START + (passed == 1));
+    site.passed_socket = systemd_take_socket();
+    closefrom(MAX(site.passed_socket, STDERR_FILENO) + 1);
     /* Descriptors 0 to 4 stay taken, so that none of those that a runner is given can collide with its place there. */
     for (int fd = 0; fd >= 0 && fd < 4;)
         fd = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -122,6 +122,13 @@ static void name_state_folder(const char *state_folder) {
 
 static void lock_and_enter(void) {
     int folder = open_state_folder(site.state_folder);
+    struct statfs disk;
+    if (fstatfs(folder, &disk) == 0 && disk.f_type == NFS_SUPER_MAGIC)
+        log_message(
+            LOG_WARNING,
+            "the state folder %s is on NFS, where locks and syncs cannot be trusted, so jobs may be lost or run "
+            "twice; name a local one with --state-dir",
+            site.state_folder);
     lock_state_folder(folder);
     if (fchdir(folder) < 0)
         log_fatal("cannot enter %s: %m", site.state_folder);

@@ -32,15 +32,14 @@ static void remove_if_stale(const char *path) {
         log_fatal("cannot replace the socket %s: %m", path);
 }
 
-int unix_socket_bind(const char *path) {
+int unix_socket_bind(const char *path, bool is_open_to_all) {
     struct sockaddr_un address;
     problem why;
     if (!paths_socket_address(path, &address, &why))
         log_fatal("%s", why.message);
     remove_if_stale(path);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    /* Anyone may connect to root's, which then decides by who they are. */
-    mode_t usual_mask = umask(geteuid() ? 0177 : 0111);
+    mode_t usual_mask = umask(is_open_to_all ? 0111 : 0177);
     if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0)
         log_fatal("cannot listen on %s: %m", path);
     umask(usual_mask);

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 /* Main thread. Binds a socket in place of a stale one. A failure ends the program. */
-int unix_socket_bind(const char *path);
+int unix_socket_bind(const char *path, bool is_open_to_all);
 
 /* Main thread. Removes the socket that was bound, unless another has taken its place. */
 void unix_socket_remove(const char *path);

@@ -97,8 +97,11 @@ static ssize_t copy(capture *self, size_t most) {
     ssize_t count = read(self->read_end, chunk, MIN(most, sizeof chunk));
     if (count <= 0)
         close_once(&self->read_end);
-    else if (!self->discard)
-        keep(self, chunk, count);
+    if (count <= 0 || self->discard)
+        return count;
+    keep(self, chunk, count);
+    if (self->echo_fd && *self->echo_fd >= 0)
+        wire_send(*self->echo_fd, self->stream ? MESSAGE_STDERR : MESSAGE_STDOUT, chunk, (size_t)count);
     return count;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
     buffer start; /* all of the stream, while it is short */
     int64_t limit;
     allowance *allowance; /* or NULL */
+    const int *echo_fd;   /* the daemon's socket, if that gets a copy; the caller sets it */
     int64_t length;
     bool lost;    /* some could not be written, or its user may keep no more; the rest is dropped */
     bool discard; /* the result has been reported */

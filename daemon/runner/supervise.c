@@ -249,8 +249,10 @@ static bool record_grant(const watch *self) {
 static bool start(watch *self, launch_plan *plan) {
     const start_request *request = plan->request;
     bool ready = true;
-    for (int stream = 0; stream < STREAM_COUNT; stream++)
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
         ready = capture_open(&self->streams[stream], stream, plan, &self->place) && ready;
+        self->streams[stream].echo_fd = plan->extras.echoes_output ? &self->runner->control : NULL;
+    }
     int stdio[] = {open_input(plan), self->streams[0].write_end, self->streams[!request->merges_streams].write_end};
     *self->record =
         (journal_record){.job = request->job,

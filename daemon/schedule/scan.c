@@ -1,8 +1,8 @@
 #include "daemon/schedule/scan.h"
 
 #include "conf/calendar/time_zone.h"
+#include "daemon/os/active_config.h"
 #include "daemon/os/log.h"
-#include "daemon/os/site.h"
 #include "daemon/schedule/schedules.h"
 #include "proto/base/members.h"
 #include "proto/base/memory.h"
@@ -32,6 +32,7 @@ void scan_init(scan_reader *further_reader) {
 void scan_complain(scanning *self, int priority, const char *message) {
     if (!json_object_get(earlier_complaints, message) && !json_object_get(self->complaints, message))
         log_message(priority, "%s", message);
+    self->result->further_errors += priority <= LOG_ERR;
     json_object_set_new_nocheck(self->complaints, message, json_true());
 }
 
@@ -141,11 +142,12 @@ schedule_scan *scan_sources(const json_t *sources) {
     const json_t *section;
     json_object_foreach (json_object_get(sources, "schedules"), name, section) {
         buffer path = {0};
-        buffer_add_text(&path, site.config_path);
+        buffer_add_text(&path, active_config_source.path);
         text_from_json(json_object_get(section, "part"), &path);
         add_section(&self, path.data, name, section, json_object_get(sources, "notices"));
         buffer_free(&path);
     }
+    self.result->further_errors = 0;
     read_further(&self, sources);
     json_decref(earlier_complaints);
     earlier_complaints = self.complaints;

@@ -9,8 +9,9 @@ typedef struct {
     int64_t serial; /* higher for a later config, and within one for a later scan */
     schedule_row *rows;
     size_t count;
-    json_t *missing;  /* the users and zones that were not found, and the named lines that have an error */
-    json_t *refusals; /* by user: the first option in their own table that they may not have */
+    json_t *missing;       /* the users and zones that were not found, and the named lines that have an error */
+    json_t *refusals;      /* by user: the first option in their own table that they may not have */
+    size_t further_errors; /* those that the further reader has complained of */
 } schedule_scan;
 
 /* A scan in progress. `sources` is the config's. */

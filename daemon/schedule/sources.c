@@ -135,7 +135,7 @@ static void on_timer(evutil_socket_t fd, short what, void *unused) {
     blocking_add(BLOCKING_CONFIG, &new_rescan()->task);
 }
 
-static void on_change(void) {
+void sources_note_change(void) {
     if (!evtimer_pending(rescan_timer, NULL))
         loop_set_timer(rescan_timer, SETTLE_MS);
 }
@@ -143,6 +143,6 @@ static void on_change(void) {
 void sources_init(void) {
     rescan_timer = evtimer_new(loop_base(), on_timer, NULL);
     retry_timer = evtimer_new(loop_base(), on_timer, NULL);
-    file_watch_init(on_change);
+    file_watch_init(sources_note_change);
     run_rescan(&new_rescan()->task);
 }

@@ -19,6 +19,9 @@ void sources_init(void);
 /* Inside a transaction. NULL, or a scan that a later one has overtaken, only asks for a new one. */
 void sources_apply(const schedule_scan *scan);
 
+/* Any thread: a file has changed. */
+void sources_note_change(void);
+
 /* No file tells when a user or a zone is back, so the scan is repeated while one is missing. */
 void sources_look_again_later(void);
 

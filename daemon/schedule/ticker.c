@@ -2,6 +2,8 @@
 
 #include "conf/calendar/cron_clock.h"
 #include "daemon/jobs/bulk.h"
+#include "daemon/jobs/drain.h"
+#include "daemon/os/site.h"
 #include "daemon/os/usage.h"
 #include "daemon/os/wall_alarm.h"
 #include "daemon/schedule/firing.h"
@@ -144,8 +146,11 @@ static store_status tick(store_op *op) {
     int64_t now = clock_wall_ms();
     if (!sources_are_applied())
         return STORE_LATER;
+    if (site.crontab_path && drain_has_begun()) /* there may be no next daemon to run a firing */
+        return STORE_PARKED;
     if (!has_started) {
-        adjust_all(0, store_note_boot() && claims_boot());
+        /* A container's start is its boot, though it has the boot id of its host. */
+        adjust_all(0, (store_note_boot() && claims_boot()) || site.crontab_path);
         store_assign(&has_started, true);
     }
     up_since = MIN(up_since, now - (clock_since_boot_ms() - started_since_boot));

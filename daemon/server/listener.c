@@ -16,7 +16,9 @@ static struct evconnlistener *listener;
 static struct event *resume_timer;
 
 void listener_open(void) {
-    listening_fd = site.passed_socket >= 0 ? site.passed_socket : unix_socket_bind(site.socket_path);
+    /* A daemon that serves more than its owner decides by who has connected. */
+    listening_fd = site.passed_socket >= 0 ? site.passed_socket
+                                           : unix_socket_bind(site.socket_path, !geteuid() || site.crontab_path);
     /* Also a passed one, so that clients see this process as their peer. */
     if (listen(listening_fd, SOMAXCONN) < 0 || evutil_make_socket_nonblocking(listening_fd) < 0)
         log_fatal("cannot listen on %s: %m", site.socket_path);

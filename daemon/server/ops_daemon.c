@@ -29,7 +29,7 @@ static call_status op_health(call *self) {
         problem_prefix(&self->why, "since %s, ", units_format_time(disk_unusable_since()).text);
         return call_fail(self);
     }
-    if (store_last_write_failed()) /* only a write can show that this is over */
+    if (self->arguments.check == true || store_last_write_failed()) /* only a write can show that the disk works */
         store_db_info_try_writing();
     return call_reply(self, NULL);
 }
@@ -62,7 +62,7 @@ typedef struct {
 
 static void load_config(call *self) {
     reload *loaded = self->state = memory_zeroed(sizeof *loaded);
-    loaded->file = config_load(site.config_path, site.config_required, site.defaults_folder, &self->why);
+    loaded->file = config_load(&active_config_source, &self->why);
     if (loaded->file && config_check_on_machine(loaded->file, &self->why) &&
         http_prepare(loaded->file, &loaded->http, &self->why))
         loaded->scan = scan_sources(loaded->file->sources);

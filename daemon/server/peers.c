@@ -95,6 +95,8 @@ void peers_admit(int fd, admission *then) {
         return;
     }
     const account *owner = account_of_owner();
+    if (site.crontab_path && identity.uid == 0) /* as from `docker exec -u root` */
+        identity.uid = owner->uid;
     peer *self = memory_zeroed(sizeof *self);
     *self = (peer){.client = {.uid = identity.uid, .name = owner->name, .is_owner = identity.uid == owner->uid},
                    .identity = identity,

@@ -1,11 +1,12 @@
 #include "daemon/server/service_manager.h"
 
 #include "daemon/os/loop.h"
+#include "daemon/os/systemd.h"
 #include "daemon/pools/pool_stats.h"
 #include "daemon/store/store.h"
+#include "proto/base/memory.h"
 
 #include <stdlib.h>
-#include <systemd/sd-daemon.h>
 
 enum { STATUS_DELAY_MS = 250, FEEDINGS_A_PERIOD = 4 };
 
@@ -20,8 +21,10 @@ static void report_status(evutil_socket_t fd, short what, void *unused) {
     json_int_t counts[4] = {0};
     json_unpack(stats, "{sIsIsIsI}", "poolSize", &counts[0], "activeCount", &counts[1], "taskCount", &counts[2],
                 "completedTaskCount", &counts[3]);
-    sd_notifyf(false, "STATUS=poolSize %lld, activeCount %lld, taskCount %lld, completedTaskCount %lld", counts[0],
-               counts[1], counts[2], counts[3]);
+    char *status = memory_format("STATUS=poolSize %lld, activeCount %lld, taskCount %lld, completedTaskCount %lld",
+                                 counts[0], counts[1], counts[2], counts[3]);
+    systemd_notify(status);
+    free(status);
     json_decref(stats);
 }
 
@@ -33,7 +36,7 @@ static void report_status_soon(void) {
 
 static void feed_watchdog(void *unused, int64_t unused_too) {
     (void)unused, (void)unused_too;
-    sd_notify(false, "WATCHDOG=1");
+    systemd_notify("WATCHDOG=1");
     loop_set_timer(watchdog_timer, feeding_interval_ms);
 }
 
@@ -52,19 +55,19 @@ void service_manager_init(void) {
         return;
     status_timer = evtimer_new(loop_base(), report_status, NULL);
     store_after_each_transaction(report_status_soon);
-    uint64_t period_us;
-    if (sd_watchdog_enabled(false, &period_us) <= 0)
+    int64_t period_us = systemd_watchdog_period_us();
+    if (!period_us)
         return;
-    feeding_interval_ms = (int64_t)(period_us / 1000 / FEEDINGS_A_PERIOD);
+    feeding_interval_ms = period_us / 1000 / FEEDINGS_A_PERIOD;
     watchdog_timer = evtimer_new(loop_base(), store_wake_on_timer, &progress);
     loop_set_timer(watchdog_timer, feeding_interval_ms);
 }
 
 void service_manager_report_ready(void) {
     report_status(-1, 0, NULL);
-    sd_notify(false, "READY=1");
+    systemd_notify("READY=1");
 }
 
 void service_manager_report_stopping(void) {
-    sd_notify(false, "STOPPING=1");
+    systemd_notify("STOPPING=1");
 }

@@ -192,7 +192,17 @@ void sql_bytes(sqlite3_stmt *statement, int column, buffer *out) {
     buffer_add(out, data, (size_t)sqlite3_column_bytes(statement, column));
 }
 
+/* An older one would take the statements for errors, and those for damage. */
+static void check_library(void) {
+    if (sqlite3_libversion_number() < 3035000)
+        log_fatal("SQLite %s is too old; jobd needs 3.35 or later. The state has been left as it is",
+                  sqlite3_libversion());
+    if (sqlite3_libversion_number() < 3038000 && !sqlite3_compileoption_used("ENABLE_JSON1"))
+        log_fatal("this SQLite %s lacks JSON; jobd needs that, as 3.38 and later have it", sqlite3_libversion());
+}
+
 void database_connect(const char *path, int flags) {
+    check_library();
     if (sqlite3_open_v2(path, &database, flags | SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
         give_up();
     /* Holding the lock for good spares two system calls a transaction, and needs no -shm file, which could not be made

@@ -55,7 +55,9 @@ json_t *environment_to_json(const buffer *environment) {
     json_t *object = json_object();
     BUFFER_EACH_WORD (variable, environment) {
         const char *value = strchr(variable, '=') + 1;
-        json_object_setn_new(object, variable, (size_t)(value - 1 - variable), text_to_json(value, strlen(value)));
+        char *name = memory_format("%.*s", (int)(value - 1 - variable), variable);
+        json_object_set_new(object, name, text_to_json(value, strlen(value)));
+        free(name);
     }
     return object;
 }

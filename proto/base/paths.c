@@ -37,6 +37,13 @@ char *paths_cluster_socket(const char *daemon_socket) {
     return memory_format("%.*scluster.sock", slash ? (int)(slash + 1 - daemon_socket) : 0, daemon_socket);
 }
 
+const char *paths_temporary_folder(size_t index) {
+    const char *chosen = getenv("TMPDIR");
+    const char *folders[] = {chosen, "/tmp", "/var/tmp", "/dev/shm"};
+    index += !chosen || *chosen != '/';
+    return index < COUNT_OF(folders) ? folders[index] : NULL;
+}
+
 char *paths_absolute(const char *path) {
     if (*path == '/')
         return memory_string(path);

@@ -241,3 +241,12 @@ const char *text_note_no_break_space(const char *text) {
     bool has = strstr(text, "\xc2\xa0") || strstr(text, "\xe2\x80\xaf");
     return has ? "; there is a no-break space in it, which only looks like a space" : "";
 }
+
+void text_escape_but_tabs(buffer *out, const char *data, size_t size) {
+    for (const char *tab; size && (tab = memchr(data, '\t', size)); data = tab + 1) {
+        text_escape(out, data, (size_t)(tab - data));
+        buffer_add_text(out, "\t");
+        size -= (size_t)(tab + 1 - data);
+    }
+    text_escape(out, data, size);
+}

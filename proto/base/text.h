@@ -25,6 +25,8 @@ void text_add_json(buffer *out, const json_t *value);
 /* Appends the bytes with control characters, direction overrides and invalid UTF-8 written as escapes. */
 void text_escape(buffer *out, const char *data, size_t size);
 
+/* The same for a line of output, whose tabs stay. */
+void text_escape_but_tabs(buffer *out, const char *data, size_t size);
 /* A new string, which is text_escape's only if the bytes are not plain. */
 json_t *text_to_json_escaped(const char *text);
 /* Appends the word so that a POSIX shell reads it back as one word. */

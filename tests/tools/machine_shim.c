@@ -1,13 +1,15 @@
-/* Preloaded to play a machine that was suspended, whose directory of users is down, or that refuses a system call.
- * Files in the folder JOBD_SHIM_FOLDER steer it:
- *   suspended    holds the seconds that CLOCK_BOOTTIME has gained
- *   outage       holds the errno, or 0, with which look-ups of the user "daemon" find nobody
+/* Preloaded to play a machine that was suspended, whose directory of users is down, that differs from this one, or that
+ * refuses a system call. Files in the folder JOBD_SHIM_FOLDER steer it: suspended    holds the seconds that
+ * CLOCK_BOOTTIME has gained outage       holds the errno, or 0, with which look-ups of the user "daemon" find nobody
+ *   nfs          every folder is on NFS
+ *   sqlite       holds the number that SQLite gives as its version
  *   no-pidfd     pidfd_open fails, as under a container's seccomp profile */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/filter.h>
+#include <linux/magic.h>
 #include <linux/seccomp.h>
 #include <pwd.h>
 #include <stddef.h>
@@ -16,6 +18,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -55,6 +58,17 @@ int getpwnam_r(const char *name, struct passwd *resultbuf, char *buffer, size_t 
 
 int getpwuid_r(uid_t uid, struct passwd *resultbuf, char *buffer, size_t buflen, struct passwd **result) {
     return hide_during_outage(NEXT(getpwuid_r)(uid, resultbuf, buffer, buflen, result), result);
+}
+
+int fstatfs(int fildes, struct statfs *buf) {
+    int result = (int)syscall(SYS_fstatfs, fildes, buf);
+    buf->f_type = read_control("nfs") >= 0 ? NFS_SUPER_MAGIC : buf->f_type;
+    return result;
+}
+
+int sqlite3_libversion_number(void) {
+    long pretended = read_control("sqlite");
+    return pretended >= 0 ? (int)pretended : NEXT(sqlite3_libversion_number)();
 }
 
 __attribute__((constructor)) static void refuse_pidfd(void) {

@@ -80,7 +80,7 @@ function measureRate(figures) {
  */
 export function addSample(figures) {
     if (typeof Chart === "undefined") {
-        byId("charts").textContent = "The charts need the package libjs-chart.js.";
+        byId("charts").textContent = "The charts need Chart.js, which Debian has as libjs-chart.js.";
         return;
     }
     if (last && performance.now() - last.at < 900)

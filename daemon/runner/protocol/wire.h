@@ -27,6 +27,9 @@ typedef enum {
     MESSAGE_SIGNAL,        /* an int32_t */
     MESSAGE_EARLY_SIGNALS, /* a signal_set, just before a start: the job gets them before it can do anything */
     MESSAGE_FREEZE,        /* an int32_t: whether the job is to be frozen; for one whose record has RECORD_CAN_FREEZE */
+    /* From the runner, for a start with `echoes_output`: the next bytes of the stream. */
+    MESSAGE_STDOUT,
+    MESSAGE_STDERR,
 } message_type;
 
 typedef uint64_t signal_set;
@@ -78,6 +81,7 @@ typedef struct {
     int64_t process_limit;
     int64_t allowance_slot;
     int64_t has_open_files_limit; /* of its pool, and not the one that the daemon was started with */
+    int64_t echoes_output;
 } start_extras;
 
 bool wire_send(int fd, message_type type, const void *payload, size_t size);

@@ -1,6 +1,8 @@
 #include "daemon/schedule/cron/crontab_jobs.h"
 
 #include "conf/calendar/schedule_rule.h"
+#include "daemon/os/site.h"
+#include "daemon/schedule/cron/own_table.h"
 #include "daemon/schedule/schedules.h"
 #include "daemon/store/schedule_rows.h"
 #include "proto/base/environment.h"
@@ -22,19 +24,32 @@ static json_t *environment_of(const json_t *entry, const account *user, json_t *
     return variables;
 }
 
-static json_t *job_of(const json_t *entry, const account *user, json_t *variables) {
-    json_t *shell = json_object_get(variables, "SHELL");
-    json_t *command = json_object_get(entry, "command");
+/* The daemon's own environment goes under these at each start. */
+static json_t *job_of_own_table(const json_t *entry) {
+    json_t *variables = json_copy(json_object_get(entry, "env"));
+    json_object_update(variables, json_object_get(json_object_get(entry, "options"), "env"));
+    json_object_set_new(variables, OWN_TABLE_VARIABLE, bytes_of(site.crontab_path));
+    return json_pack("{soso}", "env", variables, "cwd", bytes_of(site.start_folder));
+}
+
+static json_t *job_as_under_cron(json_t *variables) {
     const char *home = json_string_value(json_object_get(variables, "HOME"));
-    json_t *job = json_pack("{sssssssososs*}", "pool", CRON_POOL, "leftovers", "keep", "umask", "0022", "user",
-                            bytes_of(user->name), "env", variables, "cwd", home && *home == '/' ? home : NULL);
+    return json_pack("{sssoss*}", "umask", "0022", "env", variables, "cwd", home && *home == '/' ? home : NULL);
+}
+
+static void complete_job(json_t *job, const json_t *entry, const account *user) {
+    json_t *named = json_object_get(json_object_get(job, "env"), "SHELL");
+    json_t *shell = named ? json_incref(named) : json_string("/bin/sh");
+    json_t *command = json_object_get(entry, "command");
+    json_object_update_new(job,
+                           json_pack("{ssssso}", "pool", CRON_POOL, "leftovers", "keep", "user", bytes_of(user->name)));
     if (json_is_string(shell) && strcmp(json_string_value(shell), "/bin/sh") == 0)
         json_object_update_new(job, json_pack("{sOsO}", "command", command, "interpreter", shell));
     else
         json_object_set_new(job, "argv", json_pack("[OsO]", shell, "-c", command));
     if (!json_is_null(json_object_get(entry, "stdin")))
         json_object_set(job, "stdin", json_object_get(entry, "stdin"));
-    return job;
+    json_decref(shell);
 }
 
 static void lay_over(json_t *rule, json_t *job, json_t *fields) {
@@ -52,15 +67,17 @@ json_t *crontab_job_define(const json_t *entry, const account *user, json_t *mac
     json_t *rule =
         json_pack("{sOssss*so*}", "cron", json_object_get(entry, "cron"), "overlap", "allow", "tz",
                   zone && *zone ? zone : NULL, "jitter", delay ? json_integer(60 * strtoll(delay, NULL, 10)) : NULL);
-    json_t *job = job_of(entry, user, environment_of(entry, user, machine_variables));
+    json_t *job =
+        machine_variables ? job_as_under_cron(environment_of(entry, user, machine_variables)) : job_of_own_table(entry);
+    complete_job(job, entry, user);
     json_t *options = json_object_get(entry, "options");
     lay_over(rule, job, defaults);
     lay_over(rule, job, options);
     json_t *definition = schedules_define(rule, job, user->id);
-    json_object_update_new(definition,
-                           json_pack("{sbsbsO*sO*}", "logsRuns", !is_true_at(entry, "isQuiet"), "queuesOnceInPause",
-                                     true, "mailsOnlyFailures", json_object_get(entry, "mailsOnlyFailures"), "name",
-                                     json_object_get(options, "name")));
+    json_object_update_new(
+        definition, json_pack("{sbsbsO*sO*}", "logsRuns", !is_true_at(entry, "isQuiet") && !site.crontab_path,
+                              "queuesOnceInPause", true, "mailsOnlyFailures",
+                              json_object_get(entry, "mailsOnlyFailures"), "name", json_object_get(options, "name")));
     return definition;
 }
 

@@ -5,7 +5,9 @@
 #include "conf/crontab_options.h"
 #include "daemon/os/file_watch.h"
 #include "daemon/os/log.h"
+#include "daemon/os/site.h"
 #include "daemon/schedule/cron/crontab_jobs.h"
+#include "daemon/schedule/cron/own_table.h"
 #include "proto/base/members.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -26,6 +28,7 @@ typedef struct {
     json_t *names; /* that are taken */
     /* Of the line that is being read. */
     const char *path;
+    crontab_kind kind;
     const char *table_user;
     int64_t line;
 } reading;
@@ -85,7 +88,9 @@ static void check_name_is_free(reading *self, json_t *options, const account *us
 }
 
 static void add_entry(reading *self, const json_t *entry, json_t *defaults) {
-    const char *named = self->table_user ? self->table_user : json_string_value(json_object_get(entry, "user"));
+    const char *named = self->kind == CRONTAB_OF_CONTAINER ? account_of_owner()->name
+                        : self->table_user                 ? self->table_user
+                                                           : json_string_value(json_object_get(entry, "user"));
     json_t *options = json_object_get(entry, "options");
     problem why;
     const account *user = scan_find_user(self->scan, self->path, named ? named : "?", &why);
@@ -102,11 +107,12 @@ static void add_entry(reading *self, const json_t *entry, json_t *defaults) {
     }
     schedule_row *row = scan_add_row(self->scan, ORIGIN_CRONTAB, user->id, self->path, entry);
     name_line(self, row, entry);
-    row->definition = crontab_job_define(entry, user, self->machine_variables, defaults);
+    row->definition =
+        crontab_job_define(entry, user, self->kind == CRONTAB_OF_CONTAINER ? NULL : self->machine_variables, defaults);
 }
 
-static void add_table(reading *self, const char *path, const buffer *text, const char *table_user) {
-    crontab table = crontab_parse(path, text->data, text->size, !table_user);
+static void add_table(reading *self, const char *path, const buffer *text, crontab_kind kind, const char *table_user) {
+    crontab table = crontab_parse(path, text->data, text->size, kind);
     if (table.names_unknown_zone)
         scan_note_missing_zone(self->scan, path);
     size_t index;
@@ -123,6 +129,9 @@ static void add_table(reading *self, const char *path, const buffer *text, const
     json_t *defaults = json_pack("{sO*}", "catchUp", json_object_get(self->sources, "catchUp"));
     if (!table_user)
         json_object_update(defaults, json_object_get(self->sources, "notices"));
+    if (kind == CRONTAB_OF_CONTAINER) /* the console has all of the output */
+        json_object_update_new(defaults, json_pack("{sssi}", "overlap", "skip", "outputLimit", (int)MIB));
+    self->kind = kind;
     self->path = path;
     self->table_user = table_user;
     json_array_foreach (table.entries, index, item)
@@ -153,10 +162,17 @@ static void scan_file(reading *self, const char *path, const char *table_user) {
     if (fault)
         scan_complain_of(self->scan, path, 0, fault);
     else if (text.size)
-        add_table(self, path, &text, table_user);
+        add_table(self, path, &text, table_user ? CRONTAB_OF_USER : CRONTAB_OF_SYSTEM, table_user);
     if (fd >= 0)
         close(fd);
     buffer_free(&text);
+}
+
+/* No error, since such a file is usually what an editor or dpkg has left. */
+static void warn_of_name(const reading *self, const char *path, const char *fault) {
+    char *message = memory_format("%s is not read: %s", path, fault);
+    scan_complain(self->scan, LOG_WARNING, message);
+    free(message);
 }
 
 static void scan_folder(reading *self, const char *folder, bool is_spool) {
@@ -171,7 +187,7 @@ static void scan_folder(reading *self, const char *folder, bool is_spool) {
         char *path = memory_format("%s/%s", folder, name);
         bool is_hidden = *name == '.' || (is_spool && strncmp(name, "tmp.", 4) == 0);
         if (!is_hidden && !is_spool && crontab_file_name_fault(name))
-            scan_complain_of(self->scan, path, 0, crontab_file_name_fault(name));
+            warn_of_name(self, path, crontab_file_name_fault(name));
         else if (!is_hidden)
             scan_file(self, path, is_spool ? name : NULL);
         free(path);
@@ -191,6 +207,8 @@ void crontab_scan(scanning *scan, const json_t *sources) {
         if (i < 2)
             crontab_read_environment(machine_files[i], self.machine_variables);
     }
+    if (site.crontab_path)
+        add_table(&self, site.crontab_path, own_table_read(), CRONTAB_OF_CONTAINER, NULL);
     if (system_table) {
         file_watch_name(system_table);
         scan_file(&self, system_table, NULL);

@@ -5,6 +5,7 @@
 #include "daemon/jobs/notice_delivery.h"
 #include "daemon/jobs/notices.h"
 #include "daemon/os/log.h"
+#include "daemon/schedule/cron/own_table.h"
 #include "daemon/store/schedule_rows.h"
 #include "daemon/store/store.h"
 #include "proto/base/environment.h"
@@ -46,7 +47,7 @@ static void add_headers(buffer *out, const job_row *job, const job_spec *spec, c
                   JOB_STATE_NAMES[job->state]);
     if (job->last.exit_code != UNSET)
         buffer_format(out, "X-Jobd-Exit-Code: %" PRId64 "\n", job->last.exit_code);
-    if (job->last.length[0] > LONGEST_MAILED_OUTPUT)
+    if (job->last.length[0] + job->last.length[1] > MIN(LONGEST_MAILED_OUTPUT, job->output_limit))
         buffer_add_text(out, "X-Jobd-Output-Truncated: yes\n");
     buffer_add_text(out, "\n");
 }
@@ -62,9 +63,9 @@ static bool mails_only_failures(int64_t schedule) {
 static void queue_mail(const job_row *job, const job_spec *spec, const firing_row *firing) {
     const char *to = environment_get(&spec->env, "MAILTO");
     const char *from = environment_get(&spec->env, "MAILFROM");
-    to = to ? to : spec->user.data;
+    to = to ? to : own_table_has_job(job, spec) ? own_table_variable("MAILTO") : spec->user.data;
     from = from && *from ? from : NULL;
-    if (!*to)
+    if (!to || !*to)
         return;
     if (cron_mail_find_fault("MAILTO", to) || (from && cron_mail_find_fault("MAILFROM", from))) {
         store_log_for(job->uid, LOG_WARNING,
@@ -86,7 +87,7 @@ static void queue_mail(const job_row *job, const job_spec *spec, const firing_ro
 void mail_observe(const job_change *change) {
     const job_row *job = change->after;
     firing_row firing;
-    if (job->origin != ORIGIN_CRONTAB || !job_change_ends(change) || !job->last.length[0] ||
+    if (job->origin != ORIGIN_CRONTAB || !job_change_ends(change) || !(job->last.length[0] + job->last.length[1]) ||
         !store_firing_load(job->id, &firing) || (job->state == JOB_SUCCEEDED && mails_only_failures(firing.schedule)))
         return;
     job_spec spec;

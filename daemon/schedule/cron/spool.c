@@ -99,7 +99,7 @@ bool spool_remove(const json_t *sources, const account *user, problem *why) {
 }
 
 bool spool_write(const json_t *sources, const account *user, const buffer *table, problem *why) {
-    crontab parsed = crontab_parse("table", table->data, table->size, false);
+    crontab parsed = crontab_parse("table", table->data, table->size, CRONTAB_OF_USER);
     bool valid =
         !json_array_size(parsed.errors) || FAIL_BAD(why, "%s", json_string_value(json_array_get(parsed.errors, 0)));
     crontab_free(&parsed);
