@@ -30,9 +30,18 @@ static bool identify(const char *socket_path, struct ucred *daemon) {
     return is_there;
 }
 
-static bool is_of_container(const struct ucred *daemon) {
+static bool is_suitable(const struct ucred *daemon, bool sends_work) {
     struct stat init;
-    return stat("/proc/1", &init) == 0 && init.st_uid == daemon->uid;
+    bool is_in_container = stat("/proc/1", &init) == 0 && init.st_uid == daemon->uid;
+    bool may_be_anothers = !geteuid() && access("/run/systemd/system", F_OK) < 0;
+    return (daemon->uid == geteuid() || may_be_anothers) && (is_in_container || !sends_work);
+}
+
+static bool has_temporary_state(const char *socket_path) {
+    char *state = memory_format("%.*s/state", (int)(strrchr(socket_path, '/') - socket_path), socket_path);
+    bool exists = access(state, F_OK) == 0;
+    free(state);
+    return exists;
 }
 
 char *container_daemon_find(const char *state_folder, bool sends_work) {
@@ -44,12 +53,11 @@ char *container_daemon_find(const char *state_folder, bool sends_work) {
         glob(pattern, i ? GLOB_APPEND : 0, NULL, &sockets);
         free(pattern);
     }
-    bool may_be_anothers = !geteuid() && access("/run/systemd/system", F_OK) < 0;
     char *found = NULL;
     struct ucred chosen = {0};
     for (size_t i = 0; i < sockets.gl_pathc; i++) {
         struct ucred daemon;
-        if (!identify(sockets.gl_pathv[i], &daemon) || (daemon.uid != geteuid() && !may_be_anothers) ||
+        if (!identify(sockets.gl_pathv[i], &daemon) || !is_suitable(&daemon, sends_work) ||
             (found && daemon.pid == chosen.pid && daemon.pid))
             continue;
         if (found)
@@ -59,7 +67,7 @@ char *container_daemon_find(const char *state_folder, bool sends_work) {
         chosen = daemon;
     }
     globfree(&sockets);
-    if (found && sends_work && chosen.uid != geteuid() && !is_of_container(&chosen))
-        die("the daemon here is that of uid %u; to give it work, name it with --socket %s", chosen.uid, found);
+    if (found && sends_work && has_temporary_state(found))
+        say("this goes to the daemon that runs with --crontab, which keeps it only until it stops");
     return found;
 }

@@ -133,6 +133,24 @@ static const char *take_word(const char *at, buffer *out) {
     return at + length + strspn(at + length, BLANKS);
 }
 
+static bool starts_with_number(const char *at) {
+    size_t length = strcspn(at, BLANKS);
+    return length && strspn(at, "0123456789*?,/~-") >= length;
+}
+
+/* After five fields, only a weekday or a year can follow. */
+static bool starts_with_field(const char *at) {
+    char *trial = memory_format("* * * * %.*s", (int)strcspn(at, BLANKS), at);
+    bool does = starts_with_number(at) || cron_expression_parse(trial, 0, &(cron_expression){0}, &(problem){0});
+    free(trial);
+    return does;
+}
+
+static bool starts_with_two_fields(const char *at) {
+    const char *second = at + strcspn(at, BLANKS);
+    return starts_with_field(at) && starts_with_number(second + strspn(second, BLANKS));
+}
+
 static bool check_job(reading *self, const buffer *cron, const buffer *command, problem *why) {
     cron_expression expression;
     if (cron->size > LONGEST_CRON_EXPRESSION)
@@ -142,9 +160,11 @@ static bool check_job(reading *self, const buffer *cron, const buffer *command, 
     if (!command->data[strspn(command->data, BLANKS)])
         return FAIL_BAD(why, self->kind == CRONTAB_OF_SYSTEM ? "a user and a command must follow the time"
                                                              : "the command is missing");
+    if (self->kind == CRONTAB_OF_CONTAINER && *cron->data != '@' && starts_with_field(command->data))
+        return FAIL_BAD(why, "the command starts with what looks like a field; a time has five fields, or seven with "
+                             "the second and the year");
     if (*command->data == '*' && self->kind != CRONTAB_OF_SYSTEM)
-        return FAIL_BAD(why, "the command starts with *; there are only five fields%s",
-                        self->kind == CRONTAB_OF_CONTAINER ? ", or seven with the second and the year" : "");
+        return FAIL_BAD(why, "the command starts with *; there are only five fields");
     if (self->zone_is_unknown)
         return FAIL_BAD(why, "the CRON_TZ above this job is unknown");
     self->text_size += self->settings_size;
@@ -153,24 +173,6 @@ static bool check_job(reading *self, const buffer *cron, const buffer *command, 
     warn(self, expression.warning);
     warn_of_cron(self, expression.has_last_day ? "L runs here on a month's last day, but cron does not know it" : NULL);
     return true;
-}
-
-static bool is_numeric_field(const buffer *word) {
-    return word->size && !word->data[strspn(word->data, "0123456789*?,/~-")];
-}
-
-/* After five fields: whether a weekday and a year follow, and not a command. */
-static bool starts_with_two_fields(const char *at) {
-    buffer weekday = {0};
-    buffer year = {0};
-    take_word(take_word(at, &weekday), &year);
-    char *trial = memory_format("* * * * %s", weekday.data);
-    bool does = is_numeric_field(&year) &&
-                (is_numeric_field(&weekday) || cron_expression_parse(trial, 0, &(cron_expression){0}, &(problem){0}));
-    free(trial);
-    buffer_free(&weekday);
-    buffer_free(&year);
-    return does;
 }
 
 static const char *take_time(const reading *self, const char *at, buffer *cron) {

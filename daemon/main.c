@@ -135,7 +135,6 @@ static void settle_in(const daemon_options *chosen) {
 
 static void serve(const daemon_options *chosen) {
     startup_prepare_process();
-    time_zone_init();
     account_of_owner();
     settle_in(chosen);
     containment_init(chosen->cgroup);
@@ -189,6 +188,9 @@ int main(int argc, char **argv) {
         return 0;
     }
     load_config(&chosen);
+    if (chosen.crontab)
+        own_table_keep_environment();
+    time_zone_init();
     if (chosen.crontab)
         load_own_table(chosen.crontab);
     if (chosen.task == TASK_CHECK)

@@ -9,6 +9,10 @@
 #include <signal.h>
 #include <unistd.h>
 
+/* timeout(1) and some inits send one request twice: to the process, and to its group. */
+enum { ONE_REQUEST_MS = 50 };
+
+static struct event *request_timer;
 static term_action next_action;
 static bool has_cut_short;
 static bool leaves_jobs;
@@ -33,7 +37,7 @@ static void on_hangup(evutil_socket_t number, short what, void *unused) {
 }
 
 /* Each further one is less patient. With --crontab the daemon stays for the results, which the console is to have. */
-static void on_terminate(evutil_socket_t number, short what, void *unused) {
+static void on_request_to_stop(evutil_socket_t number, short what, void *unused) {
     (void)number, (void)what, (void)unused;
     static client sender = {.name = "the sender of a TERM"};
     if (next_action == ON_TERM_WAIT) {
@@ -48,11 +52,19 @@ static void on_terminate(evutil_socket_t number, short what, void *unused) {
     }
 }
 
+static void on_terminate(evutil_socket_t number, short what, void *unused) {
+    if (next_action != ON_TERM_WAIT && !site.crontab_path)
+        on_request_to_stop(number, what, unused);
+    else if (!evtimer_pending(request_timer, NULL))
+        loop_set_timer(request_timer, ONE_REQUEST_MS);
+}
+
 void signals_handle(term_action on_term) {
     static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
     static struct event *events[COUNT_OF(numbers)];
     next_action = on_term != ON_TERM_USUAL ? on_term : site.crontab_path ? ON_TERM_WAIT : ON_TERM_LEAVE;
     leaves_jobs = next_action == ON_TERM_LEAVE;
+    request_timer = evtimer_new(loop_base(), on_request_to_stop, NULL);
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         events[i] = evsignal_new(loop_base(), numbers[i], numbers[i] == SIGHUP ? on_hangup : on_terminate, NULL);
         evsignal_add(events[i], NULL);

@@ -16,6 +16,7 @@
 #include "daemon/store/job_search.h"
 #include "proto/base/clock.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 
 static atomic_bool draining;
@@ -62,10 +63,24 @@ static bool hurry_notices(void) {
     return true;
 }
 
+/* So that their notices tell of it. */
+static void cancel_what_would_be_lost(void) {
+    id_set left = {0};
+    store_jobs_select(&(job_filter){UNFINISHED_STATES, UNSET, .hides_notices = true}, &left);
+    int64_t count = id_set_size(&left);
+    if (count)
+        store_log(LOG_WARNING, "%" PRId64 " unfinished job%s cancelled, since the state is temporary", count,
+                  count == 1 ? " is" : "s are");
+    bulk_cancel_unstarted(&left);
+    id_set_free(&left);
+}
+
 /* They may start for hookTimeout, and the rest are left to the next daemon. */
 static bool have_tried_notices(store_op *op) {
     static struct event *timer;
     if (!notices_end_at) { /* the last job's result, and so its notice, may be behind this operation */
+        if (active_config_source.is_state_temporary)
+            cancel_what_would_be_lost();
         int64_t patience = active_config()->daemon.hook_timeout;
         store_assign(&notices_end_at, clock_steady_ms() + patience);
         timer = timer ? timer : evtimer_new(loop_base(), store_wake_on_timer, op);

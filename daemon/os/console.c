@@ -16,16 +16,18 @@
 
 enum {
     MOST_PENDING = 4 * MIB,
-    ROOM_FOR_THE_LOG = 256 * KIB, /* beyond that, so that a job's flood pushes out none of the daemon's lines */
+    ROOM_FOR_THE_LOG = 256 * KIB, /* beside that, so that a job's flood pushes out none of the daemon's lines */
     LARGEST_WRITE = 16 * KIB,
     PATIENCE_US = 250000,
     EXIT_PATIENCE_US = 1000000,
+    MOST_WAITS_AT_EXIT = 4,
 };
 
 typedef struct {
     int fd;
     const char *name;
     buffer pending;
+    size_t pending_of_log;
     buffer taken;   /* by its thread */
     size_t in_hand; /* how much of that has yet to be written */
     int64_t lost_lines;
@@ -83,6 +85,10 @@ static void report_loss(outlet *self) {
     pthread_cond_broadcast(&changed);
 }
 
+static bool has_room(const outlet *self, bool is_for_log) {
+    return self->pending.size <= MOST_PENDING || (is_for_log && self->pending_of_log <= ROOM_FOR_THE_LOG);
+}
+
 /* False once nobody will read any more. */
 static bool write_all(outlet *self, const buffer *lines) {
     for (size_t done = 0; done < lines->size;) {
@@ -108,13 +114,14 @@ static _Noreturn void *write_lines(void *subject) {
             pthread_cond_wait(&changed, &lock);
         *lines = self->pending;
         self->pending = (buffer){0};
+        self->pending_of_log = 0;
         self->in_hand = lines->size;
         self->is_stalled = false;
         pthread_cond_broadcast(&changed);
         pthread_mutex_unlock(&lock);
         bool is_written = write_all(self, lines);
         pthread_mutex_lock(&lock);
-        if (is_written && for_log->pending.size < MOST_PENDING + ROOM_FOR_THE_LOG)
+        if (is_written && has_room(for_log, true))
             report_loss(self);
         self->lost_lines += count_lines_in_hand(self);
         self->in_hand = 0;
@@ -124,16 +131,17 @@ static _Noreturn void *write_lines(void *subject) {
 }
 
 static void add(outlet *self, const buffer *lines, bool is_of_log) {
-    size_t most = MOST_PENDING + (is_of_log ? ROOM_FOR_THE_LOG : 0);
     struct timespec deadline = clock_timespec(clock_steady_us() + PATIENCE_US);
     pthread_mutex_lock(&lock);
-    while (!is_of_log && self->pending.size > most && !self->is_stalled)
+    while (!is_of_log && !has_room(self, false) && !self->is_stalled)
         if (pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline))
-            self->is_stalled = self->pending.size > most;
-    if (self->pending.size > most)
-        self->lost_lines += count_lines(lines->data, lines->size);
-    else
+            self->is_stalled = !has_room(self, false);
+    if (has_room(self, is_of_log)) {
         buffer_add(&self->pending, lines->data, lines->size);
+        self->pending_of_log += is_of_log ? lines->size : 0;
+    } else {
+        self->lost_lines += count_lines(lines->data, lines->size);
+    }
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
 }
@@ -153,9 +161,11 @@ static void log_plainly(int priority, const char *message) {
     console_log(priority, message, NULL);
 }
 
-/* Under the lock. It waits for as long as the reader goes on. */
+/* Under the lock. It waits for as long as the reader goes on, up to a limit. */
 static void drain(outlet *self) {
-    for (size_t before = SIZE_MAX, left; (left = self->pending.size + self->in_hand) && left < before; before = left) {
+    size_t before = SIZE_MAX;
+    for (int waits = 0; waits < MOST_WAITS_AT_EXIT && self->pending.size + self->in_hand < before; waits++) {
+        before = self->pending.size + self->in_hand;
         struct timespec deadline = clock_timespec(clock_steady_us() + EXIT_PATIENCE_US);
         while (self->pending.size + self->in_hand &&
                !pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline)) {

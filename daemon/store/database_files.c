@@ -1,5 +1,6 @@
 #include "daemon/store/database_files.h"
 
+#include "daemon/os/active_config.h"
 #include "daemon/os/free_space.h"
 #include "daemon/os/log.h"
 #include "daemon/os/site.h"
@@ -81,8 +82,11 @@ void database_files_init(void) {
 static bool check_in_place(const watched_file *self, int64_t least_size, problem *why) {
     struct statx now;
     const struct statx *before = &self->as_opened;
-    if (!look_at(self, &now) || now.stx_ino != before->stx_ino || now.stx_dev_major != before->stx_dev_major ||
-        now.stx_dev_minor != before->stx_dev_minor)
+    bool is_gone = !look_at(self, &now) || now.stx_ino != before->stx_ino ||
+                   now.stx_dev_major != before->stx_dev_major || now.stx_dev_minor != before->stx_dev_minor;
+    if (is_gone && active_config_source.is_state_temporary)
+        log_fatal("%s has been removed. Exiting; the next start makes a new state.", self->path);
+    if (is_gone)
         return FAIL(why, PROBLEM_STORAGE,
                     "%s has been removed, moved or replaced, so nothing can be stored; `jobctl backup FILE` saves what "
                     "the daemon holds. Then restart it, after `jobd --restore FILE` if the database itself is gone",

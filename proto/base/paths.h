@@ -19,7 +19,7 @@ char *paths_cluster_socket(const char *daemon_socket);
 
 /* A daemon with --crontab has its socket in a folder whose name starts so, in the first temporary folder that it can
  * write to. The function gives NULL past the last of those; its result is not freed. */
-#define CRONTAB_FOLDER_PREFIX "jobd-crontab."
+#define CRONTAB_FOLDER_PREFIX ".jobd-crontab." /* the dot keeps it from a job that empties /tmp */
 const char *paths_temporary_folder(size_t index);
 
 /* The path made absolute, without following links. NULL if the current directory is gone. */

@@ -103,9 +103,10 @@ def test_each_line_goes_to_its_stream_at_once_after_a_tag(box):
 
 
 def test_json_has_one_object_for_each_line_in_order_and_whole_on_one_pipe(box):
-    command = "seq 30000; head -c 70000 /dev/zero | tr '\\0' x; printf '\\n\"\\377\\n'"
+    # Less than the daemon holds for a reader, so that a busy machine loses no line.
+    command = "seq 10000; head -c 70000 /dev/zero | tr '\\0' x; printf '\\n\"\\377\\n'"
     box.run(
-        f"# jobd: name=a outputLimit=0\n@reboot {command}\n# jobd: name=b\n@reboot seq 30000 >&2\n",
+        f"# jobd: name=a outputLimit=0\n@reboot {command}\n# jobd: name=b\n@reboot seq 10000 >&2\n",
         "--log-format=json",
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -119,9 +120,16 @@ def test_json_has_one_object_for_each_line_in_order_and_whole_on_one_pipe(box):
             break
     first, *printed, last = (line for line in lines if line.get("schedule") == "a")
     assert (first["event"], last["state"], last["exitCode"], last["job"]) == ("start", "succeeded", 0, first["job"])
-    assert [line["message"] for line in printed] == [*map(str, range(1, 30001)), "x" * 65536, "x" * 4464, '"\\xff']
-    assert sum(line.get("stream") == "stderr" for line in lines) == 30000
+    assert [line["message"] for line in printed] == [*map(str, range(1, 10001)), "x" * 65536, "x" * 4464, '"\\xff']
+    assert sum(line.get("stream") == "stderr" for line in lines) == 10000
     assert all({"time", "level", "message"} <= set(line) for line in lines)
+
+
+def test_a_flood_of_short_lines_pushes_out_no_result(box):
+    box.run("@reboot yes | head -500000\n", "--log-format=json", stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    box.wait(1)
+    box.process.terminate()
+    assert b'"event":"result"' in box.process.stdout.read()
 
 
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])
@@ -142,6 +150,14 @@ def test_a_reader_that_never_reads_does_not_keep_the_daemon(box):
     assert box.stop() == 0 and "lines were lost" in box.log.read_text()
 
 
+def test_nor_does_one_that_reads_slowly(box):
+    box.run("@reboot seq 300000\n", stdout=subprocess.PIPE)
+    box.await_log("succeeded")
+    box.process.terminate()
+    until(lambda: not os.read(box.process.stdout.fileno(), 2048))
+    assert box.process.wait() == 0 and "lines were lost" in box.log.read_text()
+
+
 def test_an_error_ends_the_start_and_later_leaves_the_last_good_table(box):
     assert "cannot read" in refusal_to_start(box)
     box.write("@daily good\n61 * * * * bad\n")
@@ -156,6 +172,40 @@ def test_an_error_ends_the_start_and_later_leaves_the_last_good_table(box):
     box.write("\ufeff*/5 0 0 * * mon-fri 2099 three\r\n\r\n0 0 L * * sleep 5")
     until(lambda: box.commands() == ["three", "sleep 5"])
     assert "cron would" not in box.log.read_text()
+
+
+@pytest.mark.parametrize(
+    "text, variables, cause",
+    [
+        (
+            "@daily true\n",
+            {"TZ": "Europe/Nowhere"},
+            "crontab:1: the daemon's time zone Europe/Nowhere is not installed",
+        ),
+        ("# jobd: pool=nope\n@daily true\n", {}, "crontab:2: there is no pool nope"),
+        ("*/5 * * * * 2030 echo\n", {}, "five fields, or seven"),
+        ("0 0 12 * * ? echo\n", {}, "five fields, or seven"),
+        ("0 0 9 * * mon echo\n", {}, "five fields, or seven"),
+    ],
+)
+def test_a_line_that_could_never_run_as_meant_ends_the_start(box, text, variables, cause):
+    box.write(text)
+    box.environment.update(variables)
+    assert cause in refusal_to_start(box) and cause in refusal_to_start(box, "--check")
+
+
+def test_a_daemon_whose_temporary_state_is_removed_exits_and_a_usual_cleaning_spares_it(box):
+    box.run("# jobd: name=s\n@yearly rm -rf $TMPDIR/*\n* * * * * * * true\n")
+    assert box.wait(box.call("schedule.run", name="s")["id"])["state"] == "succeeded"
+    shutil.rmtree(box.state, ignore_errors=True)
+    assert box.process.wait(PATIENCE) == 1 and "has been removed" in box.log.read_text()
+
+
+def test_what_a_temporary_state_would_lose_is_cancelled_and_told(box, receiver):
+    box.run(f"# jobd: name=s retries=2 retryDelay=1h notify={receiver.url}\n@reboot exit 1\n")
+    until(lambda: box.ids(state="waiting"))
+    assert box.stop() == 0 and "1 unfinished job is cancelled" in box.log.read_text()
+    assert [(notice["event"], notice["job"]["state"]) for notice in receiver.notices] == [("failure", "cancelled")]
 
 
 def test_the_link_of_a_config_map_is_followed(box):
@@ -209,6 +259,17 @@ def test_term_starts_nothing_more_waits_and_tries_the_notices(box, receiver):
     assert [notice["event"] for notice in receiver.notices] == ["success"]
 
 
+def test_two_signals_at_once_are_one_request(box):
+    gate = Gate(box)
+    box.run(f"# jobd: name=s\n@reboot {gate.command}; echo done\n").await_log("started")
+    box.process.send_signal(signal.SIGINT)
+    box.process.terminate()
+    box.await_log("shutting down")
+    assert box.ids(state="running") == [1]
+    gate.open()
+    assert box.process.wait(PATIENCE) == 0 and lines_of(box.output) == ["s[1]: done"]
+
+
 def test_a_second_term_stops_the_jobs(box):
     box.run("# jobd: name=s\n@reboot trap 'echo tidy; exit' TERM; echo $$ >pid; sleep 600 & wait\n")
     pid = await_pid(box.folder / "pid")
@@ -255,7 +316,10 @@ def test_jobctl_finds_the_daemon_for_its_user_and_root_and_for_nobody_else(box):
             == b"nobody\n"
             == box.unnamed_ctl("logs", **user).stdout
         )
-    assert b"name it with --socket" in box.unnamed_ctl("submit", "true").stderr
+    # PID 1 is root's, so this is no container of that user's, and work is not for this daemon.
+    assert b"no daemon is running" in box.unnamed_ctl("set", 1, "--rename", "x").stderr
+    assert box.unnamed_ctl("submit", "true", **NOBODY).returncode == 1
+    assert len(box.ids()) == 2
     assert b"no daemon is running" in box.unnamed_ctl("health", user=1).stderr
     assert b"serves only its owner" in box.ctl("stats", user=1).stderr
 
@@ -328,7 +392,7 @@ def test_the_tarball_runs_a_crontab_in_a_bare_read_only_root_as_a_uid_without_an
     table = "# jobd: name=s\n* * * * * * * echo $GREETING $(id -u); flock -s /gate true; echo finished\n"
     (root / "crontab").write_text(table + "CRON_TZ=Europe/Berlin\n@daily true\nCRON_TZ=Etc/UTC\n@daily true\n")
     gate = Gate(idle, "root/gate")
-    command = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-ec", ENTER]
+    command = ["unshare", "--mount", "--pid", "--fork", "sh", "-ec", ENTER]
     environment = {**os.environ, "PROGRAMS": programs, "INIT": init}
     with subprocess.Popen(
         command, cwd=idle.folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
@@ -350,9 +414,15 @@ def test_the_tarball_runs_a_crontab_in_a_bare_read_only_root_as_a_uid_without_an
                     subprocess.check_output([*inside, f"{programs}/jobctl", "health"], env={"PATH": "/usr/bin"})
                     == b"ok\n"
                 )
+            if not init:
+                submit = [*inside, f"{programs}/jobctl", "submit", "true"]
+                assert b"only until it stops" in subprocess.check_output(
+                    submit, env={"PATH": "/usr/bin:/bin"}, stderr=subprocess.STDOUT
+                )
             os.kill(first, signal.SIGTERM)
             assert any("shutting down" in line for line in outer.stderr)
             gate.open()
             assert outer.stdout.read() == "s[1]: finished\n" and outer.wait() == 0
         finally:
-            outer.kill()
+            for child in children_of(outer.pid) if outer.poll() is None else []:
+                os.kill(child, signal.SIGKILL)

@@ -1,13 +1,16 @@
 #include "daemon/schedule/cron/own_table.h"
 
+#include "conf/calendar/time_zone.h"
 #include "conf/crontab.h"
 #include "daemon/os/accounts.h"
+#include "daemon/os/active_config.h"
 #include "daemon/os/blocking.h"
 #include "daemon/os/log.h"
 #include "daemon/os/loop.h"
 #include "daemon/os/site.h"
 #include "daemon/schedule/sources.h"
 #include "proto/base/environment.h"
+#include "proto/base/members.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -66,13 +69,41 @@ static bool read_table(void) {
     return is_good;
 }
 
-bool own_table_load(void) {
+static bool check_can_fire(const json_t *entry, problem *why) {
+    const json_t *options = json_object_get(entry, "options");
+    const char *pool = text_at(options, "pool");
+    bool has_own_zone = *text_at(options, "tz") || *text_at(json_object_get(entry, "env"), "CRON_TZ");
+    if (!has_own_zone && strcasecmp(text_at(entry, "cron"), "@reboot") != 0 && !time_zone_is_installed(NULL, why))
+        return false;
+    /* A state that lasts may hold further pools. */
+    return !*pool || !active_config_source.is_state_temporary || strcmp(pool, DEFAULT_POOL) == 0 ||
+           config_find_pool(active_config(), pool) || FAIL_BAD(why, "there is no pool %s", pool);
+}
+
+/* Such lines would wait for their zone or pool, and nobody brings one to a container that seems to be well. */
+static bool check_all_can_fire(void) {
+    crontab table = crontab_parse(site.crontab_path, good_text.data, good_text.size, CRONTAB_OF_CONTAINER);
+    bool can = true;
+    problem why;
+    for (size_t i = 0; can && i < json_array_size(table.entries); i++) {
+        const json_t *entry = json_array_get(table.entries, i);
+        if (!(can = check_can_fire(entry, &why)))
+            log_message(LOG_ERR, "%s:%d: %s", site.crontab_path, (int)integer_at(entry, "line"), why.message);
+    }
+    crontab_free(&table);
+    return can;
+}
+
+void own_table_keep_environment(void) {
     for (char **each = environ; *each; each++)
         if (strncmp(*each, "JOBD_", 5) != 0 && **each != '=' && strchr(*each, '='))
             environment_set(&variables, *each);
+}
+
+bool own_table_load(void) {
     struct stat file;
     is_stream = stat(site.crontab_path, &file) == 0 && !S_ISREG(file.st_mode);
-    return read_table();
+    return read_table() && check_all_can_fire();
 }
 
 const buffer *own_table_read(void) {

@@ -7,8 +7,10 @@
 /* Its jobs have this variable, with the table's path. */
 #define OWN_TABLE_VARIABLE "JOBD_CRONTAB"
 
-/* Main thread, before the environment is changed. False, after logging why, if the table cannot be read or has an
- * error. */
+/* Main thread, before the environment is changed. */
+void own_table_keep_environment(void);
+
+/* Main thread. False, after logging why, if the table cannot be read, has an error, or has a line that cannot fire. */
 bool own_table_load(void);
 
 /* Main thread. Has the schedules read again whenever the table changes. */
