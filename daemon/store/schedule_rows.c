@@ -120,8 +120,9 @@ void store_schedule_remove(int64_t id) {
 }
 
 int64_t store_schedule_named(int64_t uid, const char *name) {
-    return sql_value(sql("SELECT min(id) FROM schedules WHERE name = ? AND coalesce(uid = ?, 1) HAVING count(*) = 1",
-                         "si", name, uid));
+    return sql_value(
+        sql("SELECT iif(count(*) = 1, min(id), NULL) FROM schedules WHERE name = ? AND coalesce(uid = ?, 1)", "si",
+            name, uid));
 }
 
 int64_t store_schedule_named_by_uid(int64_t uid, const char *name) {
