@@ -92,7 +92,8 @@ def test_a_job_gets_the_daemons_environment_and_directory_and_none_is_stored(box
 def test_each_line_goes_to_its_stream_at_once_after_a_tag(box):
     gate = Gate(box)
     box.run(
-        f"# jobd: name=talk\n@reboot echo out; echo err >&2; {gate.command}; printf 'a\\tb\\r\\n\\033[1m\\377'; exit 3\n"
+        f"# jobd: name=talk\n@reboot echo out; echo err >&2; {gate.command}; "
+        "printf 'a\\tb\\r\\n\\033[1m\\377'; exit 3\n"
     )
     assert await_lines(box.output, 1) == ["talk[1]: out"]
     box.await_log("\ntalk[1]: err\n")
@@ -246,7 +247,8 @@ def test_only_mailto_has_both_streams_mailed(box, cron):
 def test_term_starts_nothing_more_waits_and_tries_the_notices(box, receiver):
     gate = Gate(box)
     box.run(
-        f"# jobd: name=s notify={receiver.url} notifyOn=success,missed\n@reboot {gate.command}; echo done\n* * * * * * * true\n"
+        f"# jobd: name=s notify={receiver.url} notifyOn=success,missed\n"
+        f"@reboot {gate.command}; echo done\n* * * * * * * true\n"
     )
     box.await_log("s[1]: started")
     box.process.terminate()
