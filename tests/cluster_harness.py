@@ -11,7 +11,10 @@ from typing import Any
 
 from harness import Daemon, Json, until
 
-BINARIES = max(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: int(path.parent.name))
+BINARIES = Path(
+    os.environ.get("POSTGRES_PROGRAMS")
+    or max(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: int(path.parent.name))
+)
 
 
 class Postgres:

@@ -71,7 +71,8 @@ bool claim_is_complete(const claim *self) {
 json_t *claim_result_without_record(const json_t *about, job_state state, const char *reason, const char *now) {
     return json_pack("{sssssssOsnsnsnsnsnsnsbss}", "state", JOB_STATE_NAMES[state], "error", reason, "finishedAt", now,
                      "node", json_object_get(about, "node"), "exitCode", "signal", "cpuSeconds", "maxRssBytes",
-                     "stdoutBytes", "stderrBytes", "outputTruncated", false, "startedAt", text_at(about, "claimedAt"));
+                     "stdoutBytes", "stderrBytes", "outputTruncated", state == JOB_INTERRUPTED, "startedAt",
+                     text_at(about, "claimedAt"));
 }
 
 json_t *claim_outcome(const json_t *about, json_t *result) {

@@ -10,7 +10,7 @@ typedef struct claim {
     int64_t id;
     int64_t fence;
     bool may_be_handed; /* an earlier hand-over may have arrived */
-    bool needs_recall;  /* it is an earlier agent's, and its order and stored output have yet to be read */
+    bool needs_recall;  /* its order and stored output have yet to be read: it is large, or an earlier agent's */
     bool is_listed;
 
     int64_t local_id; /* 0 until it is known */
@@ -30,6 +30,7 @@ typedef struct claim {
         bool is_complete;
     } copied[2];
     int64_t copy_at;
+    int64_t copied_in_round;
     TAILQ_ENTRY(claim) link;
 } claim;
 
@@ -56,7 +57,8 @@ void claim_give_up_output(claim *self);
 /* Whether it has ended, and all its output has been copied. */
 bool claim_is_complete(const claim *self);
 
-/* Any thread. A new result for an attempt that has none of its own. `now` is a time as replies have it. */
+/* Any thread. A new result for an attempt that has none of its own. `now` is a time as replies have it.
+ * What an interrupted one has printed last may not have been copied, so its output counts as truncated. */
 json_t *claim_result_without_record(const json_t *about, job_state state, const char *reason, const char *now);
 
 /* Any thread. A new entry for end_claims, with the delay before the next attempt. */

@@ -5,6 +5,20 @@
 #include "proto/base/text.h"
 #include "proto/base/units.h"
 
+/* libpq passes a notice on within the call that reads it. */
+static _Thread_local bool is_commit_unconfirmed;
+
+/* This warning has no code of its own, and its text is in the server's language. */
+static void take_notice(void *unused, const PGresult *notice) {
+    (void)unused;
+    const char *source = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
+    is_commit_unconfirmed = is_commit_unconfirmed || (source && strcmp(source, "SyncRepWaitForLSN") == 0);
+}
+
+void database_watch_notices(database *self) {
+    PQsetNoticeReceiver(self->connection, take_notice, NULL);
+}
+
 void database_close(database *self) {
     PQfinish(self->connection);
     self->connection = NULL;
@@ -26,6 +40,13 @@ static bool is_transient(const char *state) {
 }
 
 static PGresult *check(database *self, PGresult *result, problem *why) {
+    if (is_commit_unconfirmed) { /* a failover could undo it, so it is as doubtful as one that got no answer */
+        is_commit_unconfirmed = false;
+        problem_set(why, PROBLEM_STORAGE, "the wait for the synchronous standby was cancelled");
+        database_close(self);
+        PQclear(result);
+        return NULL;
+    }
     if (PQresultStatus(result) == PGRES_TUPLES_OK || PQresultStatus(result) == PGRES_COMMAND_OK)
         return result;
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);

@@ -10,6 +10,9 @@ typedef struct {
     PGconn *connection; /* NULL while it is closed */
 } database;
 
+/* For a new connection. */
+void database_watch_notices(database *self);
+
 void database_close(database *self);
 
 /* The same, with libpq's message as the error. */

@@ -133,7 +133,7 @@ static void take_answer(const json_t *answer, bool is_heartbeat, int64_t now) {
     size_t index;
     json_t *about;
     json_array_foreach (json_object_get(answer, "claims"), index, about)
-        claims_add(about);
+        claims_add(about)->needs_recall = !json_object_get(about, "order");
     if (json_object_get(answer, "users")) {
         json_decref(self.users);
         self.users = claim_budget_filter_users(json_object_get(answer, "users"));
@@ -178,6 +178,7 @@ static int64_t time_to_sync(const json_t *wants, const json_t *report) {
     return MIN(self.heartbeat_at, json_equal(report, self.report) ? UNBOUNDED : self.synced_at + REPORT_DELAY_MS);
 }
 
+/* On a slow link it stops for the heartbeat, after which it goes on. */
 static bool recall_claims(problem *why) {
     EACH_CLAIM (each) {
         json_t *reply = each->needs_recall ? database_call(&self.session, "recall_claim", each->about, why) : NULL;
@@ -189,6 +190,8 @@ static bool recall_claims(problem *why) {
             json_object_set(each->about, "order", json_object_get(reply, "order"));
         each->needs_recall = false;
         json_decref(reply);
+        if (reply && clock_steady_ms() >= self.heartbeat_at)
+            break;
     }
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/cluster/local.h"
 #include "proto/base/clock.h"
+#include "proto/base/memory.h"
 #include "proto/base/units.h"
 #include "proto/frame.h"
 
@@ -44,6 +45,8 @@ static int64_t take_piece(claim *self, int stream, const json_t *reply, json_t *
 }
 
 static bool gather_some(claim *const *chosen, size_t count, int64_t copy_again_at, json_t *pieces, int64_t *bytes) {
+    static int64_t rounds;
+    rounds++;
     json_t *requests = json_array();
     for (size_t i = 0; i < 2 * count; i++)
         json_array_append_new(
@@ -54,10 +57,16 @@ static bool gather_some(claim *const *chosen, size_t count, int64_t copy_again_a
         int64_t size = take_piece(chosen[i], 0, json_array_get(replies, 2 * i), pieces);
         size += take_piece(chosen[i], 1, json_array_get(replies, 2 * i + 1), pieces);
         chosen[i]->copy_at = chosen[i]->has_ended || size >= LARGEST_OUTPUT_PIECE / 2 ? 0 : copy_again_at;
+        chosen[i]->copied_in_round = rounds;
         *bytes += size;
     }
     json_decref(replies);
     return replies != NULL;
+}
+
+static int by_last_copy(const void *left, const void *right) {
+    int64_t difference = (*(claim *const *)left)->copied_in_round - (*(claim *const *)right)->copied_in_round;
+    return (difference > 0) - (difference < 0);
 }
 
 bool output_copy_gather(json_t *pieces) {
@@ -67,15 +76,21 @@ bool output_copy_gather(json_t *pieces) {
     EACH_CLAIM (each)
         pause += each->has_started;
     int64_t again_at = (now / LEAST_PAUSE_MS + pause / LEAST_PAUSE_MS) * LEAST_PAUSE_MS;
-    int64_t bytes = 0;
-    for (claim *next = TAILQ_FIRST(&claims); next && bytes < MOST_BYTES_A_TURN;) {
-        claim *chosen[CLAIMS_AT_ONCE];
-        size_t count = 0;
-        for (; next && count < CLAIMS_AT_ONCE; next = TAILQ_NEXT(next, link))
-            if (due_time(next) <= now)
-                chosen[count++] = next;
-        if (count && !gather_some(chosen, count, again_at, pieces, &bytes))
-            return false;
+    claim **due = NULL;
+    size_t count = 0;
+    EACH_CLAIM (each) {
+        if (due_time(each) > now)
+            continue;
+        due = memory_grow(due, count, sizeof(claim *));
+        due[count++] = each;
     }
-    return true;
+    /* In turns, since a few jobs may have more than all that is copied now. */
+    if (count)
+        qsort(due, count, sizeof(claim *), by_last_copy);
+    bool has_daemon = true;
+    int64_t bytes = 0;
+    for (size_t done = 0; has_daemon && done < count && bytes < MOST_BYTES_A_TURN; done += CLAIMS_AT_ONCE)
+        has_daemon = gather_some(due + done, MIN(count - done, CLAIMS_AT_ONCE), again_at, pieces, &bytes);
+    free(due);
+    return has_daemon;
 }

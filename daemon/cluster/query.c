@@ -35,11 +35,16 @@ static void give_back(database session, bool is_change) {
 }
 
 static json_t *ask(query *self, const char *function, int64_t deadline, bool is_change) {
+    char subject[80];
+    snprintf(subject, sizeof subject, "a %s request", self->op);
+    recurring_error with_change = {.subject = subject};
     for (;;) {
         database session = borrow(is_change);
         bool is_open = session_open(&session, &self->why);
         json_t *reply = is_open ? database_call(&session, function, self->parameters, &self->why) : NULL;
         give_back(session, is_change);
+        if (is_open && is_change)
+            recurring_error_note(&with_change, session.connection ? NULL : &self->why);
         if (session.connection)
             return reply;
         deadline = is_open && is_change ? UNBOUNDED : deadline;

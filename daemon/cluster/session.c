@@ -23,10 +23,6 @@ void session_check_settings(void) {
     PQconninfoFree(options);
 }
 
-static void ignore_notice(void *unused, const char *message) {
-    (void)unused, (void)message;
-}
-
 static bool connect_anew(database *self, problem *why) {
     /* What stands before dbname gives way to the user's string. */
     static const char *const settings[][2] = {{"connect_timeout", "5"},
@@ -44,7 +40,7 @@ static bool connect_anew(database *self, problem *why) {
         values[i] = settings[i][1] ? settings[i][1] : agent.database.data;
     }
     self->connection = memory_check(PQconnectdbParams(keys, values, true));
-    PQsetNoticeProcessor(self->connection, ignore_notice, NULL);
+    database_watch_notices(self);
     if (PQstatus(self->connection) != CONNECTION_OK) {
         database_close_after_loss(self, why);
         return false;

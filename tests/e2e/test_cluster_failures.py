@@ -6,10 +6,11 @@ import signal
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
-from harness import children_of, is_alive, kill, proc_kib, until
+from harness import PATIENCE, children_of, is_alive, kill, proc_kib, until
+from relay import Relay
 from support import SANITIZED, Gate, await_lines, await_pid, lines_of, seconds
 
 SHORT_LEASE = "--lease=2s"
@@ -297,7 +298,80 @@ def test_output_is_not_read_from_a_new_state_that_has_given_its_id_to_another_jo
     shutil.rmtree(node.daemon.state)
     node.daemon.start().wait(node.daemon.submit("yes other | head -c 3000000"))
     cluster.postgres.start()
-    ended = node.wait(job)
-    assert set(node.output(job).split()) == {b"own"}
-    # An agent that woke in the middle of a turn reads the first piece before it hears of the end.
-    assert ended["outputTruncated"] if ended["state"] == "succeeded" else ended["state"] == "interrupted"
+    assert node.wait(job)["outputTruncated"] and set(node.output(job).split()) == {b"own"}
+
+
+def test_a_short_job_does_not_wait_for_the_output_of_others(cluster):
+    node, gate = cluster.add("a", size=9), Gate(cluster)
+    start = f"echo >>started; {gate.command}"
+    *large, short = node.batch([f"{start}; yes | head -c 3000000"] * 8 + [f"{start}; echo hi"])
+    await_lines(node.folder / "started", 9)
+    node.process.send_signal(signal.SIGSTOP)
+    gate.open()
+    node.daemon.call("wait", ids=node.daemon.ids())
+    node.process.send_signal(signal.SIGCONT)
+    node.call("wait", ids=[*large, short])
+    assert cluster.sql("SELECT id FROM jobd.jobs ORDER BY ended_at, id LIMIT 1") == str(short)
+    assert node.output(short) == b"hi\n" and len(node.output(large[-1])) == 3000000
+
+
+def test_a_large_job_crosses_a_slow_link_without_the_clusters_lock(cluster):
+    node = cluster.prepare("a")
+    with closing(Relay(cluster, marker=b"x" * 1000)) as link:
+        node.conninfo = link.conninfo
+        job = node.join().submit("wc -c", stdin="x" * 6000000)
+        assert link.is_held.wait(PATIENCE)
+        stuck = "pg_stat_activity WHERE wait_event = 'ClientWrite'"
+        until(lambda: cluster.sql(f"SELECT count(*) FROM {stuck}") == "1")
+        assert cluster.sql(f"SELECT count(*) FROM pg_locks NATURAL JOIN {stuck} AND classid = 1785684580") == "0"
+        link.goes_on.set()
+        assert node.output(job) == b"6000000\n"
+
+
+@contextmanager
+def standby_down(cluster):
+    def require(names):
+        cluster.sql(f"ALTER SYSTEM SET synchronous_standby_names = '{names}'")
+        cluster.sql("SELECT pg_reload_conf()")
+
+    require("absent")
+    try:
+        # A heartbeat shows when the server has taken it up.
+        until(lambda: cluster.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'") != "0")
+        yield
+    finally:
+        require("")
+
+
+def test_a_commit_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged(cluster):
+    node = cluster.add("a")
+    cancel = "SELECT pg_cancel_backend(pid), pid, query FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+    cancelled = set()
+
+    def has_cancelled_two_commits_of_requests():
+        cancelled.update(line for line in cluster.sql(cancel).splitlines() if "once(" in line)
+        return len(cancelled) >= 2
+
+    node.call("node.drain")
+    with ThreadPoolExecutor(1) as client:
+        with standby_down(cluster):
+            submit = client.submit(node.submit, "true")
+            until(lambda: submit.done() or has_cancelled_two_commits_of_requests())
+            assert not submit.done()
+        assert [submit.result()] == node.ids()
+    assert "a submit request: the wait for the synchronous standby was cancelled" in node.log.read_text()
+
+
+def test_the_roles_timeouts_cut_no_request_short(cluster):
+    node = cluster.add("a")
+    cluster.sql(
+        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.7); RETURN NULL; END';"
+        "CREATE TRIGGER slow AFTER INSERT ON jobd.tokens EXECUTE FUNCTION slow()"
+    )
+    # Those that this server has: transaction_timeout came with version 17.
+    for name in cluster.sql(
+        "SELECT name FROM pg_settings WHERE name ~ '^(statement|lock|transaction)_timeout'"
+    ).split():
+        cluster.sql(f"ALTER ROLE jobd IN DATABASE {cluster.conninfo.split('=')[-1]} SET {name} = 500")
+    restart_agent(cluster, node)
+    assert node.wait(node.submit("true"))["state"] == "succeeded"

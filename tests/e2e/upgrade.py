@@ -205,6 +205,24 @@ def test_a_cluster_reads_the_same_and_its_running_jobs_get_their_results(idle, c
     assert node.output(node.submit("echo $0", interpreter="/bin/bash")) == b"/bin/bash\n"
 
 
+def test_an_upgraded_cluster_has_the_functions_of_a_new_one(idle, cluster):
+    """It fails if a function has changed since the release, and CLUSTER_SCHEMA_VERSION has not."""
+    code = (
+        "SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'jobd'::regnamespace"
+        " UNION SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal ORDER BY 1"
+    )
+    idle.programs = RELEASE
+    node = cluster.join(idle.start(), "alpha")
+    node.stop()
+    node.programs = PROGRAMS
+    node.start().call("node.list")
+    upgraded = cluster.sql(code)
+    node.stop()
+    cluster.sql("DROP SCHEMA jobd CASCADE")
+    node.join()
+    assert cluster.sql(code).splitlines() == upgraded.splitlines()
+
+
 def test_a_schedule_whose_name_began_with_a_dash_keeps_its_state(cron):
     jobd = cron.daemon
     jobd.programs = RELEASE

@@ -39,7 +39,7 @@ CREATE OR REPLACE FUNCTION describe_order(job jobs) RETURNS jsonb LANGUAGE sql S
     SELECT job.spec - 'after' || secrets_of(job) || jsonb_build_object('user', job.owner)
 $$;
 
--- What an agent needs to take up a claim of its predecessor's.
+-- What an agent needs to take up a claim that came without its order, or its predecessor's.
 CREATE OR REPLACE FUNCTION recall_claim(claim jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT coalesce((SELECT jsonb_build_object(
         'order', CASE WHEN claim->'localId' = 'null' THEN describe_order(jobs) END,
@@ -61,6 +61,7 @@ BEGIN
 END $$;
 
 -- Claims up to `most` jobs, or 16 MB. `has_more` tells whether asking again at once is worth it.
+-- A reply is sent while the lock is held, which a slow link must not prolong. So only the first 500 kB of orders go with it.
 CREATE OR REPLACE FUNCTION claim_jobs(of_pool text, most integer, users text[], claimer text, by_daemon text,
     OUT claims jsonb[], OUT has_more boolean) LANGUAGE plpgsql AS $$
 DECLARE
@@ -83,9 +84,11 @@ BEGIN
         SET state = 'running', attempt = attempt + 1, node = claimer, daemon = by_daemon, claimed_at = moment,
         fence = greatest(fence + 1, to_ms(moment))
         WHERE id = ANY (ids) RETURNING jobs AS job)
-    SELECT array_agg(describe_claim(job) || jsonb_build_object('order', describe_order(job))
+    SELECT array_agg(describe_claim(job)
+        || CASE WHEN size_so_far <= 5e5 THEN jsonb_build_object('order', describe_order(job)) ELSE '{}' END
         ORDER BY (job).priority DESC, (job).id)
-    INTO claims FROM claimed;
+    INTO claims
+    FROM (SELECT job, sum((job).weight) OVER (ORDER BY (job).priority DESC, (job).id) AS size_so_far FROM claimed) sized;
 END $$;
 
 CREATE OR REPLACE FUNCTION lock_for_results(results jsonb) RETURNS void LANGUAGE plpgsql AS $$

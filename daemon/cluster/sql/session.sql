@@ -1,6 +1,6 @@
 -- How each session starts, whatever the server's defaults.
 SET search_path = jobd;
-SET client_min_messages = error;
+SET client_min_messages = warning; -- which tells of a commit that has not waited for its standby
 SET default_transaction_isolation = 'read committed';
 DO $$ BEGIN
     PERFORM set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
@@ -8,6 +8,7 @@ END $$;
 
 SET statement_timeout = 0;
 SET lock_timeout = 0;
+SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'transaction_timeout'; -- from version 17 on
 SET idle_session_timeout = 0;
 SET idle_in_transaction_session_timeout = '30s';
 SET tcp_keepalives_idle = 10;
