@@ -34,7 +34,7 @@ static bool is_suitable(const struct ucred *daemon, bool sends_work) {
     struct stat init;
     bool is_in_container = stat("/proc/1", &init) == 0 && init.st_uid == daemon->uid;
     bool may_be_anothers = !geteuid() && access("/run/systemd/system", F_OK) < 0;
-    return (daemon->uid == geteuid() || may_be_anothers) && (is_in_container || !sends_work);
+    return daemon->uid == geteuid() || (may_be_anothers && (is_in_container || !sends_work));
 }
 
 static bool has_temporary_state(const char *socket_path) {

@@ -12,6 +12,8 @@ enum { LEAST_PAUSE_MS = 200, CLAIMS_AT_ONCE = 8, MOST_BYTES_A_TURN = 4 * MIB };
 
 static const char *const STREAMS[] = {"stdout", "stderr"};
 
+static int64_t rounds;
+
 static int64_t due_time(const claim *self) {
     return !self->has_started || claim_is_complete(self) ? UNBOUNDED : self->copy_at;
 }
@@ -45,7 +47,6 @@ static int64_t take_piece(claim *self, int stream, const json_t *reply, json_t *
 }
 
 static bool gather_some(claim *const *chosen, size_t count, int64_t copy_again_at, json_t *pieces, int64_t *bytes) {
-    static int64_t rounds;
     rounds++;
     json_t *requests = json_array();
     for (size_t i = 0; i < 2 * count; i++)
@@ -81,6 +82,8 @@ bool output_copy_gather(json_t *pieces) {
     EACH_CLAIM (each) {
         if (due_time(each) > now)
             continue;
+        if (!each->copied_in_round) /* so that a stream of new jobs cannot starve the others */
+            each->copied_in_round = rounds;
         due = memory_grow(due, count, sizeof(claim *));
         due[count++] = each;
     }

@@ -15,9 +15,12 @@
 #include "daemon/store/job_rows.h"
 #include "daemon/store/job_search.h"
 #include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
+
+enum { CANCELS_A_STEP = 16 };
 
 static atomic_bool draining;
 
@@ -63,24 +66,25 @@ static bool hurry_notices(void) {
     return true;
 }
 
-/* So that their notices tell of it. */
-static void cancel_what_would_be_lost(void) {
-    id_set left = {0};
-    store_jobs_select(&(job_filter){UNFINISHED_STATES, UNSET, .hides_notices = true}, &left);
-    int64_t count = id_set_size(&left);
-    if (count)
-        store_log(LOG_WARNING, "%" PRId64 " unfinished job%s cancelled, since the state is temporary", count,
-                  count == 1 ? " is" : "s are");
-    bulk_cancel_unstarted(&left);
-    id_set_free(&left);
+/* So that their notices tell of it. False if none was left. */
+static bool cancel_some_that_would_be_lost(void) {
+    job_filter unstarted = {STATE_BIT(JOB_WAITING) | STATE_BIT(JOB_QUEUED), UNSET, .hides_notices = true};
+    int64_t ids[CANCELS_A_STEP];
+    size_t count = store_jobs_find(&unstarted, INT64_MAX, ids, COUNT_OF(ids));
+    id_set doomed = {0};
+    for (size_t i = count; i--;) {
+        store_log(LOG_WARNING, "job %" PRId64 " is cancelled, since the state is temporary", ids[i]);
+        id_set_add(&doomed, ids[i]);
+    }
+    bulk_cancel_unstarted(&doomed);
+    id_set_free(&doomed);
+    return count > 0;
 }
 
 /* They may start for hookTimeout, and the rest are left to the next daemon. */
 static bool have_tried_notices(store_op *op) {
     static struct event *timer;
     if (!notices_end_at) { /* the last job's result, and so its notice, may be behind this operation */
-        if (active_config_source.is_state_temporary)
-            cancel_what_would_be_lost();
         int64_t patience = active_config()->daemon.hook_timeout;
         store_assign(&notices_end_at, clock_steady_ms() + patience);
         timer = timer ? timer : evtimer_new(loop_base(), store_wake_on_timer, op);
@@ -90,6 +94,10 @@ static bool have_tried_notices(store_op *op) {
     }
     const pool *home = pools_find(NOTICE_POOL);
     bool is_late = clock_steady_ms() >= notices_end_at;
+    if (!is_late && active_config_source.is_state_temporary && cancel_some_that_would_be_lost()) {
+        store_wake(op);
+        return false;
+    }
     if (!home)
         return true;
     if (is_late) {

@@ -205,8 +205,19 @@ def test_a_daemon_whose_temporary_state_is_removed_exits_and_a_usual_cleaning_sp
 def test_what_a_temporary_state_would_lose_is_cancelled_and_told(box, receiver):
     box.run(f"# jobd: name=s retries=2 retryDelay=1h notify={receiver.url}\n@reboot exit 1\n")
     until(lambda: box.ids(state="waiting"))
-    assert box.stop() == 0 and "1 unfinished job is cancelled" in box.log.read_text()
+    assert box.stop() == 0 and "job 1 is cancelled" in box.log.read_text()
     assert [(notice["event"], notice["job"]["state"]) for notice in receiver.notices] == [("failure", "cancelled")]
+
+
+def test_so_are_the_retries_of_jobs_that_fail_together_after_a_term(box, receiver):
+    gate = Gate(box)
+    box.run(f"# jobd: retries=1 retryDelay=1h notify={receiver.url}\n@reboot {gate.command}; exit 1\n" * 20)
+    until(lambda: box.log.read_text().count("]: started") == 20)
+    box.process.terminate()
+    box.await_log("shutting down")
+    gate.open()
+    assert box.process.wait(PATIENCE) == 0
+    assert [notice["job"]["state"] for notice in receiver.notices] == ["cancelled"] * 20
 
 
 def test_the_link_of_a_config_map_is_followed(box):
@@ -264,8 +275,8 @@ def test_term_starts_nothing_more_waits_and_tries_the_notices(box, receiver):
 def test_two_signals_at_once_are_one_request(box):
     gate = Gate(box)
     box.run(f"# jobd: name=s\n@reboot {gate.command}; echo done\n").await_log("started")
-    box.process.send_signal(signal.SIGINT)
-    box.process.terminate()
+    for number in signal.SIGSTOP, signal.SIGINT, signal.SIGTERM, signal.SIGCONT:
+        box.process.send_signal(number)
     box.await_log("shutting down")
     assert box.ids(state="running") == [1]
     gate.open()
@@ -318,10 +329,9 @@ def test_jobctl_finds_the_daemon_for_its_user_and_root_and_for_nobody_else(box):
             == b"nobody\n"
             == box.unnamed_ctl("logs", **user).stdout
         )
-    # PID 1 is root's, so this is no container of that user's, and work is not for this daemon.
+    # PID 1 is root's, so this is no container of that user's, and root's work is not for this daemon.
     assert b"no daemon is running" in box.unnamed_ctl("set", 1, "--rename", "x").stderr
-    assert box.unnamed_ctl("submit", "true", **NOBODY).returncode == 1
-    assert len(box.ids()) == 2
+    assert b"only until it stops" in box.unnamed_ctl("submit", "true", **NOBODY).stderr and len(box.ids()) == 3
     assert b"no daemon is running" in box.unnamed_ctl("health", user=1).stderr
     assert b"serves only its owner" in box.ctl("stats", user=1).stderr
 
