@@ -9,7 +9,7 @@ INSTALL_PACKAGES := lowdown
 DEB_PACKAGES := build-essential debhelper $(CLUSTER_PACKAGES)
 VERSION := $(shell sed -n 's/.*JOBD_VERSION "\(.*\)"/\1/p' proto/version.h)
 
-.PHONY: install uninstall deb lint-deb test-package test-vm
+.PHONY: install uninstall deb lint-deb lint-deb-deps test-package test-vm
 
 # The shell expands a ~ only in some places.
 without_space = $(if $(word 2,$(1)),$(error PREFIX and DESTDIR must hold no space: $(1)),$(1))
@@ -65,8 +65,10 @@ deb: deps
 	@cd build/deb/source && env -u MAKEFLAGS -u MAKELEVEL dpkg-buildpackage -b -us -uc >../log 2>&1 || { cat ../log; false; }
 	@rm -rf build/deb/source && ls build/deb/*.deb
 
-lint-deb: deb
-	@tests/packages lintian
+lint-deb-deps: deps
+	@tests/packages $(DEB_PACKAGES) lintian
+
+lint-deb: lint-deb-deps deb
 	lintian --allow-root --fail-on error build/deb/*.changes
 
 test-package: lint-deb
