@@ -20,7 +20,7 @@ bool autostart_is_allowed(void) {
     static const char *const units[] = {"/etc/systemd/system/jobd.service",
                                         "/usr/local/lib/systemd/system/jobd.service",
                                         "/usr/lib/systemd/system/jobd.service", "/lib/systemd/system/jobd.service"};
-    if (geteuid() || access("/run/systemd/system", F_OK) < 0)
+    if (geteuid() || !paths_show_systemd())
         return true;
     for (size_t i = 0; i < COUNT_OF(units); i++)
         if (access(units[i], F_OK) == 0)

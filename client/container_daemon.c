@@ -33,7 +33,7 @@ static bool identify(const char *socket_path, struct ucred *daemon) {
 static bool is_suitable(const struct ucred *daemon, bool sends_work) {
     struct stat init;
     bool is_in_container = stat("/proc/1", &init) == 0 && init.st_uid == daemon->uid;
-    bool may_be_anothers = !geteuid() && access("/run/systemd/system", F_OK) < 0;
+    bool may_be_anothers = !geteuid() && !paths_show_systemd();
     return daemon->uid == geteuid() || (may_be_anothers && (is_in_container || !sends_work));
 }
 

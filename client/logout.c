@@ -3,14 +3,11 @@
 #include "client/screen/terminal.h"
 #include "client/subprocess.h"
 #include "proto/base/memory.h"
+#include "proto/base/paths.h"
 #include "proto/base/units.h"
 #include "proto/token.h"
 
 #include <unistd.h>
-
-static bool has_systemd(void) {
-    return access("/run/systemd/system", F_OK) == 0;
-}
 
 /* `text` has words with one blank between them. */
 static void add_words(buffer *words, const char *text) {
@@ -70,7 +67,7 @@ static void add_variables(buffer *words) {
 }
 
 bool logout_start_as_service(const char *program, const char *log_path) {
-    if (!has_systemd() || (geteuid() && is_in_lasting_session() && !lingers()))
+    if (!paths_show_systemd() || (geteuid() && is_in_lasting_session() && !lingers()))
         return false;
     json_t *token = token_create();
     buffer words = {0};
@@ -89,7 +86,7 @@ bool logout_start_as_service(const char *program, const char *log_path) {
 }
 
 void logout_warn(bool is_service) {
-    if (!has_systemd() || (is_service ? !geteuid() || lingers() : is_in_lasting_session()))
+    if (!paths_show_systemd() || (is_service ? !geteuid() || lingers() : is_in_lasting_session()))
         return;
     if (is_service)
         say("warning: systemd will stop it, and its jobs, when you log out; `loginctl enable-linger` prevents that");

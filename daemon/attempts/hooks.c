@@ -38,11 +38,8 @@ int64_t hook_cause(const hook *self) {
 }
 
 void hook_add_variable(hook *self, const char *name, const char *value) {
-    if (!self)
-        return;
-    char *assignment = memory_format("%s=%s", name, value);
-    environment_set(&self->spec.env, assignment);
-    free(assignment);
+    if (self)
+        environment_set_value(&self->spec.env, name, value);
 }
 
 static void add_number(hook *self, const char *name, int64_t value) {

@@ -18,18 +18,11 @@
 
 enum { KILL_GRACE_MS = 2000 };
 
-static void set_variable(buffer *environment, const char *name, const char *value) {
-    char *assignment = value ? memory_format("%s=%s", name, value) : NULL;
-    if (assignment)
-        environment_set(environment, assignment);
-    free(assignment);
-}
-
 void notice_delivery_copy_for_curl(buffer *environment, const buffer *from) {
     static const char *const names[] = {"http_proxy", "https_proxy", "HTTPS_PROXY",    "all_proxy",     "ALL_PROXY",
                                         "no_proxy",   "NO_PROXY",    "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        set_variable(environment, names[i], from ? environment_get(from, names[i]) : getenv(names[i]));
+        environment_set_value(environment, names[i], from ? environment_get(from, names[i]) : getenv(names[i]));
 }
 
 void notice_delivery_describe_sendmail(job_spec *spec, const char *full_name, const char *sender,
@@ -76,7 +69,7 @@ static void describe_program(attempt_order *order, const json_t *message, const 
     if (is_of_notifier)
         notice_delivery_copy_for_curl(&spec->env, NULL);
     if (is_of_notifier || kind == TARGET_URL)
-        set_variable(&spec->env, "PATH", getenv("PATH"));
+        environment_set_value(&spec->env, "PATH", getenv("PATH"));
     if (kind == TARGET_URL) {
         buffer_add(&spec->argv, "curl\0--config\0-", sizeof "curl\0--config\0-");
         notice_message_add_post(&spec->input, message, rest);
@@ -85,8 +78,8 @@ static void describe_program(attempt_order *order, const json_t *message, const 
     buffer_add_text(&spec->command, rest);
     frame_add_line(&spec->input, message);
     notice_message_set_variables(&spec->env, message);
-    set_variable(&spec->env, "JOBD_HOOK", "notify");
-    set_variable(&spec->env, "JOBD_SOCKET", site.socket_path);
+    environment_set_value(&spec->env, "JOBD_HOOK", "notify");
+    environment_set_value(&spec->env, "JOBD_SOCKET", site.socket_path);
     order->has_own_identity = order->cwd_is_optional = true;
 }
 

@@ -1,8 +1,8 @@
 #include "daemon/os/containment.h"
 
 #include "daemon/os/cgroups.h"
-#include "daemon/os/systemd.h"
 #include "proto/base/memory.h"
+#include "proto/base/paths.h"
 #include "proto/base/problem.h"
 #include "proto/base/units.h"
 
@@ -28,7 +28,7 @@ static bool is_delegated(const char *folder) {
     bool is_alone = cgroup_read(folder, "cgroup.procs", &members) && strcmp(members.data, only_member) == 0;
     free(only_member);
     buffer_free(&members);
-    return is_alone && (!systemd_is_booted() || getxattr(folder, "user.delegate", NULL, 0) > 0 ||
+    return is_alone && (!paths_show_systemd() || getxattr(folder, "user.delegate", NULL, 0) > 0 ||
                         getxattr(folder, "trusted.delegate", NULL, 0) > 0);
 }
 

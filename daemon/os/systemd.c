@@ -6,10 +6,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-bool systemd_is_booted(void) {
-    return access("/run/systemd/system", F_OK) == 0;
-}
-
 #ifdef JOBD_WITHOUT_SYSTEMD
 
 int systemd_take_socket(void) {

@@ -12,4 +12,3 @@ int systemd_take_socket(void);
 int64_t systemd_watchdog_period_us(void);
 
 void systemd_notify(const char *state);
-bool systemd_is_booted(void);

@@ -99,6 +99,14 @@ void environment_set(buffer *environment, const char *assignment) {
     *environment = merged;
 }
 
+void environment_set_value(buffer *environment, const char *name, const char *value) {
+    if (!value)
+        return;
+    char *assignment = memory_format("%s=%s", name, value);
+    environment_set(environment, assignment);
+    free(assignment);
+}
+
 const char *environment_get(const buffer *environment, const char *name) {
     BUFFER_EACH_WORD (variable, environment)
         if (compare_names(variable, name) == 0)

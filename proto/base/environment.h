@@ -20,6 +20,8 @@ void environment_add_number(buffer *out, const char *name, long long value);
 
 /* Adds or replaces one variable, given as NAME=VALUE. */
 void environment_set(buffer *environment, const char *assignment);
+/* The same in two parts. A NULL value changes nothing. */
+void environment_set_value(buffer *environment, const char *name, const char *value);
 
 /* NULL if it is not set. */
 const char *environment_get(const buffer *environment, const char *name);

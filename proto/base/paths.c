@@ -44,6 +44,10 @@ const char *paths_temporary_folder(size_t index) {
     return index < COUNT_OF(folders) ? folders[index] : NULL;
 }
 
+bool paths_show_systemd(void) {
+    return access("/run/systemd/system", F_OK) == 0;
+}
+
 char *paths_absolute(const char *path) {
     if (*path == '/')
         return memory_string(path);

@@ -22,6 +22,9 @@ char *paths_cluster_socket(const char *daemon_socket);
 #define CRONTAB_FOLDER_PREFIX ".jobd-crontab." /* the dot keeps it from a job that empties /tmp */
 const char *paths_temporary_folder(size_t index);
 
+/* Whether the machine was booted with systemd. */
+bool paths_show_systemd(void);
+
 /* The path made absolute, without following links. NULL if the current directory is gone. */
 char *paths_absolute(const char *path);
 

@@ -80,7 +80,7 @@ static bool check_can_fire(const json_t *entry, problem *why) {
            config_find_pool(active_config(), pool) || FAIL_BAD(why, "there is no pool %s", pool);
 }
 
-/* Such lines would wait for their zone or pool, and nobody brings one to a container that seems to be well. */
+/* Such lines would wait for their zone or run outside their pool, in a container that seems to be well. */
 static bool check_all_can_fire(void) {
     crontab table = crontab_parse(site.crontab_path, good_text.data, good_text.size, CRONTAB_OF_CONTAINER);
     bool can = true;
