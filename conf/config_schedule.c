@@ -20,10 +20,11 @@ static bool add_variable(job_spec *job, const char *assignment, problem *why) {
 
 static const field *find_key(const field *table, const char *key, text_suggestion *suggestion) {
     for (; table->name; table++) {
-        if (table->kind != FIELD_WORDS && strcasecmp(table->name, key) == 0)
+        if (table->kind == FIELD_WORDS || strcmp(table->name, "clusterJob") == 0)
+            continue;
+        if (strcasecmp(table->name, key) == 0)
             return table;
-        if (table->kind != FIELD_WORDS)
-            text_suggest(suggestion, table->name);
+        text_suggest(suggestion, table->name);
     }
     return NULL;
 }
@@ -41,6 +42,8 @@ bool config_schedule_set(config_schedule *self, const char *key, const char *val
     setting = setting ? setting : find_key(JOB_FIELDS, key, &suggestion);
     if (!setting)
         return FAIL_BAD(why, "unknown key \"%.80s\"%s", key, text_suggestion_hint(&suggestion, "\"", "\"").text);
+    if (!job_spec_check_name_for_daemon(setting->name, why))
+        return false;
     if (setting->kind == FIELD_ENVIRONMENT)
         return add_variable(&self->job, value, why);
     if (setting->check_label)

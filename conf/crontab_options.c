@@ -10,11 +10,13 @@
 
 enum { MOST_OPTIONS = 100 };
 
-/* The other fields are the line's own, or make no sense for a job that comes again and again. */
-static const char *const OPTIONS[] = {
-    "name",        "tz",        "initialDelay", "overlap", "catchUp",   "jitter",  "stopOnFailure", "paused",  "pool",
-    "priority",    "needs",     "locks",        "timeout", "killGrace", "retries", "retryDelay",    "delay",   "unique",
-    "outputLimit", "leftovers", "cwd",          "umask",   "env",       "envFile", "notify",        "notifyOn"};
+/* The other fields are the line's own, or make no sense for a job that comes again and again. The last
+ * two are here to be refused with the reason. */
+static const char *const OPTIONS[] = {"name",          "tz",        "initialDelay", "overlap",    "catchUp", "jitter",
+                                      "stopOnFailure", "paused",    "pool",         "priority",   "needs",   "locks",
+                                      "timeout",       "killGrace", "retries",      "retryDelay", "delay",   "unique",
+                                      "outputLimit",   "leftovers", "cwd",          "umask",      "env",     "envFile",
+                                      "notify",        "notifyOn",  "on",           "eachNode"};
 
 const char *crontab_options_find(const char *comment) {
     comment += 1 + strspn(comment + 1, BLANKS);

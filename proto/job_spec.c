@@ -1,9 +1,11 @@
 #include "proto/job_spec.h"
 
 #include "proto/base/environment.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
 #include "proto/needs.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <pthread.h>
 
@@ -35,6 +37,10 @@ const field JOB_FIELDS[] = {
     {"needs", FIELD_NEEDS, AT(needs), .column = "needs", .help = "so much of a resource; may be repeated"},
     {"locks", FIELD_LABELS, AT(locks), 1, 255, .column = "locks", .option = "lock",
      .help = "never run beside another job of yours with this lock; may be repeated"},
+    {"on", FIELD_LABELS, AT(on), 1, LONGEST_NODE_LABEL, FOR_QUEUE, .check_label = job_spec_check_label,
+     .value_name = "KEY=VALUE", .help = "in a cluster: only on a node with this label, or node=NAME; may be repeated"},
+    {"eachNode", FIELD_BOOLEAN, AT(each_node), FOR_QUEUE,
+     .help = "in a cluster: one job for each live node that matches"},
     {"timeout", FIELD_DURATION, AT(timeout), 1, LONGEST_DURATION_MS, .may_be_unbounded = true, .column = "timeout",
      FOR_NODE, .help = "stop an attempt that runs longer"},
     {"killGrace", FIELD_DURATION, AT(kill_grace), .usual = "10s", .column = "kill_grace", FOR_NODE, UNLISTED,
@@ -66,6 +72,7 @@ const field JOB_FIELDS[] = {
      UNLISTED, .help = "what happens to background processes at the end"},
     NOTIFY_FIELD_ROWS(AT(notify)),
     {"user", FIELD_TEXT, AT(user), 1, 255, .column = "user", FOR_BOTH, .help = "run as this user (root only)"},
+    {"clusterJob", FIELD_TEXT, AT(cluster_job), 1, MIB, .column = "cluster_job", UNLISTED},
     {0},
 };
 
@@ -110,6 +117,46 @@ bool job_spec_check(const job_spec *self, problem *why) {
     if (self->cwd.data && *self->cwd.data != '/')
         return FAIL_BAD(why, "cwd: must be an absolute path, not \"%.80s\"", self->cwd.data);
     return true;
+}
+
+bool job_spec_check_label(const char *label, problem *why) {
+    size_t length = strlen(label);
+    size_t key_length = strcspn(label, "=");
+    bool is_plain = text_is_plain(label, length);
+    for (const char *letter = label; *letter; letter++)
+        is_plain = is_plain && !iscntrl((unsigned char)*letter);
+    if (!is_plain)
+        return FAIL_BAD(why, "a label must be UTF-8 without control characters");
+    if (length > LONGEST_NODE_LABEL)
+        return FAIL(why, PROBLEM_TOO_LARGE, "a label has %zu bytes, and the limit is %d", length, LONGEST_NODE_LABEL);
+    return (key_length && key_length + 1 < length) ||
+           FAIL_BAD(why, "a label must be KEY=VALUE, such as gpu=a100, not \"%.80s\"", label);
+}
+
+bool job_spec_check_name_for_daemon(const char *name, problem *why) {
+    return (strcmp(name, "on") != 0 && strcmp(name, "eachNode") != 0) ||
+           FAIL_BAD(why, "%s: this field is for a cluster; give the job to `jobctl --cluster`, or leave it out", name);
+}
+
+bool job_spec_check_for_daemon(const job_spec *self, bool is_for_owner, problem *why) {
+    if (self->on.data || self->each_node != UNSET)
+        return job_spec_check_name_for_daemon(self->on.data ? "on" : "eachNode", why);
+    if (!self->cluster_job.data)
+        return true;
+    if (!is_for_owner)
+        return FAIL(why, PROBLEM_DENIED, "clusterJob: only the daemon's owner may give this field");
+    json_t *object = job_spec_cluster_job(self);
+    bool is_valid = object || FAIL_BAD(why, "clusterJob: must be the text of a JSON object");
+    json_decref(object);
+    return is_valid;
+}
+
+json_t *job_spec_cluster_job(const job_spec *self) {
+    json_t *value = self->cluster_job.data ? json_loadb(self->cluster_job.data, self->cluster_job.size, 0, NULL) : NULL;
+    if (json_is_object(value))
+        return value;
+    json_decref(value);
+    return NULL;
 }
 
 bool job_reader_next(job_reader *self, const json_t *fields, job_spec *own, job_spec *whole, problem *why) {

@@ -8,6 +8,7 @@
 #define DEFAULT_INTERPRETER "/bin/sh"
 #define CLUSTER_KEY_PREFIX "cluster:" /* of the jobs that a cluster's agent hands to its daemon */
 #define LONGEST_LABEL 4096
+#define LONGEST_NODE_LABEL 255
 #define MOST_JOBS_IN_A_REQUEST 100000
 #define MOST_PARENTS_IN_A_REQUEST 300000
 #define MOST_TEXT_IN_A_REQUEST (64 * MIB)
@@ -32,6 +33,8 @@ typedef struct {
     buffer needs;
     buffer locks;
     buffer env_file;
+    buffer on;
+    buffer cluster_job; /* a JSON object: the job of the cluster that this one is an attempt of */
     notify_settings notify;
     int64_t umask;
     int64_t priority;
@@ -45,6 +48,7 @@ typedef struct {
     int64_t leftovers;
     int64_t paused;
     int64_t merge_output;
+    int64_t each_node;
 } job_spec;
 
 /* A field's column, default, option, help, line in `jobctl show` and way through a cluster all follow from its row. */
@@ -59,6 +63,17 @@ job_spec job_spec_with_defaults(const job_spec *own, const job_spec *defaults);
 
 /* Checks the rules that span fields. */
 bool job_spec_check(const job_spec *self, problem *why);
+
+/* Of a node, or in `on`: KEY=VALUE. */
+bool job_spec_check_label(const char *label, problem *why);
+
+/* Fails, with its name, for a field that means something only to a cluster. Any other name passes. */
+bool job_spec_check_name_for_daemon(const char *name, problem *why);
+/* The same for the members that are set. It also checks `clusterJob`, which only the daemon's owner may give. */
+bool job_spec_check_for_daemon(const job_spec *self, bool is_for_owner, problem *why);
+
+/* A new object, or NULL if it has no valid `clusterJob`. */
+json_t *job_spec_cluster_job(const job_spec *self);
 
 /* Reads the jobs of one request, within its limits. The rest starts as zero. */
 typedef struct {

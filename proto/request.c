@@ -56,6 +56,8 @@ const field ARGUMENT_FIELDS[] = {
     {"more", FIELD_BOOLEAN, AT(more), .help = NULL},
     {"replace", FIELD_BOOLEAN, AT(replace), .help = NULL},
     {"target", FIELD_TEXT, AT(target), 1, LONGEST_TARGET, .help = NULL},
+    {"message", FIELD_OBJECT, AT(message), .help = NULL},
+    {"endsAt", FIELD_INTEGER, AT(ends_at), 0, LARGEST_ID, .help = NULL},
     BATCH_FIELD_ROWS(AT(batch_settings)),
     NOTIFY_FIELD_ROWS(AT(notify)),
     {0},

@@ -35,6 +35,7 @@ typedef struct {
     int64_t usage;
     int64_t more;
     int64_t replace;
+    int64_t ends_at;
     batch_settings batch_settings;
     notify_settings notify;
     buffer target;
@@ -55,6 +56,7 @@ typedef struct {
     json_t *set;
     json_t *defaults;
     json_t *jobs;
+    json_t *message;
 } request_arguments;
 
 extern const field ARGUMENT_FIELDS[];

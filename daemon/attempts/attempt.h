@@ -33,6 +33,8 @@ typedef struct {
     const char *fault;              /* why it fails without starting, or NULL */
     char log_tag[LONGEST_NAME + 1]; /* its schedule, if its lines go to the console */
     bool needs_session;             /* if PAM is on */
+    int64_t cluster_slot;           /* its JOBD_SLOT in place of `job_slot`, or 0 */
+    bool needs_lease;
     bool runs_after_hook;
     bool merges_streams;
     bool cwd_is_optional;  /* it runs in / if it cannot enter its directory */

@@ -3,6 +3,7 @@
 #include "daemon/attempts/attempt.h"
 #include "daemon/attempts/grant_delivery.h"
 #include "daemon/attempts/job_log.h"
+#include "daemon/attempts/lease.h"
 #include "daemon/attempts/orphans.h"
 #include "daemon/attempts/output.h"
 #include "daemon/attempts/results.h"
@@ -161,7 +162,8 @@ static signal_set send_request(worker *self, attempt *work, const account *user)
     char pool_variable[sizeof "JOBD_POOL=" + LONGEST_NAME];
     snprintf(pool_variable, sizeof pool_variable, "JOBD_POOL=%s", order->spec.pool.data);
     environment_set(&variables, pool_variable);
-    grant_delivery_set_variables(&variables, order->granted.data, SLOT_NUMBER(order->job_slot));
+    grant_delivery_set_variables(&variables, order->granted.data,
+                                 order->cluster_slot > 0 ? order->cluster_slot : SLOT_NUMBER(order->job_slot));
     output_path prefix = output_prefix(order->job, order->number);
     buffer message = {0};
     start_message_build(&(start_order){order->job, order->number, slot, prefix.text, &order->spec, &order->settings,
@@ -219,6 +221,10 @@ static bool add_mailed_output(attempt_order *order) {
     return true;
 }
 
+static bool lacks_lease(const attempt_order *order) {
+    return order->needs_lease && !lease_holds();
+}
+
 static task_outcome start_attempt(worker *self, attempt *work) {
     const attempt_order *order = attempt_order_of(work);
     if (!disk_has_room_for_output()) /* it had when the job was claimed */
@@ -234,6 +240,8 @@ static task_outcome start_attempt(worker *self, attempt *work) {
     if (found != ACCOUNT_FOUND)
         return found == ACCOUNT_TRY_LATER ? TASK_WITHDRAWN
                                           : end_unstarted(work, JOB_FAILED, "its user no longer exists");
+    if (lacks_lease(order))
+        return TASK_WITHDRAWN;
     problem why;
     hook_status before = order->before_hook ? hook_run(order->before_hook, route_to_hook, work, &why) : HOOK_SUCCEEDED;
     if (attempt_is_cancelled(work))
@@ -244,6 +252,8 @@ static task_outcome start_attempt(worker *self, attempt *work) {
     /* Twice, since a runner that was killed while it was idle shows only now. */
     run_status status = RUN_LOST_RUNNER;
     for (int tries = 0; tries < 2 && status == RUN_LOST_RUNNER && ensure_runner(self, order->pool); tries++) {
+        if (lacks_lease(order)) /* the hook may have taken long */
+            return TASK_WITHDRAWN;
         signal_set early_signals = send_request(self, work, user);
         job_log_start(order);
         if (executor_note_start())

@@ -5,9 +5,9 @@
 #include "daemon/attempts/hook_queue.h"
 #include "daemon/attempts/short_output.h"
 #include "daemon/jobs/change.h"
+#include "daemon/jobs/job_hooks.h"
 #include "daemon/jobs/lifecycle.h"
 #include "daemon/jobs/quota.h"
-#include "daemon/jobs/report.h"
 #include "daemon/jobs/steps.h"
 #include "daemon/jobs/watches.h"
 #include "daemon/os/active_config.h"
@@ -16,20 +16,13 @@
 #include "daemon/pools/pools.h"
 #include "daemon/store/claims.h"
 #include "daemon/store/grants.h"
+#include "daemon/store/job_rows.h"
 #include "daemon/store/schedule_rows.h"
 
 #include <sys/param.h>
 
 static order_adjuster *const *order_adjusters;
 static bool has_stopped_claiming;
-
-static hook *job_hook(const char *name, const buffer *command, const job_row *job) {
-    if (!command->size)
-        return NULL;
-    hook *call = hook_create(name, command, job->pool, report_job(job, 0));
-    hook_describe_job(call, job);
-    return call;
-}
 
 void attempt_records_find_log_tag(const job_row *job, char tag[LONGEST_NAME + 1]) {
     firing_row firing;
@@ -58,7 +51,7 @@ static void fill_in_order(attempt_order *order, const job_row *job) {
     about_to_run.state = JOB_RUNNING;
     about_to_run.attempt = order->number;
     hook_free(order->before_hook);
-    order->before_hook = job_hook("beforeExecute", &settings->before_execute, &about_to_run);
+    order->before_hook = job_hooks_create("beforeExecute", &settings->before_execute, &about_to_run);
     for (order_adjuster *const *adjust = order_adjusters; *adjust; adjust++)
         (*adjust)(job, order);
     const buffer *service = &active_config()->daemon.pam_service;
@@ -145,7 +138,7 @@ static hook *add_result(job_row *job, int64_t number, attempt_result *result, co
     if (!job_state_has_ended(job->state))
         CRASH_POINT("retry-written");
     CRASH_POINT("result-written");
-    return job_hook("afterExecute", &pool_settings_of(pools_find(job->pool))->after_execute, &ended);
+    return job_hooks_create("afterExecute", &pool_settings_of(pools_find(job->pool))->after_execute, &ended);
 }
 
 void attempt_records_add_result(job_row *job, attempt_result *result, const side_place *place) {

@@ -79,7 +79,8 @@ static void describe_program(attempt_order *order, const json_t *message, const 
     frame_add_line(&spec->input, message);
     notice_message_set_variables(&spec->env, message);
     environment_set_value(&spec->env, "JOBD_HOOK", "notify");
-    environment_set_value(&spec->env, "JOBD_SOCKET", site.socket_path);
+    if (!spec->cluster_job.data || !environment_get(&spec->env, "JOBD_SOCKET"))
+        environment_set_value(&spec->env, "JOBD_SOCKET", site.socket_path);
     order->has_own_identity = order->cwd_is_optional = true;
 }
 

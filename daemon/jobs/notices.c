@@ -12,6 +12,8 @@
 #include "daemon/store/edges.h"
 #include "daemon/store/job_changes.h"
 #include "daemon/store/store.h"
+#include "proto/base/environment.h"
+#include "proto/base/members.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
@@ -67,17 +69,21 @@ static int64_t store_for_target(const pending *self, const char *target) {
     spec.command = (buffer){.data = row.target, .size = strlen(target)};
     spec.input = self->asker.input;
     spec.retries = self->asker.retries;
+    spec.key = self->asker.key;
+    spec.cluster_job = self->asker.cluster_job;
     spec.user = kind == TARGET_NOTIFIER ? (buffer){.data = owner->name, .size = strlen(owner->name)} : self->asker.user;
-    buffer for_curl = {0};
+    buffer chosen = {0};
     if (kind == TARGET_URL)
-        notice_delivery_copy_for_curl(&for_curl, &self->asker.env);
-    spec.env = kind == TARGET_COMMAND ? self->asker.env : for_curl;
+        notice_delivery_copy_for_curl(&chosen, &self->asker.env);
+    if (kind == TARGET_NOTIFIER && spec.cluster_job.data)
+        environment_set_value(&chosen, "JOBD_SOCKET", environment_get(&self->asker.env, "JOBD_SOCKET"));
+    spec.env = kind == TARGET_COMMAND ? self->asker.env : chosen;
     if (kind == TARGET_COMMAND) {
         spec.cwd = self->asker.cwd;
         spec.umask = self->asker.umask;
     }
     int64_t id = store(spec, kind == TARGET_NOTIFIER ? owner->id : self->topic.uid, self->topic, &row);
-    buffer_free(&for_curl);
+    buffer_free(&chosen);
     return id;
 }
 
@@ -131,9 +137,35 @@ void notices_add(notice_draft draft) {
     store_after_operation(store_later, prepare(draft), 0);
 }
 
-int64_t notices_add_trial(const job_spec *asker, int64_t uid) {
-    pending *self = prepare((notice_draft){{UNSET, UNSET, uid, NULL}, TRIAL, asker, .facts = json_object()});
+/* One receiver need not learn the URL of another. */
+static void trim_report(json_t *report) {
+    json_object_del(report, "notify");
+    report_shorten(report, LONGEST_REPORTED_VALUE);
+}
+
+static json_t *facts_from_cluster(const json_t *message) {
+    static const char *const topics[] = {"job", "schedule", "batch"};
+    json_t *facts = json_deep_copy(message);
+    for (size_t i = 0; i < COUNT_OF(topics); i++)
+        if (json_is_null(json_object_get(facts, topics[i])))
+            json_object_del(facts, topics[i]);
+    if (has_text(facts, "event", NOTIFY_EVENTS[NOTIFY_MISSED]))
+        report_shorten(facts, LONGEST_REPORTED_VALUE);
+    else if (json_object_get(facts, "job"))
+        trim_report(json_object_get(facts, "job"));
+    return facts;
+}
+
+int64_t notices_add_single(const job_spec *asker, int64_t uid, const json_t *message) {
+    pending *self = prepare((notice_draft){{UNSET, UNSET, uid, NULL},
+                                           message ? text_at(message, "event") : TRIAL,
+                                           asker,
+                                           .facts = message ? facts_from_cluster(message) : json_object()});
     self->asker.retries = 0;
+    if (asker->key.data)
+        buffer_add_text(&self->asker.key, asker->key.data);
+    if (asker->cluster_job.data)
+        buffer_add_text(&self->asker.cluster_job, asker->cluster_job.data);
     return store_all(self);
 }
 
@@ -165,10 +197,9 @@ json_t *notices_last_lines(const job_row *job) {
 
 static json_t *facts_of_job(const job_row *job, json_t *more) {
     json_t *report = report_job(job, 0);
-    json_object_del(report, "notify"); /* one receiver need not learn the URL of another */
     if (job->state == JOB_SKIPPED)
         json_object_set_new(report, "reason", reasons_describe(job));
-    report_shorten(report, LONGEST_REPORTED_VALUE);
+    trim_report(report);
     json_t *schedule = json_object_get(report, "schedule");
     json_t *facts = json_pack("{sO*soso}", "schedule", json_is_string(schedule) ? schedule : NULL, "job", report,
                               "output", notices_last_lines(job));
@@ -234,12 +265,12 @@ static void log_failure(const job_row *job, const notice_row *row, bool is_given
     buffer_free(&about);
 }
 
-/* Whoever asked for a trial sees its result. */
+/* One without retries is a trial or a cluster's, and whoever asked for it sees its result. */
 static void observe_notice(const job_change *change) {
     const job_row *job = change->after;
     notice_row row;
     if (change->event != JOB_EVENT_FINISH || !job_state_in(change->facts->result->outcome, FAILURE_STATES) ||
-        !store_notice_load(job->id, &row) || strcmp(row.event, TRIAL) == 0)
+        !job->retries || !store_notice_load(job->id, &row))
         return;
     bool is_given_up = job_state_has_ended(job->state);
     if (is_given_up)

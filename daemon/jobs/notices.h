@@ -18,8 +18,10 @@ typedef struct {
 /* Once the running operation has returned, so it may be called anywhere. */
 void notices_add(notice_draft draft);
 
-/* At once, and with one attempt. Returns the id of the last target's. */
-int64_t notices_add_trial(const job_spec *asker, int64_t uid);
+/* At once, and with one attempt, whose result is the asker's to deal with. `message` has the facts of a cluster's
+ * notice, or is NULL for a trial. The notice gets the asker's `key` and `clusterJob`. Returns the id of the last
+ * target's. */
+int64_t notices_add_single(const job_spec *asker, int64_t uid, const json_t *message);
 
 /* For a mail that is ready but for its body, which is the job's output. `mail` has `argv`, `input` and `user`. */
 void notices_add_mail(const job_row *job, int64_t schedule, const char *addresses, const job_spec *mail);

@@ -54,10 +54,10 @@ void quota_observe(const job_change *change) {
 }
 
 int64_t quota_byte_limit(void) {
-    int64_t limit = active_config()->daemon.max_bytes_per_user;
+    int64_t limit = active_config_settings().max_bytes_per_user;
     if (limit != UNSET)
         return limit;
-    int64_t disk = free_space_measure().total_bytes;
+    int64_t disk = free_space_disk_size();
     return MIN(disk / 4, 20 * GIB);
 }
 

@@ -6,7 +6,7 @@
 bool quota_check(int64_t uid, int64_t more_jobs, problem *why);
 job_observer quota_observe;
 
-/* maxBytesPerUser, or its default on this disk. */
+/* maxBytesPerUser, or its default on this disk. Any thread. */
 int64_t quota_byte_limit(void);
 /* How many more bytes the user may store; it may be below zero. `why` is set to what a refusal says. */
 int64_t quota_bytes_left(int64_t uid, problem *why);

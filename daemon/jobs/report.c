@@ -79,6 +79,7 @@ json_t *report_job(const job_row *job, unsigned details) {
     job_spec spec;
     buffer batch = {0};
     store_job_load_spec(job, details & REPORT_ENV_AND_INPUT, &spec, &batch);
+    buffer_free(&spec.cluster_job); /* it may be large, and only hooks need it */
     EACH_AFTER_KIND (kind)
         if (kind == AFTER_SUCCESS ? job->has_after : job->after_kinds & kind)
             store_edges_parents(job->id, kind, field_member(job_spec_after_field(kind), &spec));

@@ -87,3 +87,19 @@ json_t *resource_report_whole(int64_t viewer) {
     json_decref(holders);
     return json_pack("{soso}", "resources", resources, "containment", describe_containment());
 }
+
+json_t *resource_report_for_agent(void) {
+    bool are_gpus_pending = resources_watch_gpus();
+    buffer machine = {0};
+    resources_copy(&machine);
+    const ledger *book = &executors_lock()->supplies.ledger;
+    json_t *resources = describe_amounts(book, machine.data);
+    NEEDS_EACH (each, machine.data)
+        json_object_set_new(json_object_get(resources, each.name), "available",
+                            needs_amount_to_json(book->available[ledger_index(book, each.name)]));
+    executors_unlock();
+    if (are_gpus_pending)
+        json_object_set_new(json_object_get(resources, GPUS), "total", json_null());
+    buffer_free(&machine);
+    return json_pack("{soso}", "resources", resources, "containment", describe_containment());
+}

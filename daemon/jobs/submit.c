@@ -223,7 +223,8 @@ static bool caller_may_run(const submission *request, const submitted_job *entry
     const job_spec *spec = &entry->whole;
     return !request->is_batch && !request->origin && !request->batch.data && !spec->key.data && !spec->unique.data &&
            spec->merge_output != true && !spec->needs.size && !spec->locks.size && !spec->notify.targets.size &&
-           !spec->env_file.data && !pool_settings_of(home)->needs.size && entry->uid == request->submitter;
+           !spec->env_file.data && !spec->cluster_job.data && !pool_settings_of(home)->needs.size &&
+           entry->uid == request->submitter;
 }
 
 /* Returns what holds from now on. A name that is used again does not bring an old failFast with it. */

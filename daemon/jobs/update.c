@@ -30,12 +30,16 @@ typedef struct {
     int64_t size_before;
 } update;
 
-bool update_check(const json_t *set, problem *why) {
+bool update_check(const json_t *set, bool is_for_owner, problem *why) {
     job_spec given;
     fields_init(JOB_FIELDS, &given);
-    bool is_valid = fields_parse(JOB_FIELDS, &given, set, "field", why) &&
-                    (json_object_size(set) || FAIL_BAD(why, "it names no field")) &&
-                    (!json_object_get(set, "user") || FAIL_BAD(why, "a job's user cannot be changed; submit it anew"));
+    bool is_valid =
+        fields_parse(JOB_FIELDS, &given, set, "field", why) &&
+        (json_object_size(set) || FAIL_BAD(why, "it names no field")) &&
+        (!json_object_get(set, "user") || FAIL_BAD(why, "a job's user cannot be changed; submit it anew")) &&
+        (is_for_owner || !json_object_get(set, "clusterJob") ||
+         FAIL(why, PROBLEM_DENIED, "clusterJob: only the daemon's owner may change this field")) &&
+        job_spec_check_for_daemon(&given, is_for_owner, why);
     fields_free(JOB_FIELDS, &given);
     return is_valid || FAIL_AT(why, "set: ");
 }

@@ -4,7 +4,7 @@
 #include "daemon/model/job.h"
 
 /* Any thread: the checks that need no job. `set` has a job's fields, where null stands for the default. */
-bool update_check(const json_t *set, problem *why);
+bool update_check(const json_t *set, bool is_for_owner, problem *why);
 
 /* Store thread, inside a transaction, for a row that was just loaded and a `set` that has passed update_check. It
  * changes all or nothing. */

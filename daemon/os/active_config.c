@@ -40,3 +40,14 @@ json_t *active_config_sources(void) {
     pthread_mutex_unlock(&lock);
     return sources;
 }
+
+json_t *active_config_notifier_names(void) {
+    json_t *names = json_array();
+    const char *name;
+    const json_t *target;
+    pthread_mutex_lock(&lock);
+    json_object_foreach (json_object_get(current->sources, "notifiers"), name, target)
+        json_array_append_new(names, json_string(name));
+    pthread_mutex_unlock(&lock);
+    return names;
+}

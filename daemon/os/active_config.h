@@ -16,3 +16,5 @@ int64_t active_config_socket_gid(void);
 
 /* Any thread. A copy of the config's `sources`. */
 json_t *active_config_sources(void);
+/* Any thread. A new array. */
+json_t *active_config_notifier_names(void);

@@ -2,17 +2,26 @@
 
 #include "proto/base/units.h"
 
+#include <stdatomic.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+static atomic_int_fast64_t last_total_bytes;
+
 free_space free_space_measure(void) {
     struct statvfs disk = {0};
     statvfs(".", &disk);
+    int64_t total_bytes = disk.f_blocks ? (int64_t)(disk.f_blocks * disk.f_frsize) : UNBOUNDED;
+    last_total_bytes = total_bytes;
     return (free_space){disk.f_blocks ? (int64_t)((geteuid() ? disk.f_bavail : disk.f_bfree) * disk.f_frsize)
                                       : UNBOUNDED,
-                        disk.f_files ? (int64_t)disk.f_favail : UNBOUNDED,
-                        disk.f_blocks ? (int64_t)(disk.f_blocks * disk.f_frsize) : UNBOUNDED, (int64_t)disk.f_files};
+                        disk.f_files ? (int64_t)disk.f_favail : UNBOUNDED, total_bytes, (int64_t)disk.f_files};
+}
+
+int64_t free_space_disk_size(void) {
+    int64_t size = last_total_bytes;
+    return size ? size : free_space_measure().total_bytes;
 }
 
 int64_t free_space_for_users(void) {

@@ -12,6 +12,8 @@ typedef struct {
 } free_space;
 
 free_space free_space_measure(void);
+/* `total_bytes` as last measured, so that a disk that hangs does not hold up the caller. */
+int64_t free_space_disk_size(void);
 
 /* The last of the disk is kept for the daemon's owner. How many bytes are left before that; 0 if no inodes are. */
 int64_t free_space_for_users(void);

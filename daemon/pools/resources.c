@@ -158,6 +158,15 @@ bool resources_expect(const char *needs) {
     return must_wait;
 }
 
+bool resources_watch_gpus(void) {
+    pthread_mutex_lock(&lock);
+    if (lacks_gpu_list() && (!gpus.failed_at_ms || clock_steady_ms() - gpus.failed_at_ms >= ASK_AGAIN_MS))
+        ask();
+    bool is_pending = lacks_gpu_list() && !gpus.failed_at_ms;
+    pthread_mutex_unlock(&lock);
+    return is_pending;
+}
+
 void resources_await_gpus(void) {
     pthread_mutex_lock(&lock);
     struct timespec deadline = clock_timespec((gpus.asked_at_ms + PATIENCE_MS) * 1000);

@@ -24,6 +24,9 @@ int64_t resources_preset_size(const buffer *in_config);
  * have to wait for the answer. The second waits for that, but not for long. */
 bool resources_expect(const char *needs);
 void resources_await_gpus(void);
+/* For a caller that asks all the time and never waits: after a failure they are looked for again only now and then.
+ * Returns whether the first answer, good or bad, is still to come. */
+bool resources_watch_gpus(void);
 /* Appends why no GPU is known, if there is more to say than that. Returns whether the answer is still to come. */
 bool resources_explain_gpus(buffer *out);
 

@@ -11,7 +11,8 @@ enum { LONGEST_LINE_FOR_THE_LOOP = 544 * KIB };
 static bool find_handler(call *self, const op_form *form) {
     static const op_handler *const tables[] = {SUBMIT_HANDLERS,  JOB_HANDLERS,    CONTROL_HANDLERS, QUEUE_HANDLERS,
                                                LOG_HANDLERS,     CLEAN_HANDLERS,  POOL_HANDLERS,    SCHEDULE_HANDLERS,
-                                               CRONTAB_HANDLERS, DAEMON_HANDLERS, BATCH_HANDLERS,   NOTIFY_HANDLERS};
+                                               CRONTAB_HANDLERS, DAEMON_HANDLERS, BATCH_HANDLERS,   NOTIFY_HANDLERS,
+                                               LEASE_HANDLERS};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const op_handler *each = tables[i]; each->name && !self->op; each++)
             self->op = strcmp(each->name, form->name) == 0 ? each : NULL;

@@ -16,6 +16,7 @@ extern const op_handler POOL_HANDLERS[];
 extern const op_handler SCHEDULE_HANDLERS[];
 extern const op_handler CRONTAB_HANDLERS[];
 extern const op_handler DAEMON_HANDLERS[];
+extern const op_handler LEASE_HANDLERS[];
 
 /* What a reply with one job may take. */
 #define JOB_REPLY_SIZE (128 * KIB)

@@ -165,7 +165,7 @@ static call_status op_change(call *self) {
 
 static bool op_update_parse(call *self, const json_t *job) {
     (void)job;
-    if (!update_check(self->arguments.set, &self->why))
+    if (!update_check(self->arguments.set, self->client->is_owner, &self->why))
         return false;
     buffer needs = {0};
     const json_t *named = json_object_get(self->arguments.set, "needs");

@@ -28,7 +28,8 @@ static bool add_job(call *self, const json_t *fields) {
     submission *request = self->state;
     submitted_job *job = &request->jobs[request->count++];
     job->uid = self->client->uid;
-    bool is_valid = job_reader_next(&request->reader, fields, &job->spec, &job->whole, &self->why);
+    bool is_valid = job_reader_next(&request->reader, fields, &job->spec, &job->whole, &self->why) &&
+                    job_spec_check_for_daemon(&job->whole, self->client->is_owner, &self->why);
     request->is_uniform = request->is_uniform && !job->spec.pool.data && !job->spec.needs.data &&
                           !job->spec.notify.targets.data && !job->spec.after.data && !job->spec.after_any.data &&
                           !job->spec.after_failure.data;

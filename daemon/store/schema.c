@@ -88,6 +88,7 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     "ALTER TABLE jobs ADD COLUMN needs TEXT;"
     "ALTER TABLE jobs ADD COLUMN locks BLOB;"
     "ALTER TABLE jobs ADD COLUMN env_file TEXT;"
+    "ALTER TABLE jobs ADD COLUMN cluster_job TEXT;"
     "ALTER TABLE jobs ADD COLUMN notify BLOB;"
     "ALTER TABLE jobs ADD COLUMN notify_on BLOB;"
     "ALTER TABLE jobs ADD COLUMN had_failed INTEGER;"

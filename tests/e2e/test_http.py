@@ -170,7 +170,8 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
             "ALTER TABLE jobs DROP COLUMN retry_at; DROP TABLE short_outputs; DROP TABLE batch_settings;"
             "DROP TABLE notices; DROP TABLE batch_watches; DROP TABLE batch_removals; DROP INDEX schedules_by_user;"
             + "".join(
-                f"ALTER TABLE jobs DROP COLUMN {name};" for name in ("env_file", "notify", "notify_on", "had_failed")
+                f"ALTER TABLE jobs DROP COLUMN {name};"
+                for name in ("env_file", "notify", "notify_on", "had_failed", "cluster_job")
             )
             + "".join(
                 f"ALTER TABLE schedules DROP COLUMN {name};"
