@@ -51,6 +51,8 @@ bool options_offer_field(const verb *chosen, const field *entry) {
     for (const option *each = FILTER_OPTIONS; chosen->sets_fields && each->name; each++)
         if (strcmp(each->name, entry->name) == 0)
             return false;
+    if (strcmp(entry->name, "eachNode") == 0)
+        return !chosen->sets_fields && !chosen->takes_sources;
     return entry->help != NULL;
 }
 

@@ -49,7 +49,7 @@ static void write_lines(output_stream *self, const buffer *data, bool is_last) {
         if (!end && !is_last && length < LONGEST_HELD_LINE)
             break;
         if (self->tag && !self->is_in_line)
-            buffer_format(&ready, "%s\t", self->tag);
+            buffer_format(&ready, "%s%s", self->tag, self->after_tag ? self->after_tag : "\t");
         buffer_add(&ready, start, length);
         self->is_in_line = !end;
         at += length;

@@ -9,7 +9,8 @@ typedef struct {
     int64_t attempt; /* UNSET for the latest */
     bool follows;    /* waits for more */
     bool goes_on_to_later_attempts;
-    const char *tag; /* it starts each line; or NULL */
+    const char *tag;       /* it starts each line; or NULL */
+    const char *after_tag; /* NULL for a tab */
     bool writes_whole_lines;
     /* The rest starts as zero. */
     int64_t offset;

@@ -7,7 +7,6 @@
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
-#include <inttypes.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -40,7 +39,7 @@ int verb_submit(const invocation *command) {
     if (option_is_on(command, "json"))
         print_json(reply);
     else if (!has_outcome(reply, "callerRuns"))
-        printf("%" PRId64 "\n", integer_at(reply, "id"));
+        foreground_print_ids(reply);
     if (has_outcome(reply, "callerRuns"))
         status = caller_runs(&spec, reply);
     if (has_outcome(reply, "discarded")) {
@@ -79,8 +78,7 @@ int verb_run(const invocation *command) {
     foreground_catch_interruptions();
     link_send(&jobd, request);
     json_t *reply = await_admission(&jobd);
-    int status =
-        has_outcome(reply, "callerRuns") ? caller_runs(&spec, reply) : foreground_run(&jobd, integer_at(reply, "id"));
+    int status = has_outcome(reply, "callerRuns") ? caller_runs(&spec, reply) : foreground_run(&jobd, reply);
     if (!spec.input.data)
         warn_of_unread_input();
     json_decref(reply);

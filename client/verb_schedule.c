@@ -259,15 +259,15 @@ int verb_schedule_run(const invocation *command) {
     bool waits = option_is_on(command, "wait");
     failure_status = waits ? EXIT_NO_STATUS : failure_status;
     json_t *reply = schedule_choice_call(command, &jobd, "schedule.run", true);
-    int64_t id = integer_at(reply, "id");
     if (!waits && option_is_on(command, "json"))
         print_json(reply);
     else if (!waits)
-        printf("%" PRId64 "\n", id);
-    json_decref(reply);
+        foreground_print_ids(reply);
     if (waits)
         foreground_catch_interruptions();
-    return waits ? foreground_run(&jobd, id) : 0;
+    int status = waits ? foreground_run(&jobd, reply) : 0;
+    json_decref(reply);
+    return status;
 }
 
 int verb_schedule_control(const invocation *command) {

@@ -53,6 +53,7 @@ static const option BATCH[] = {
     CLEAN_ENV,
     {0},
 };
+static const option NODE_DRAIN[] = {{"wait", NULL, "return once its last job has ended", 0}, {0}};
 static const option SET[] = {
     {"to-pool", "NAME", "move them to this pool", 0},
     {"rename", "NAME", "give them this name", 0},
@@ -224,10 +225,11 @@ const verb VERBS[] = {
      .example = "jobctl pool start io", .words = WORDS_POOL, .op = "pool.start"},
     {"pool delete", NULL, verb_pool_control, "POOL", "Remove a pool that has no unfinished jobs",
      .example = "jobctl pool delete io", .words = WORDS_POOL, .op = "pool.delete", .needs_word = true},
-    {"node list", NULL, verb_node_list, "", "List a cluster's nodes, with their load and last heartbeat",
+    {"node list", NULL, verb_node_list, "", "List a cluster's nodes, with their labels and load",
      .example = "jobctl --cluster node list", .heading = "Several hosts"},
-    {"node drain", NULL, verb_node_control, "[NODE]", "Give a node no more jobs",
-     .example = "jobctl --cluster node drain alpha", .words = WORDS_NODE, .op = "node.drain"},
+    {"node drain", NULL, verb_node_control, "[--wait] [NODE]", "Give a node no more jobs",
+     .example = "jobctl --cluster node drain --wait alpha", .options = NODE_DRAIN, .words = WORDS_NODE,
+     .op = "node.drain"},
     {"node resume", NULL, verb_node_control, "[NODE]", "End a drain", .example = "jobctl --cluster node resume alpha",
      .words = WORDS_NODE, .op = "node.resume"},
     {"node remove", NULL, verb_node_control, "NODE", "Forget a node that is gone",

@@ -70,3 +70,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A notice from {{ $labels.instance }} never arrived"
+
+      # Whoever drained a node means it to go.
+      - alert: JobdNodeDown
+        expr: jobd_node_up == 0 unless jobd_node_draining == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Node {{ $labels.node }} is down"

@@ -14,7 +14,7 @@ void describe_value(buffer *out, const json_t *value) {
     buffer_free(&bytes);
 }
 
-static void describe_list(buffer *out, const json_t *array, const char *separator) {
+void describe_list(buffer *out, const json_t *array, const char *separator) {
     for (size_t i = 0; i < json_array_size(array); i++) {
         buffer_add_text(out, i ? separator : "");
         describe_value(out, json_array_get(array, i));

@@ -6,6 +6,7 @@
 
 /* Appends a value of a reply, escaped. Nothing for null. */
 void describe_value(buffer *out, const json_t *value);
+void describe_list(buffer *out, const json_t *array, const char *separator);
 void describe_field(buffer *out, const field *entry, const json_t *value);
 
 /* An amount of a resource or its devices; and an object of those, as in "cpus=4 gpus=[0,3]". */

@@ -232,6 +232,8 @@ static int wait_for_batch(batch *self) {
 }
 
 int verb_batch(const invocation *command) {
+    if (option_is_on(command, "eachNode"))
+        usage_error(command, "--each-node is for submit, run and schedule add");
     static batch self;
     self.command = command;
     self.settings = batch_options_read(command);

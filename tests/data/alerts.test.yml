@@ -128,3 +128,19 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: db1}
             exp_annotations: {summary: A notice from db1 never arrived}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobd_node_up{node="lost"}', values: "1 0 1 0x5"}
+      - {series: 'jobd_node_draining{node="lost"}', values: "0x8"}
+      - {series: 'jobd_node_up{node="drained"}', values: "1 0x7"}
+      - {series: 'jobd_node_draining{node="drained"}', values: "1x8"}
+      - {series: 'jobd_node_up{node="live"}', values: "1x8"}
+      - {series: 'jobd_node_draining{node="live"}', values: "0x8"}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: JobdNodeDown, exp_alerts: []}
+      - eval_time: 6m
+        alertname: JobdNodeDown
+        exp_alerts:
+          - exp_labels: {severity: critical, node: lost}
+            exp_annotations: {summary: Node lost is down}

@@ -3,8 +3,11 @@
 import json
 import re
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlencode
 
+import pytest
 from harness import fetch, free_port, until
 from support import ROOT, Gate, only_plain
 
@@ -26,14 +29,33 @@ def dashboard_queries():
         yield query.replace("$instance", ".*").replace("$pool", "default").replace("$__rate_interval", "1m")
 
 
-def test_every_query_of_the_dashboard_returns_data_from_a_busy_daemon(idle):
+@pytest.fixture
+def node_exporter(cluster):
+    """The port of a server with a cluster's metrics on nodes. All others must come from the daemon."""
+    lines = cluster.add("alpha").daemon.ctl("--cluster", "stats", "--prometheus").stdout.splitlines(keepends=True)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/plain; version=0.0.4")
+            self.end_headers()
+            self.wfile.write(b"".join(line for line in lines if line.startswith(b"jobd_node_")))
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def test_every_query_of_the_dashboard_returns_data_from_a_busy_daemon(idle, node_exporter):
     jobd = idle.start("[daemon]\nhttp = 127.0.0.1:0\n[pool default]\nsize = 2\n")
     gate = Gate(jobd)
     jobd.submit(gate.command)
     for name in "true", "false":
         jobd.call("schedule.add", name=name, fixedRate="200ms", command=name)
     target = {"job_name": "jobd", "static_configs": [{"targets": [f"127.0.0.1:{jobd.http_port()}"]}]}
-    config = {"global": {"scrape_interval": "250ms"}, "rule_files": [str(RULES)], "scrape_configs": [target]}
+    nodes = {"job_name": "node", "static_configs": [{"targets": [f"127.0.0.1:{node_exporter}"]}]}
+    config = {"global": {"scrape_interval": "250ms"}, "rule_files": [str(RULES)], "scrape_configs": [target, nodes]}
     (jobd.folder / "prometheus.yml").write_text(json.dumps(config))
     port = free_port()
     options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address=127.0.0.1:{port}"]
