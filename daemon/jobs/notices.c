@@ -265,12 +265,16 @@ static void log_failure(const job_row *job, const notice_row *row, bool is_given
     buffer_free(&about);
 }
 
-/* One without retries is a trial or a cluster's, and whoever asked for it sees its result. */
+/* A trial, or a cluster's: whoever asked for it sees its result. Cron's mail may lack retries too. */
+static bool is_single(const job_row *job, const notice_row *row) {
+    return !job->retries && row->mailed_attempt == UNSET;
+}
+
 static void observe_notice(const job_change *change) {
     const job_row *job = change->after;
     notice_row row;
     if (change->event != JOB_EVENT_FINISH || !job_state_in(change->facts->result->outcome, FAILURE_STATES) ||
-        !job->retries || !store_notice_load(job->id, &row))
+        !store_notice_load(job->id, &row) || is_single(job, &row))
         return;
     bool is_given_up = job_state_has_ended(job->state);
     if (is_given_up)
