@@ -471,8 +471,8 @@ def test_notices_are_charged_to_their_user_who_takes_turns_with_the_others(idle,
 def test_a_result_that_comes_on_a_full_disk_has_its_notice(idle, receiver):
     mount_small_disk(idle)
     jobd, gate = idle.start(), Gate(idle)
-    job = jobd.submit(f"{gate.command}; false", notify=[receiver.url])
-    until(lambda: jobd.states(job) == ["running"])
+    job = jobd.submit(f"touch up; {gate.command}; false", notify=[receiver.url])
+    until((jobd.folder / "up").exists)  # it is `running` before its worker looks at the disk
     fill(jobd.state / "filler")
     gate.open()
     assert jobd.wait(job)["state"] == "failed" and notices_of(jobd, job)[0]["state"] == "pending"
