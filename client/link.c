@@ -26,6 +26,7 @@ static struct {
     bool is_of_container;
     bool sends_work;
     bool is_cluster;
+    bool is_for_nodes_hook;
     int64_t calling_job;
     bool was_reached;
     bool has_answered;
@@ -71,6 +72,7 @@ void link_choose_daemon(const invocation *command) {
         free(daemon_socket);
     }
 
+    target.is_for_nodes_hook = getenv("JOBD_HOOK") && getenv("JOBD_NODE");
     const char *job = getenv("JOBD_JOB_ID");
     if (!job || getenv("JOBD_HOOK") || !from_environment || !named || strcmp(from_environment, named) != 0 ||
         !units_parse_integer(job, &target.calling_job) || target.calling_job < 1)
@@ -125,7 +127,8 @@ static int connect_first(void) {
     }
     if (!target.socket_path)
         die("cannot tell where your daemon's socket is; set HOME, or name it with --socket");
-    if (fd >= 0 || target.calling_job != UNSET) /* a job may begin to talk while its daemon restarts */
+    /* A job may begin to talk while its daemon restarts, and a node's hook while its agent does. */
+    if (fd >= 0 || target.calling_job != UNSET || target.is_for_nodes_hook)
         return fd;
     if ((cause == ENOENT || cause == ECONNREFUSED) && target.may_start && autostart_is_allowed() &&
         (target.creates_work || access(target.state_folder, F_OK) == 0))
@@ -135,6 +138,7 @@ static int connect_first(void) {
 
 json_t *link_try_once(json_t *request, int patience_ms) {
     target.calling_job = UNSET;
+    target.is_for_nodes_hook = false;
     close(connect_first());
     exchange jobd = {.path = target.socket_path, .patience_ms = patience_ms};
     json_t *reply = exchange_ask(&jobd, request);

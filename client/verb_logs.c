@@ -212,7 +212,20 @@ static void follow_many(following *self) {
     link_close(&self->events);
 }
 
+/* A node's hook runs as soon as the attempt has ended, which is before the cluster has all its output. */
+static void await_output_for_hook(int64_t id) {
+    const char *names[] = {getenv("JOBD_HOOK"), getenv("JOBD_JOB_ID"), getenv("JOBD_ATTEMPT"), getenv("JOBD_NODE")};
+    int64_t job;
+    int64_t attempt;
+    if (!names[0] || !names[1] || !names[2] || !names[3] || strcmp(names[0], "afterExecute") != 0 ||
+        !units_parse_integer(names[1], &job) || job != id || !units_parse_integer(names[2], &attempt))
+        return;
+    json_decref(link_try(&jobd, json_pack("{sssIsIsIsb}", "op", "logs", "id", (json_int_t)id, "attempt",
+                                          (json_int_t)attempt, "offset", (json_int_t)LARGEST_SIZE, "wait", true)));
+}
+
 void logs_write_job(const invocation *command, int64_t id, bool follows) {
+    await_output_for_hook(id);
     (follows ? follow_one : print_job)(command, id);
 }
 

@@ -12,11 +12,14 @@ typedef struct {
 #define NO_BATCH_SETTINGS ((batch_settings){UNSET, UNSET, UNSET})
 
 /* The rows, for any table whose record has the settings at this offset. */
+// clang-format off
 #define BATCH_FIELD_ROWS(offset)                                                                                       \
-    {"maxRunning", FIELD_INTEGER, (offset) + offsetof(batch_settings, max_running), 1, INT32_MAX, .help = NULL},       \
-        {"startInterval", FIELD_DURATION, (offset) + offsetof(batch_settings, start_interval), .option = "stagger"}, { \
-        "failFast", FIELD_BOOLEAN, (offset) + offsetof(batch_settings, fail_fast), .help = NULL                        \
-    }
+    {"maxRunning", FIELD_INTEGER, (offset) + offsetof(batch_settings, max_running), 1, INT32_MAX,                      \
+     .in_cluster = CLUSTER_QUEUE},                                                                                     \
+    {"startInterval", FIELD_DURATION, (offset) + offsetof(batch_settings, start_interval), .option = "stagger",        \
+     .in_cluster = CLUSTER_QUEUE},                                                                                     \
+    {"failFast", FIELD_BOOLEAN, (offset) + offsetof(batch_settings, fail_fast), .in_cluster = CLUSTER_QUEUE}
+// clang-format on
 
 extern const field BATCH_FIELDS[];
 

@@ -1,6 +1,7 @@
 #include "proto/notify.h"
 
 #include "proto/base/text.h"
+#include "proto/phrases.h"
 
 #define ADDRESS_LETTERS LETTERS_AND_DIGITS "@!:%-._+="
 
@@ -64,11 +65,8 @@ bool notify_check_notifier(const char *target, const json_t *notifiers, problem 
     if (notify_target_kind(target, NULL) != TARGET_NOTIFIER || json_object_get(notifiers, target))
         return true;
     if (!notifiers)
-        return FAIL(why, PROBLEM_DENIED,
-                    "notify: only the daemon's owner may name a notifier; give mailto:ADDRESS, a URL or run:COMMAND");
-    return FAIL(why, PROBLEM_NOT_FOUND,
-                "notify: the config has no [notifier %s]; the other targets are mailto:ADDRESS, a URL and run:COMMAND",
-                target);
+        return FAIL(why, PROBLEM_DENIED, PHRASE_NOTIFIER_IS_OWNERS);
+    return FAIL(why, PROBLEM_NOT_FOUND, PHRASE_NO_SUCH_NOTIFIER, target);
 }
 
 bool notify_check_notifiers(const buffer *targets, const json_t *notifiers, problem *why) {

@@ -21,9 +21,11 @@ typedef struct {
 #define NOTIFY_FIELD_ROWS(offset)                                                                                      \
     {"notify", FIELD_LABELS, (offset) + offsetof(notify_settings, targets), 1, LONGEST_TARGET, .column = "notify",     \
      .check_label = notify_check_target, .most_labels = MOST_TARGETS, .value_name = "TARGET",                          \
+     .in_cluster = CLUSTER_QUEUE,                                                                                      \
      .help = "tell mailto:ADDRESS, a URL, run:COMMAND or a notifier of the result; may be repeated"},                  \
     {"notifyOn", FIELD_LABELS, (offset) + offsetof(notify_settings, events), .choices = NOTIFY_EVENTS,                 \
-     .column = "notify_on", .value_name = "EVENT,...", .help = "of which: success, failure, recovery or missed"}
+     .column = "notify_on", .value_name = "EVENT,...", .in_cluster = CLUSTER_QUEUE,                                    \
+     .help = "of which: success, failure, recovery or missed"}
 // clang-format on
 extern const field NOTIFY_FIELDS[];
 

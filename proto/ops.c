@@ -5,45 +5,39 @@
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define NEEDS(...) .required = NAMES(__VA_ARGS__)
 #define TAKES(...) .optional = NAMES(__VA_ARGS__)
-#define FILTERS "pool", "state", "name", "batch"
+#define FILTERS "pool", "state", "name", "batch", "schedule", "user", "since", "until", "grep", "allUsers"
 #define ID_OR_IDS .either = NAMES("id", "ids")
-#define IN_DAEMON(...) .only_in_daemon = NAMES(__VA_ARGS__)
-#define MORE_FILTERS "schedule", "user", "since", "until", "grep", "allUsers"
-#define OR_FILTERS(states)                                                                                             \
-    ID_OR_IDS, IN_DAEMON(FILTERS, MORE_FILTERS), .filters_name_jobs = true, .usual_states = (states)
+#define OR_FILTERS(states) ID_OR_IDS, .filters = NAMES(FILTERS), .usual_states = (states)
 #define UNFINISHED "waiting,queued,running"
 #define UNSUCCESSFUL "failed,timedOut,cancelled,discarded,skipped,interrupted"
-#define NOT_IN_CLUSTER .instead_in_cluster = "cancel the job, and submit it anew"
 #define NO_CRONTABS .instead_in_cluster = "use `schedule add`, or one node's own daemon"
 
 const op_form OPS[] = {
-    {"submit", FOR_USERS, TAKES("token", "caller", "hold"), IN_DAEMON("batch"), .takes_job_fields = true},
-    {"batch", FOR_USERS, NEEDS("jobs"), TAKES("batch", "defaults", "token", "caller", "hold", "feed", "check"),
-     IN_DAEMON("maxRunning", "startInterval", "failFast", "notify", "notifyOn", "more")},
+    {"submit", FOR_USERS, TAKES("token", "caller", "hold", "batch"), .takes_job_fields = true},
+    {"batch", FOR_USERS, NEEDS("jobs"),
+     TAKES("batch", "defaults", "token", "caller", "hold", "feed", "check", "maxRunning", "startInterval", "failFast",
+           "notify", "notifyOn", "more")},
     {"get", FOR_READERS, NEEDS("id"), TAKES("env", "stdin", "hold", "usage")},
     {"show", FOR_READERS, NEEDS("id"), TAKES("env", "stdin", "hold", "usage")},
-    {"list", FOR_READERS, TAKES(FILTERS, "limit", "before"), IN_DAEMON("ids", MORE_FILTERS)},
-    {"queue", FOR_USERS, TAKES(FILTERS, "limit", "ids", MORE_FILTERS),
-     .instead_in_cluster = "use `list`, or one node's own daemon"},
-    {"resources", FOR_USERS, .instead_in_cluster = "ask one node's own daemon"},
-    {"select", FOR_READERS, TAKES(FILTERS, "scheduled", "hold"), IN_DAEMON("ids", "olderThan", MORE_FILTERS)},
+    {"list", FOR_READERS, TAKES(FILTERS, "limit", "before", "ids")},
+    {"queue", FOR_USERS, TAKES(FILTERS, "limit", "ids")},
+    {"resources", .access = FOR_USERS},
+    {"select", FOR_READERS, TAKES(FILTERS, "scheduled", "hold", "ids", "olderThan")},
     {"tally", FOR_READERS, NEEDS("ids")},
     {"batch.list", FOR_USERS, TAKES("limit")},
-    {"batch.set", FOR_USERS, NEEDS("batch", "settings"), TAKES("user", "more"),
-     .instead_in_cluster = "use one node's own daemon"},
+    {"batch.set", FOR_USERS, NEEDS("batch", "settings"), TAKES("user", "more")},
     {"wait", FOR_USERS, OR_FILTERS(NULL), TAKES("timeout", "caller", "hold", "cancelOnFailure")},
     {"logs", FOR_READERS, NEEDS("id"), TAKES("attempt", "stream", "offset", "tail", "wait", "hold")},
-    {"outputs", FOR_READERS, NEEDS("ids"), .instead_in_cluster = "use `wait` and `logs`"},
+    {"outputs", FOR_READERS, NEEDS("ids")},
     {"cancel", FOR_USERS, OR_FILTERS(UNFINISHED), TAKES("unstarted")},
     {"retry", FOR_USERS, OR_FILTERS(UNSUCCESSFUL), TAKES("token")},
-    {"update", FOR_USERS, NEEDS("set"), OR_FILTERS("waiting,queued," UNSUCCESSFUL), TAKES("token"), NOT_IN_CLUSTER},
-    {"pause", FOR_USERS, OR_FILTERS(UNFINISHED), TAKES("token"), NOT_IN_CLUSTER},
-    {"resume", FOR_USERS, OR_FILTERS(UNFINISHED), TAKES("token"), NOT_IN_CLUSTER},
-    {"first", FOR_USERS, OR_FILTERS("waiting,queued"), TAKES("token"), NOT_IN_CLUSTER},
+    {"update", FOR_USERS, NEEDS("set"), OR_FILTERS("waiting,queued," UNSUCCESSFUL), TAKES("token")},
+    {"pause", FOR_USERS, OR_FILTERS(UNFINISHED), TAKES("token")},
+    {"resume", FOR_USERS, OR_FILTERS(UNFINISHED), TAKES("token")},
+    {"first", FOR_USERS, OR_FILTERS("waiting,queued"), TAKES("token")},
     {"signal", FOR_USERS, NEEDS("id", "signal"), TAKES("token")},
-    {"clean", FOR_USERS, TAKES(FILTERS, "olderThan"), IN_DAEMON("ids", MORE_FILTERS)},
-    {"notify", FOR_USERS, NEEDS("target"), TAKES("token", "hold", "message"), .takes_job_fields = true,
-     .instead_in_cluster = "use one node's own daemon"},
+    {"clean", FOR_USERS, TAKES(FILTERS, "olderThan", "ids")},
+    {"notify", FOR_USERS, NEEDS("target"), TAKES("token", "hold", "message"), .takes_job_fields = true},
     {"events", FOR_USERS, TAKES("pool")},
     {"stats", FOR_USERS, TAKES("pool")},
     {"metrics", .access = FOR_USERS},
@@ -57,7 +51,7 @@ const op_form OPS[] = {
     {"pool.shutdown", FOR_OWNER, TAKES("pool", "now")},
     {"pool.start", FOR_OWNER, TAKES("pool")},
     {"pool.delete", FOR_OWNER, NEEDS("pool")},
-    {"schedule.add", FOR_USERS, NEEDS("name"), TAKES("token"), IN_DAEMON("replace"), .takes_job_fields = true},
+    {"schedule.add", FOR_USERS, NEEDS("name"), TAKES("token", "replace"), .takes_job_fields = true},
     {"schedule.list", .access = FOR_READERS},
     {"schedule.show", FOR_READERS, NEEDS("name"), TAKES("owner")},
     {"schedule.pause", FOR_USERS, NEEDS("name"), TAKES("token", "owner")},

@@ -17,10 +17,9 @@ typedef struct {
     op_access access;
     const char *const *required;
     const char *const *optional;
-    const char *const *either;         /* two, of which it needs exactly one */
-    const char *const *only_in_daemon; /* more optional ones, which a cluster refuses */
-    bool filters_name_jobs;            /* in place of `ids`, or among them */
-    const char *usual_states;          /* of the jobs that filters name, unless `state` is one of them; NULL for all */
+    const char *const *either;  /* two, of which it needs exactly one */
+    const char *const *filters; /* more optional ones, which name jobs in place of `ids`, or among them */
+    const char *usual_states;   /* of the jobs that filters name, unless `state` is one of them; NULL for all */
     bool takes_job_fields;
     const char *instead_in_cluster; /* advice, for one that a cluster lacks */
 } op_form;

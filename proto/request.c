@@ -1,5 +1,7 @@
 #include "proto/request.h"
 
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "proto/frame.h"
 #include "proto/job_spec.h"
 
@@ -37,25 +39,25 @@ const field ARGUMENT_FIELDS[] = {
     {"stdin", FIELD_BOOLEAN, AT(input), IN_CLUSTER},
     {"signal", FIELD_INTEGER, AT(signal), 1, NSIG - 1, IN_CLUSTER},
     {"olderThan", FIELD_DURATION, AT(older_than), IN_CLUSTER},
-    {"schedule", FIELD_TEXT, AT(schedule), 1, LONGEST_LABEL, .help = NULL},
-    {"since", FIELD_TIME, AT(since), .help = NULL},
-    {"until", FIELD_TIME, AT(until), .help = NULL},
-    {"grep", FIELD_TEXT, AT(grep), 1, LONGEST_LABEL, .help = NULL},
-    {"allUsers", FIELD_BOOLEAN, AT(all_users), .help = NULL},
+    {"schedule", FIELD_TEXT, AT(schedule), 1, LONGEST_LABEL, IN_CLUSTER},
+    {"since", FIELD_TIME, AT(since), IN_CLUSTER},
+    {"until", FIELD_TIME, AT(until), IN_CLUSTER},
+    {"grep", FIELD_TEXT, AT(grep), 1, LONGEST_LABEL, IN_CLUSTER},
+    {"allUsers", FIELD_BOOLEAN, AT(all_users), IN_CLUSTER},
     {"usage", FIELD_BOOLEAN, AT(usage), .help = NULL},
-    {"set", FIELD_OBJECT, AT(set), .help = NULL},
+    {"set", FIELD_OBJECT, AT(set), IN_CLUSTER},
     {"path", FIELD_TEXT, AT(path), 1, PATH_MAX - 8, .help = NULL},
-    {"user", FIELD_TEXT, AT(user), 1, 255, .help = NULL},
+    {"user", FIELD_TEXT, AT(user), 1, 255, IN_CLUSTER},
     {"owner", FIELD_TEXT, AT(owner), 1, 255, IN_CLUSTER},
     {"node", FIELD_TEXT, AT(node), 1, 255, IN_CLUSTER},
     {"table", FIELD_DATA, AT(table), 0, LARGEST_CRONTAB, .help = NULL},
     {"scheduled", FIELD_BOOLEAN, AT(scheduled), IN_CLUSTER},
-    {"settings", FIELD_OBJECT, AT(settings), .help = NULL},
+    {"settings", FIELD_OBJECT, AT(settings), IN_CLUSTER},
     {"defaults", FIELD_OBJECT, AT(defaults), IN_CLUSTER},
     {"jobs", FIELD_ARRAY, AT(jobs), IN_CLUSTER},
-    {"more", FIELD_BOOLEAN, AT(more), .help = NULL},
-    {"replace", FIELD_BOOLEAN, AT(replace), .help = NULL},
-    {"target", FIELD_TEXT, AT(target), 1, LONGEST_TARGET, .help = NULL},
+    {"more", FIELD_BOOLEAN, AT(more), IN_CLUSTER},
+    {"replace", FIELD_BOOLEAN, AT(replace), IN_CLUSTER},
+    {"target", FIELD_TEXT, AT(target), 1, LONGEST_TARGET, IN_CLUSTER},
     {"message", FIELD_OBJECT, AT(message), .help = NULL},
     {"endsAt", FIELD_INTEGER, AT(ends_at), 0, LARGEST_ID, .help = NULL},
     BATCH_FIELD_ROWS(AT(batch_settings)),
@@ -84,17 +86,48 @@ bool request_has_filter(const request_arguments *arguments, bool beyond_index) {
             (arguments->pool.data || arguments->state.data || arguments->name.data || arguments->batch.data));
 }
 
-bool request_check_for_cluster(const op_form *form, const request_arguments *arguments, problem *why) {
-    for (const char *const *name = form->only_in_daemon; name && *name; name++)
-        if (is_given(*name, arguments))
-            return FAIL_BAD(why, "%s: a cluster does not take this field for %s", *name, form->name);
-    return fields_check_for_cluster(ARGUMENT_FIELDS, arguments, why);
+bool request_covers_all_users(const request_arguments *arguments, bool is_for_owner, bool is_for_own, bool *covers,
+                              problem *why) {
+    *covers = is_for_owner && (!is_for_own || arguments->user.data || arguments->all_users == true);
+    return is_for_owner || arguments->all_users != true ||
+           FAIL(why, PROBLEM_DENIED, "only the daemon's owner may name the jobs of all users");
+}
+
+bool request_take_batch_defaults(request_arguments *arguments, job_spec *defaults, problem *why) {
+    if (!arguments->batch.data && batch_settings_are_set(&arguments->batch_settings))
+        return FAIL_BAD(why, "maxRunning, startInterval and failFast are stored with a batch; name it in batch");
+    if (arguments->defaults && !fields_parse(JOB_FIELDS, defaults, arguments->defaults, "field", why))
+        return FAIL_AT(why, "defaults: ");
+    if (defaults->notify.targets.data) {
+        fields_copy_missing(NOTIFY_FIELDS, &arguments->notify, &defaults->notify);
+        fields_free(NOTIFY_FIELDS, &defaults->notify);
+    }
+    return arguments->batch.data || !arguments->notify.targets.data ||
+           FAIL_BAD(why, "notify is stored with a batch; name it in batch");
+}
+
+json_t *request_trial_as_job(const request_arguments *arguments, const json_t *fields, problem *why) {
+    static const char *const taken[] = {"cwd", "env", "umask", "pool", "user", "key", "clusterJob"};
+    json_t *job = json_pack("{sss[o]}", "command", "true", "notify",
+                            text_to_json(arguments->target.data, arguments->target.size));
+    json_t *rest = json_copy((json_t *)fields);
+    for (size_t i = 0; i < COUNT_OF(taken); i++) {
+        json_object_set(job, taken[i], json_object_get(rest, taken[i]));
+        json_object_del(rest, taken[i]);
+    }
+    if (json_object_size(rest)) {
+        problem_set(why, PROBLEM_BAD_REQUEST, "notify takes no field \"%.80s\"",
+                    json_object_iter_key(json_object_iter(rest)));
+        json_decref(job);
+        job = NULL;
+    }
+    json_decref(rest);
+    return job;
 }
 
 static bool take_form(const op_form *form, json_t *request, request_arguments *arguments, problem *why) {
     if (!take_fields(form->required, request, arguments, why) || !take_fields(form->either, request, arguments, why) ||
-        !take_fields(form->optional, request, arguments, why) ||
-        !take_fields(form->only_in_daemon, request, arguments, why))
+        !take_fields(form->optional, request, arguments, why) || !take_fields(form->filters, request, arguments, why))
         return false;
     json_object_del(request, "op");
     if (json_object_size(request) && !form->takes_job_fields)
@@ -103,13 +136,13 @@ static bool take_form(const op_form *form, json_t *request, request_arguments *a
     for (const char *const *name = form->required; name && *name; name++)
         if (!is_given(*name, arguments))
             return FAIL_BAD(why, "%s needs the field %s", form->name, *name);
-    if (form->filters_name_jobs && arguments->id == UNSET && request_has_filter(arguments, false))
+    if (form->filters && arguments->id == UNSET && request_has_filter(arguments, false))
         return true;
-    if (form->filters_name_jobs && request_has_filter(arguments, false))
+    if (form->filters && request_has_filter(arguments, false))
         return FAIL_BAD(why, "%s takes filters with ids, and not with id", form->name);
     return !form->either || is_given(form->either[0], arguments) != is_given(form->either[1], arguments) ||
            FAIL_BAD(why, "%s needs either %s or %s%s", form->name, form->either[0], form->either[1],
-                    form->filters_name_jobs ? ", or a filter" : "");
+                    form->filters ? ", or a filter" : "");
 }
 
 bool request_take_arguments(const op_form *form, json_t *request, request_arguments *arguments, id_set *ids,

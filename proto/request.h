@@ -3,6 +3,7 @@
 
 #include "proto/base/id_set.h"
 #include "proto/batch_settings.h"
+#include "proto/job_spec.h"
 #include "proto/notify.h"
 #include "proto/ops.h"
 
@@ -64,8 +65,16 @@ extern const field ARGUMENT_FIELDS[];
 /* Whether it has a filter; with `beyond_index`, one other than pool, state, name and batch. */
 bool request_has_filter(const request_arguments *arguments, bool beyond_index);
 
-/* Fails, with its name, for a field that a cluster would not act on. */
-bool request_check_for_cluster(const op_form *form, const request_arguments *arguments, problem *why);
+/* Whether its filters cover every user's jobs. With `is_for_own` that takes `user` or `allUsers`. */
+bool request_covers_all_users(const request_arguments *arguments, bool is_for_owner, bool is_for_own, bool *covers,
+                              problem *why);
+
+/* Checks a batch's settings, and reads its `defaults`. A `notify` among those is meant for the batch, and not for each
+ * job, so it moves to the arguments. */
+bool request_take_batch_defaults(request_arguments *arguments, job_spec *defaults, problem *why);
+
+/* A new object or NULL: for `notify`, a job that asks for the notice, so that the same rules hold. */
+json_t *request_trial_as_job(const request_arguments *arguments, const json_t *fields, problem *why);
 
 /* Moves the op's own fields out of the request, and adds `id` or `ids` to the set. */
 bool request_take_arguments(const op_form *form, json_t *request, request_arguments *arguments, id_set *ids,

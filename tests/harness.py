@@ -131,6 +131,8 @@ class Connection:
 
 
 class Daemon:
+    is_cluster = False
+
     def __init__(self, programs: Path, folder: Path) -> None:
         self.programs = programs
         self.folder = folder

@@ -158,7 +158,7 @@ static void take_reply(sending *self, size_t part, json_t *reply) {
     json_decref(reply);
 }
 
-/* A cluster and the daemon of an earlier release store no failFast. There the wait does the cancelling. */
+/* The daemon and the cluster of an earlier release store no failFast. There the wait does the cancelling. */
 static json_t *ask(sending *self, size_t part, bool only_checks) {
     json_t *reply = NULL;
     do {

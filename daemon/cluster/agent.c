@@ -1,9 +1,11 @@
 #include "daemon/cluster/agent.h"
 
 #include "daemon/os/log.h"
+#include "proto/job_spec.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 agent_settings agent;
 
@@ -28,6 +30,12 @@ bool agent_rules(socket_rules *out) {
     *out = rules;
     pthread_mutex_unlock(&lock);
     return out->max_connections > 0;
+}
+
+json_t *agent_job_defaults(void) {
+    job_spec spec = *job_spec_defaults();
+    spec.output_limit = MIN(USUAL_OUTPUT_LIMIT, agent.output_limit);
+    return fields_to_json(JOB_FIELDS, &spec);
 }
 
 bool agent_start_thread(void *(*run)(void *), void *argument) {

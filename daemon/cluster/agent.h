@@ -8,6 +8,7 @@ typedef struct {
     buffer node;
     buffer daemon_socket;
     buffer socket;
+    buffer labels;
     int64_t lease;
     int64_t allows_root;
     int64_t output_limit;
@@ -20,6 +21,9 @@ extern agent_settings agent;
 
 /* For a job that names none. */
 #define USUAL_OUTPUT_LIMIT (16 * MIB)
+
+/* A new object of the fields that are reported also where a job has not set them. */
+json_t *agent_job_defaults(void);
 
 /* The local daemon's rules for its socket, which hold for the agent's too. */
 typedef struct {

@@ -3,6 +3,7 @@
 #include "conf/calendar/schedule_rule.h"
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/claims.h"
+#include "daemon/model/job_life.h"
 #include "daemon/os/accounts.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -50,22 +51,25 @@ bool claim_budget_allows_user(const char *name) {
     return is_allowed;
 }
 
-json_t *claim_budget_filter_users(const json_t *names) {
-    json_t *allowed = json_array();
+json_t *claim_budget_filter_users(const json_t *names, bool are_allowed) {
+    json_t *chosen = json_array();
     size_t index;
     json_t *name;
     json_array_foreach (names, index, name)
-        if (claim_budget_allows_user(json_string_value(name)))
-            json_array_append(allowed, name);
-    return allowed;
+        if (claim_budget_allows_user(json_string_value(name)) == are_allowed)
+            json_array_append(chosen, name);
+    return chosen;
+}
+
+bool claim_budget_is_shared(const char *pool) {
+    return strcmp(pool, CRON_POOL) != 0 && strcmp(pool, WIDE_POOL) != 0;
 }
 
 static int64_t limit_at(const json_t *pool, const char *key) {
     return json_is_integer(json_object_get(pool, key)) ? integer_at(pool, key) : INT32_MAX;
 }
 
-/* A pool that queues first grows past its core size only when its own queue is full, which these jobs never make it. */
-static int64_t workers_of(const json_t *pool) {
+int64_t claim_budget_workers(const json_t *pool) {
     if (has_text(pool, "growth", "eager") || !limit_at(pool, "queueCapacity"))
         return limit_at(pool, "maximumPoolSize");
     return MIN(limit_at(pool, "maximumPoolSize"),
@@ -76,7 +80,7 @@ static int64_t ahead_of(const char *name, const json_t *pool) {
     const pool_timing *self = timing_of(name);
     if (self->short_streak < STREAK_BEFORE_AHEAD)
         return 0;
-    int64_t due = (int64_t)((double)workers_of(pool) * HORIZON_MS / MAX(self->typical_ms, 0.5));
+    int64_t due = (int64_t)((double)claim_budget_workers(pool) * HORIZON_MS / MAX(self->typical_ms, 0.5));
     return MIN(MIN(due, self->short_streak), MIN(MOST_AHEAD, limit_at(pool, "queueCapacity")));
 }
 
@@ -88,19 +92,28 @@ static int64_t load_of(const char *name, const json_t *pool) {
     return MAX(own, integer_at(pool, "activeCount") + integer_at(pool, "queueSize"));
 }
 
+static void add_wish(json_t *wants, const char *pool, int64_t free_workers, int64_t ahead) {
+    json_int_t most = MIN(free_workers + ahead, MOST_AT_ONCE);
+    if (most > 0)
+        json_object_set_new(wants, pool, json_pack("{sIsI}", "most", most, "now", MAX(0, MIN(most, free_workers))));
+}
+
 json_t *claim_budget_by_pool(json_t *pools) {
     json_t *wants = json_object();
     const char *name;
     const json_t *pool;
     json_object_foreach (pools, name, pool) {
-        if (strcmp(name, CRON_POOL) == 0 || is_true_at(pool, "paused") || !has_text(pool, "runState", "RUNNING") ||
+        if (!claim_budget_is_shared(name) || is_true_at(pool, "paused") || !has_text(pool, "runState", "RUNNING") ||
             clock_steady_ms() < timing_of(name)->paused_until)
             continue;
-        int64_t wanted = workers_of(pool) + ahead_of(name, pool) - load_of(name, pool);
-        if (wanted > 0)
-            json_object_set_new(wants, name, json_integer(MIN(wanted, MOST_AT_ONCE)));
+        add_wish(wants, name, claim_budget_workers(pool) - load_of(name, pool), ahead_of(name, pool));
     }
     return wants;
+}
+
+void claim_budget_add_notices(json_t *wants) {
+    if (clock_steady_ms() >= timing_of(NOTICE_POOL)->paused_until)
+        add_wish(wants, NOTICE_POOL, NOTICES_AT_ONCE - load_of(NOTICE_POOL, NULL), 0);
 }
 
 bool claim_budget_has_enough_ahead(json_t *pools) {
@@ -112,23 +125,6 @@ bool claim_budget_has_enough_ahead(json_t *pools) {
             return false;
     }
     return true;
-}
-
-json_t *claim_budget_report(json_t *pools) {
-    static const char *const figures[] = {"poolSize",        "activeCount",     "taskCount",     "completedTaskCount",
-                                          "queueSize",       "largestPoolSize", "rejectedCount", "corePoolSize",
-                                          "maximumPoolSize", "paused",          "runState"};
-    json_t *report = json_object();
-    const char *name;
-    const json_t *pool;
-    json_object_foreach (pools, name, pool) {
-        json_t *chosen = json_object();
-        for (size_t i = 0; i < COUNT_OF(figures); i++)
-            json_object_set(chosen, figures[i], json_object_get(pool, figures[i]));
-        json_object_set_new(report, name, chosen);
-    }
-    json_object_del(report, CRON_POOL);
-    return report;
 }
 
 void claim_budget_note_duration(const char *pool, int64_t milliseconds) {

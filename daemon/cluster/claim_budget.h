@@ -8,12 +8,18 @@
 /* Whether a job of this user may run here. */
 bool claim_budget_allows_user(const char *name);
 
-/* A new array of those among these names that may. */
-json_t *claim_budget_filter_users(const json_t *names);
+/* A new array of those among these names that may, or of those that may not. */
+json_t *claim_budget_filter_users(const json_t *names, bool are_allowed);
 
-/* From the `pools` of the daemon's stats, new objects by pool: how many jobs to claim, and the figures to publish. */
+/* Not the built-in pools, which a daemon keeps from most of its users. */
+bool claim_budget_is_shared(const char *pool);
+
+/* A pool that queues first grows past its core size only when its own queue is full, which these jobs never make it. */
+int64_t claim_budget_workers(const json_t *pool);
+
+/* From the `pools` of the daemon's stats, a new object of what sql/claims.sql calls `wants`. */
 json_t *claim_budget_by_pool(json_t *pools);
-json_t *claim_budget_report(json_t *pools);
+void claim_budget_add_notices(json_t *wants);
 
 /* Whether each pool that has claims still has most of those that it keeps ahead, so that results can gather. */
 bool claim_budget_has_enough_ahead(json_t *pools);

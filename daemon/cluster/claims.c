@@ -1,5 +1,7 @@
 #include "daemon/cluster/claims.h"
 
+#include "daemon/model/job_life.h"
+#include "daemon/os/log.h"
 #include "daemon/runner/protocol/output_layout.h"
 #include "proto/base/memory.h"
 #include "proto/frame.h"
@@ -19,6 +21,7 @@ claim *claims_add(json_t *about) {
 void claims_remove(claim *self) {
     TAILQ_REMOVE(&claims, self, link);
     json_decref(self->about);
+    json_decref(self->granted);
     json_decref(self->result);
     free(self);
 }
@@ -35,6 +38,10 @@ claim *claims_find_local(int64_t local_id) {
         if (each->local_id == local_id)
             return each;
     return NULL;
+}
+
+bool claim_is_notice(const claim *self) {
+    return has_text(self->about, "pool", NOTICE_POOL);
 }
 
 void claim_end(claim *self, json_t *result) {
@@ -82,7 +89,20 @@ json_t *claim_outcome(const json_t *about, json_t *result) {
         units_seconds_to_duration(json_number_value(given), &first_delay);
     int64_t delay = job_retry_delay(job_state_from_name(text_at(result, "state")), integer_at(about, "round"),
                                     integer_at(about, "retries"), first_delay);
+    if (has_text(about, "pool", NOTICE_POOL))
+        delay = MIN(delay, NOTICE_LONGEST_DELAY_MS);
     return json_pack("{sOsOsOsO?so}", "id", json_object_get(about, "id"), "fence", json_object_get(about, "fence"),
                      "node", json_object_get(about, "node"), "result", result, "delay",
                      field_number_to_json(FIELD_INTEGER, delay));
+}
+
+void claim_log_failed_notice(const json_t *about, const json_t *result) {
+    int64_t retries = integer_at(about, "retries");
+    bool is_given_up = integer_at(about, "round") > retries;
+    if (!result || !retries || !job_state_in(job_state_from_name(text_at(result, "state")), FAILURE_STATES) ||
+        (!is_given_up && integer_at(about, "round") > 1))
+        return;
+    long long id = integer_at(about, "id");
+    log_message(is_given_up ? LOG_ERR : LOG_WARNING, "notice %lld %s; `jobctl --cluster logs %lld` has the cause", id,
+                is_given_up ? "is given up" : "did not arrive, and will be tried again", id);
 }

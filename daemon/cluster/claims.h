@@ -18,6 +18,9 @@ typedef struct claim {
     bool local_id_is_stored;
     bool needs_look;
     bool has_started;
+    json_t *granted; /* once the daemon has told; JSON's null for nothing */
+    bool start_is_stored;
+    bool is_paused_in_daemon;
     bool is_cancel_sent;
     bool is_withdrawal_sent;
     size_t signals_sent;
@@ -44,6 +47,8 @@ void claims_remove(claim *self);
 claim *claims_find(int64_t id, int64_t fence);
 claim *claims_find_local(int64_t local_id);
 
+bool claim_is_notice(const claim *self);
+
 /* With no output to come. It takes the result over. */
 void claim_end(claim *self, json_t *result);
 
@@ -63,3 +68,6 @@ json_t *claim_result_without_record(const json_t *about, job_state state, const 
 
 /* Any thread. A new entry for end_claims, with the delay before the next attempt. */
 json_t *claim_outcome(const json_t *about, json_t *result);
+
+/* Any thread. Logs a notice's first failure, and its last. `result` may be NULL. */
+void claim_log_failed_notice(const json_t *about, const json_t *result);

@@ -1,9 +1,18 @@
 #include "daemon/cluster/database.h"
 
+#include "proto/base/clock.h"
 #include "proto/base/histogram.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/base/units.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/param.h>
+
+enum { SILENCE_MS = 2000, LEAST_PATIENCE_MS = 1000, LOOK_AGAIN_MS = 100 };
+
+static atomic_int_fast64_t answered_at;
 
 /* libpq passes a notice on within the call that reads it. */
 static _Thread_local bool is_commit_unconfirmed;
@@ -15,8 +24,9 @@ static void take_notice(void *unused, const PGresult *notice) {
     is_commit_unconfirmed = is_commit_unconfirmed || (source && strcmp(source, "SyncRepWaitForLSN") == 0);
 }
 
-void database_watch_notices(database *self) {
+void database_prepare(database *self) {
     PQsetNoticeReceiver(self->connection, take_notice, NULL);
+    PQsetnonblocking(self->connection, true);
 }
 
 void database_close(database *self) {
@@ -37,6 +47,23 @@ static bool is_transient(const char *state) {
         if (strncmp(state, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
     return false;
+}
+
+bool database_is_silent(void) {
+    return clock_steady_ms() - answered_at > SILENCE_MS;
+}
+
+/* False if it has given up. A connection that is lost shows in the result. */
+static bool await_result(const database *self, int64_t sent_at) {
+    for (int unsent; (unsent = PQflush(self->connection)) >= 0 && (unsent || PQisBusy(self->connection));) {
+        struct pollfd source = {PQsocket(self->connection), unsent ? POLLIN | POLLOUT : POLLIN, 0};
+        if (poll(&source, 1, self->deadline ? LOOK_AGAIN_MS : -1) > 0 && !PQconsumeInput(self->connection))
+            break;
+        if (self->deadline && clock_steady_ms() >= MAX(self->deadline, sent_at + LEAST_PATIENCE_MS) &&
+            database_is_silent())
+            return false;
+    }
+    return true;
 }
 
 static PGresult *check(database *self, PGresult *result, problem *why) {
@@ -65,8 +92,30 @@ static PGresult *check(database *self, PGresult *result, problem *why) {
     return NULL;
 }
 
+/* The last result of what has just been sent. */
+static PGresult *receive(database *self, problem *why) {
+    int64_t sent_at = clock_steady_ms();
+    PGresult *last = NULL;
+    while (await_result(self, sent_at)) {
+        PGresult *next = PQgetResult(self->connection);
+        if (next) {
+            PQclear(last);
+            last = next;
+        }
+        if (PQstatus(self->connection) == CONNECTION_OK && !next)
+            answered_at = clock_steady_ms();
+        if (PQstatus(self->connection) != CONNECTION_OK || !next)
+            return check(self, last, why);
+    }
+    PQclear(last);
+    problem_set(why, PROBLEM_STORAGE, "its server does not answer");
+    database_close(self);
+    return NULL;
+}
+
 PGresult *database_run(database *self, const char *script, problem *why) {
-    return check(self, PQexec(self->connection, script), why);
+    PQsendQuery(self->connection, script);
+    return receive(self, why);
 }
 
 bool database_do(database *self, const char *script, problem *why) {
@@ -84,9 +133,9 @@ json_t *database_call(database *self, const char *function, const json_t *argume
     snprintf(statement, sizeof statement, "SELECT %s($1)", function);
     buffer text = {0};
     text_add_json(&text, arguments);
-    PGresult *result = check(
-        self, PQexecParams(self->connection, statement, 1, NULL, (const char *[]){text.data}, NULL, NULL, 0), why);
+    PQsendQueryParams(self->connection, statement, 1, NULL, (const char *[]){text.data}, NULL, NULL, 0);
     buffer_free(&text);
+    PGresult *result = receive(self, why);
     json_t *reply = result ? json_loads(PQgetvalue(result, 0, 0), 0, NULL) : NULL;
     if (result && !reply)
         problem_set(why, PROBLEM_STORAGE, "the database's answer to %s cannot be read", function);

@@ -8,15 +8,21 @@
 
 typedef struct {
     PGconn *connection; /* NULL while it is closed */
+    /* On the steady clock; 0 for none. Past it a call fails and closes the session, but only if the server is silent,
+     * so that one which is merely slow is waited for. */
+    int64_t deadline;
 } database;
 
 /* For a new connection. */
-void database_watch_notices(database *self);
+void database_prepare(database *self);
 
 void database_close(database *self);
 
 /* The same, with libpq's message as the error. */
 void database_close_after_loss(database *self, problem *why);
+
+/* Whether no session has had an answer of late. The maintenance thread gets one at least every second. */
+bool database_is_silent(void);
 
 /* Calls a function of sql/, and returns a new object. After a failure the session is closed if it is worth trying
  * again; the call may then have been carried out. */

@@ -4,10 +4,12 @@
 #include "daemon/cluster/claim_budget.h"
 #include "daemon/cluster/hand_over.h"
 #include "daemon/cluster/local.h"
+#include "daemon/cluster/node_report.h"
 #include "daemon/cluster/notifications.h"
 #include "daemon/cluster/output_copy.h"
 #include "daemon/cluster/schema.h"
 #include "daemon/cluster/session.h"
+#include "daemon/cluster/strays.h"
 #include "daemon/os/log.h"
 #include "proto/base/clock.h"
 #include "proto/base/text.h"
@@ -33,24 +35,16 @@ static struct {
     json_t *output;   /* pieces that have yet to be stored */
     json_t *report;   /* as it was last stored */
     json_t *users;
-    int64_t lanes;
+    json_t *refused_users;
+    int64_t pool_users;
     int64_t users_expire_at;
+    bool lacks_resources;
+    int64_t rest_ends_at; /* of a batch with startInterval */
     int64_t synced_at;
     int64_t heartbeat_at;
-    int64_t lease_ends_at; /* on a clock that counts a suspension too */
-    int sweeps_left;
-    int64_t sweep_at;
-} self;
-
-static int64_t boot_clock_ms(void) {
-    return clock_microseconds(CLOCK_BOOTTIME) / 1000;
-}
-
-/* Twice, since a hand-over that got no answer may still be on its way. */
-static void plan_sweeps(void) {
-    self.sweeps_left = 2;
-    self.sweep_at = 0;
-}
+    int64_t lease_ends_at; /* on clock_since_boot_ms */
+    int64_t timeline;
+} self = {.rest_ends_at = UNBOUNDED};
 
 static bool join(problem *why) {
     if (!session_open(&self.session, why))
@@ -68,8 +62,14 @@ static bool join(problem *why) {
     if (self.is_joined && !has_text(reply, "cluster", local.cluster)) {
         log_message(LOG_NOTICE, "joined the cluster as node %s", agent.node.data);
         snprintf(local.cluster, sizeof local.cluster, "%s", text_at(reply, "cluster"));
-        plan_sweeps();
+        strays_expect();
     }
+    if (self.is_joined && self.timeline && self.timeline != integer_at(reply, "timeline"))
+        log_message(LOG_WARNING,
+                    "the database has failed over, or was restored: its server is now %s, port %s, on timeline %lld",
+                    PQhost(self.session.connection), PQport(self.session.connection),
+                    (long long)integer_at(reply, "timeline"));
+    self.timeline = self.is_joined ? integer_at(reply, "timeline") : self.timeline;
     self.heartbeat_at = self.users_expire_at = 0;
     json_decref(reply);
     return self.is_joined;
@@ -98,57 +98,88 @@ static void review(const json_t *holds) {
         next = TAILQ_NEXT(each, link);
         if (each->is_listed)
             continue;
-        plan_sweeps();
+        strays_expect();
         claims_remove(each);
     }
 }
 
+static bool has_untold_start(const claim *each) {
+    return each->granted && !each->start_is_stored && !each->has_ended;
+}
+
+static bool has_progress(const claim *each, bool is_heartbeat) {
+    return has_untold_start(each) || (is_heartbeat && each->local_id && !each->local_id_is_stored);
+}
+
 static json_t *describe_turn(json_t *wants, json_t *report, bool is_heartbeat, int64_t now) {
     json_t *results = json_array();
-    json_t *handed = json_array();
+    json_t *progress = json_array();
+    bool asks_for_notices = atomic_exchange(&notifications.has_notices, false) || is_heartbeat;
     EACH_CLAIM (each) {
+        asks_for_notices = asks_for_notices || claim_is_notice(each);
         if (claim_is_complete(each))
             json_array_append_new(results, claim_outcome(each->about, each->result));
-        else if (is_heartbeat && each->local_id && !each->local_id_is_stored)
-            json_array_append_new(handed, json_pack("{sIsIsI}", "id", (json_int_t)each->id, "fence",
-                                                    (json_int_t)each->fence, "localId", (json_int_t)each->local_id));
+        else if (has_progress(each, is_heartbeat))
+            json_array_append_new(progress,
+                                  json_pack("{sIsIsIsO*}", "id", (json_int_t)each->id, "fence", (json_int_t)each->fence,
+                                            "localId", (json_int_t)each->local_id, "granted", each->granted));
     }
-    return json_pack("{sssOsssosososOsOsOsOsIsb}", "node", agent.node.data, "agent", self.identity, "daemon",
-                     local.identity, "results", results, "handed", handed, "bounds", database_bounds(), "output",
-                     self.output, "wants", wants, "pools", report, "users", self.users, "lanes",
-                     (json_int_t)(now >= self.users_expire_at ? -1 : self.lanes), "review", is_heartbeat);
+    if (asks_for_notices && local.starts_jobs)
+        claim_budget_add_notices(wants);
+    json_t *turn =
+        json_pack("{sisssOsssosososOsOsOsIsbso*}", "schema", CLUSTER_SCHEMA_VERSION, "node", agent.node.data, "agent",
+                  self.identity, "daemon", local.identity, "results", results, "progress", progress, "bounds",
+                  database_bounds(), "output", self.output, "wants", wants, "users", self.users, "poolUsers",
+                  (json_int_t)(now >= self.users_expire_at ? -1 : self.pool_users), "review", is_heartbeat,
+                  "clearedFence", strays_cleared_fence() ? json_integer(strays_cleared_fence()) : NULL);
+    json_object_update(turn, report);
+    return turn;
+}
+
+static void take_users(const json_t *answer, int64_t now) {
+    json_decref(self.users);
+    json_decref(self.refused_users);
+    self.users = claim_budget_filter_users(json_object_get(answer, "users"), true);
+    self.refused_users = claim_budget_filter_users(json_object_get(answer, "users"), false);
+    self.pool_users = integer_at(answer, "poolUsers");
+    self.users_expire_at = now + USERS_LIFETIME_MS;
+    notifications.has_work = notifications.has_notices = true;
 }
 
 static void take_answer(const json_t *answer, bool is_heartbeat, int64_t now) {
-    schema_refuse_newer(integer_at(answer, "schema"));
     json_array_clear(self.output);
     for (claim *each = TAILQ_FIRST(&claims), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
-        each->local_id_is_stored = each->local_id_is_stored || (is_heartbeat && each->local_id);
-        if (claim_is_complete(each))
-            claims_remove(each);
+        each->local_id_is_stored = each->local_id_is_stored || has_progress(each, is_heartbeat);
+        each->start_is_stored = each->granted != NULL;
+        if (!claim_is_complete(each))
+            continue;
+        if (claim_is_notice(each))
+            claim_log_failed_notice(each->about, each->result);
+        claims_remove(each);
     }
-    if (json_object_get(answer, "holds"))
+    if (json_object_get(answer, "holds")) {
         review(json_object_get(answer, "holds"));
+        strays_note_lost_fence(integer_at(answer, "lostFence"));
+    }
     size_t index;
     json_t *about;
     json_array_foreach (json_object_get(answer, "claims"), index, about)
         claims_add(about)->needs_recall = !json_object_get(about, "order");
-    if (json_object_get(answer, "users")) {
-        json_decref(self.users);
-        self.users = claim_budget_filter_users(json_object_get(answer, "users"));
-        self.lanes = integer_at(answer, "lanes");
-        self.users_expire_at = now + USERS_LIFETIME_MS;
-    }
-    if (is_true_at(answer, "hasMore") || json_object_get(answer, "users"))
+    if (json_object_get(answer, "users"))
+        take_users(answer, now);
+    if (is_true_at(answer, "hasMore"))
         notifications.has_work = true;
+    self.lacks_resources = is_true_at(answer, "lacksResources");
+    self.rest_ends_at =
+        json_is_integer(json_object_get(answer, "rest")) ? clock_steady_ms() + integer_at(answer, "rest") : UNBOUNDED;
 }
 
 static bool sync_node(json_t *wants, json_t *report, problem *why) {
     int64_t now = clock_steady_ms();
-    int64_t lease_ends_at = boot_clock_ms() + agent.lease;
+    int64_t lease_ends_at = clock_since_boot_ms() + agent.lease;
     bool is_heartbeat = atomic_exchange(&notifications.needs_review, false) || now >= self.heartbeat_at ||
-                        boot_clock_ms() >= self.lease_ends_at;
+                        clock_since_boot_ms() >= self.lease_ends_at;
     notifications.has_work = false;
     json_t *answer =
         database_call_new(&self.session, "sync_node", describe_turn(wants, report, is_heartbeat, now), why);
@@ -165,17 +196,28 @@ static bool sync_node(json_t *wants, json_t *report, problem *why) {
     return true;
 }
 
+static bool has_other_free_amounts(const json_t *report) {
+    return !json_equal(json_object_get(json_object_get(report, "about"), "free"),
+                       json_object_get(json_object_get(self.report, "about"), "free"));
+}
+
 /* A pool that has no room now asks for work whenever it has some again, since that comes with a result or a report. */
 static int64_t time_to_sync(const json_t *wants, const json_t *report) {
     bool has_results = false;
-    EACH_CLAIM (each)
+    bool has_starts = false;
+    EACH_CLAIM (each) {
         has_results = has_results || claim_is_complete(each);
-    bool has_news = has_results || json_array_size(self.output) || (notifications.has_work && json_object_size(wants));
+        has_starts = has_starts || (has_untold_start(each) && is_true_at(each->about, "isStaggered"));
+    }
+    bool may_get_work = notifications.has_work || (self.lacks_resources && has_other_free_amounts(report));
+    bool has_news = has_results || has_starts || json_array_size(self.output) || notifications.has_notices ||
+                    (may_get_work && json_object_size(wants));
     if (notifications.needs_review)
         return 0;
     if (has_news)
         return has_results && claim_budget_has_enough_ahead(local.pools) ? self.synced_at + GATHERING_MS : 0;
-    return MIN(self.heartbeat_at, json_equal(report, self.report) ? UNBOUNDED : self.synced_at + REPORT_DELAY_MS);
+    return MIN(MIN(self.heartbeat_at, self.rest_ends_at),
+               json_equal(report, self.report) ? UNBOUNDED : self.synced_at + REPORT_DELAY_MS);
 }
 
 /* On a slow link it stops for the heartbeat, after which it goes on. */
@@ -200,12 +242,12 @@ static bool recall_claims(problem *why) {
 static int64_t deal_with_database(problem *why) {
     static recurring_error with_queue = {.subject = "the shared queue"};
     json_t *wants = local.starts_jobs ? claim_budget_by_pool(local.pools) : json_object();
-    json_t *report = claim_budget_report(local.pools);
+    json_t *report = node_report_create(self.refused_users);
     bool is_fine = self.is_joined || join(why);
     int64_t next = is_fine ? time_to_sync(wants, report) : UNSET;
     if (is_fine && next <= clock_steady_ms()) {
         is_fine = sync_node(wants, report, why) && recall_claims(why);
-        next = notifications.has_work ? 0 : self.heartbeat_at;
+        next = notifications.has_work || notifications.has_notices ? 0 : MIN(self.heartbeat_at, self.rest_ends_at);
     }
     if (self.session.connection)
         recurring_error_note(&with_queue, is_fine ? NULL : why);
@@ -218,16 +260,18 @@ static int64_t deal_with_database(problem *why) {
     return is_fine ? next : UNSET;
 }
 
+/* The daemon's lease lags by a little, so that most turns need no request for it. It is extended only once the claims
+ * that were lost can no longer start. */
 static bool deal_with_daemon(void) {
-    /* An agent that was frozen must first learn whether its claims still stand. */
-    if ((boot_clock_ms() < self.lease_ends_at && !hand_over_claims()) || !hand_over_controls())
+    if (!strays_sweep())
         return false;
-    if (!self.sweeps_left || clock_steady_ms() < self.sweep_at)
-        return true;
-    self.sweep_at = clock_steady_ms() + SECOND_MS;
-    bool has_swept = hand_over_stop_unclaimed();
-    self.sweeps_left -= has_swept;
-    return has_swept;
+    if (strays_are_cancelled() && self.lease_ends_at - local.lease_ends_at > agent.lease / 8) {
+        local.lease_ends_at = self.lease_ends_at;
+        if (!local_renew_lease())
+            return false;
+    }
+    /* An agent that was frozen must first learn whether its claims still stand. */
+    return (clock_since_boot_ms() >= self.lease_ends_at || hand_over_claims()) && hand_over_controls();
 }
 
 static int64_t take_turn(void) {
@@ -262,6 +306,7 @@ void dispatcher_start(void) {
     self.identity = token_create();
     self.output = json_array();
     self.users = json_array();
+    self.refused_users = json_array();
     if (!agent_start_thread(run, NULL))
         log_fatal("cannot start a thread");
 }

@@ -3,56 +3,14 @@
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/claim_budget.h"
 #include "daemon/cluster/local.h"
-#include "daemon/os/accounts.h"
+#include "daemon/cluster/local_request.h"
 #include "daemon/os/log.h"
 #include "proto/base/clock.h"
-#include "proto/base/id_set.h"
-#include "proto/base/memory.h"
-#include "proto/base/text.h"
 #include "proto/frame.h"
-#include "proto/job_spec.h"
 
 #include <sys/param.h>
 
-enum { START_PATIENCE_MS = 250, FIRST_COPY_MS = 150 };
-
-static json_t *batch_name(void) {
-    return json_sprintf("cluster-%s", agent.node.data);
-}
-
-static json_t *variables_of(const claim *self, const json_t *order) {
-    return json_pack("{sososssosO*sO*}", "JOBD_JOB_ID", json_sprintf("%lld", (long long)self->id), "JOBD_ATTEMPT",
-                     json_sprintf("%lld", (long long)integer_at(self->about, "attempt")), "JOBD_NODE", agent.node.data,
-                     "JOBD_SOCKET", text_to_json(agent.socket.data, agent.socket.size), "JOBD_SCHEDULE",
-                     json_object_get(order, "schedule"), "JOBD_DUE_AT", json_object_get(order, "dueAt"));
-}
-
-/* All but what the cluster sees to itself. The daemon refuses a field that it does not know, so none is lost unseen. */
-static json_t *fields_for_daemon(const json_t *order) {
-    static const char *const facts[] = {"batch", "schedule", "dueAt", "parent", "submittedAt"};
-    json_t *fields = json_copy((json_t *)order);
-    for (size_t i = 0; i < COUNT_OF(facts); i++)
-        json_object_del(fields, facts[i]);
-    for (const field *each = JOB_FIELDS; each->name; each++)
-        if (each->in_cluster == CLUSTER_QUEUE)
-            json_object_del(fields, each->name);
-    if (has_text(order, "user", account_of_owner()->name))
-        json_object_del(fields, "user");
-    return fields;
-}
-
-/* As a batch that feeds, it is never refused for a full pool, and the job's environment, as its defaults, is stored
- * once. */
-static json_t *request_for(const claim *self) {
-    const json_t *order = json_object_get(self->about, "order");
-    json_t *defaults = fields_for_daemon(order);
-    int64_t limit =
-        json_is_integer(json_object_get(order, "outputLimit")) ? integer_at(order, "outputLimit") : USUAL_OUTPUT_LIMIT;
-    claim_key key = local_key_of(self);
-    return json_pack("{sssosssbsbsos[{sssIso}]}", "op", "batch", "batch", batch_name(), "token", key.text, "feed", true,
-                     "hold", true, "defaults", defaults, "jobs", "key", key.text, "outputLimit",
-                     (json_int_t)MIN(limit, agent.output_limit), "env", variables_of(self, order));
-}
+enum { START_PATIENCE_MS = 250, FIRST_COPY_MS = 150, NOTICE_POLL_MS = 50 };
 
 static void take_refusal(claim *self, const json_t *error, bool is_recorded) {
     bool may_pass = has_text(error, "code", "rejected") || has_text(error, "code", "storage");
@@ -70,7 +28,8 @@ static void take_refusal(claim *self, const json_t *error, bool is_recorded) {
 }
 
 static void take_reply(claim *self, const json_t *reply) {
-    self->local_id = json_integer_value(json_array_get(json_object_get(reply, "ids"), 0));
+    self->local_id = claim_is_notice(self) ? integer_at(reply, "id")
+                                           : json_integer_value(json_array_get(json_object_get(reply, "ids"), 0));
     const json_t *refusal = json_array_get(json_object_get(reply, "refused"), 0);
     if (!self->local_id) {
         take_refusal(self, json_object_get(refusal ? refusal : reply, "error"), refusal != NULL);
@@ -93,7 +52,7 @@ bool hand_over_claims(void) {
             !claim_budget_allows_user(text_at(json_object_get(each->about, "order"), "user")))
             local_give_up(each, JOB_INTERRUPTED, "its node no longer runs jobs of its user");
         if (is_to_be_handed(each))
-            json_array_append_new(requests, request_for(each));
+            json_array_append_new(requests, local_request_create(each));
     }
     json_t *replies = local_ask_all(requests);
     size_t next = 0;
@@ -115,8 +74,10 @@ static int64_t withdrawal_time(const claim *self) {
 
 int64_t hand_over_next_time(void) {
     int64_t next = UNBOUNDED;
-    EACH_CLAIM (each)
+    EACH_CLAIM (each) {
         next = MIN(next, each->needs_look && each->local_id ? 0 : withdrawal_time(each));
+        next = claim_is_notice(each) ? MIN(next, clock_steady_ms() + NOTICE_POLL_MS) : next;
+    }
     return next;
 }
 
@@ -127,6 +88,9 @@ static void add_controls(const claim *self, int64_t now, json_t *requests) {
         json_array_append_new(requests,
                               json_pack("{sssIsOso}", "op", "signal", "id", id, "signal", json_array_get(signals, i),
                                         "token", json_sprintf("%s:%zu", local_key_of(self).text, i)));
+    if (is_true_at(self->about, "isPaused") != self->is_paused_in_daemon)
+        json_array_append_new(
+            requests, json_pack("{sssI}", "op", is_true_at(self->about, "isPaused") ? "pause" : "resume", "id", id));
     bool cancels = is_true_at(self->about, "isCancelled") && !self->is_cancel_sent;
     if (cancels || withdrawal_time(self) <= now)
         json_array_append_new(requests, json_pack("{sssIsb}", "op", "cancel", "id", id, "unstarted", !cancels));
@@ -148,44 +112,10 @@ bool hand_over_controls(void) {
         each->is_withdrawal_sent = each->is_withdrawal_sent || (replies && withdrawal_time(each) <= now);
         if (!were_all_taken || !each->local_id)
             continue;
+        each->is_paused_in_daemon = is_true_at(each->about, "isPaused");
         each->is_cancel_sent = is_true_at(each->about, "isCancelled");
         each->signals_sent = each->has_started ? json_array_size(json_object_get(each->about, "signals")) : 0;
     }
     json_decref(replies);
     return replies != NULL;
-}
-
-static bool is_unclaimed(const char *key) {
-    claim_key prefix = local_key_of(NULL);
-    if (strncmp(key, prefix.text, strlen(prefix.text)) != 0)
-        return false;
-    char *rest;
-    int64_t id = strtoll(key + strlen(prefix.text), &rest, 10);
-    const claim *held = *rest ? claims_find(id, strtoll(rest + 1, NULL, 10)) : NULL;
-    return !held || claim_is_complete(held);
-}
-
-bool hand_over_stop_unclaimed(void) {
-    for (json_int_t before = LARGEST_ID; before;) {
-        json_t *replies = local_ask_all(json_pack("[{sssosssIsi}]", "op", "list", "batch", batch_name(), "state",
-                                                  "waiting,queued,running", "before", before, "limit", 1000));
-        const json_t *page = json_array_get(replies, 0);
-        json_t *cancels = json_array();
-        size_t index;
-        const json_t *job;
-        json_array_foreach (json_object_get(page, "jobs"), index, job) {
-            before = integer_at(job, "id");
-            if (!is_unclaimed(text_at(job, "key")))
-                continue;
-            log_message(LOG_WARNING, "stopping the daemon's job %lld, whose claim this node has lost", before);
-            json_array_append_new(cancels, json_pack("{sssI}", "op", "cancel", "id", before));
-        }
-        before = is_true_at(page, "more") ? before : 0;
-        json_t *confirmations = local_ask_all(cancels);
-        json_decref(replies);
-        json_decref(confirmations);
-        if (!replies || !confirmations)
-            return false;
-    }
-    return true;
 }

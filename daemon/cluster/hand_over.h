@@ -8,11 +8,8 @@
 /* The claims that have an order. The lease must hold. */
 bool hand_over_claims(void);
 
-/* Cancels and signals, and the withdrawal of claims that have not started in time. */
+/* Cancels, pauses and signals, and the withdrawal of claims that have not started in time. */
 bool hand_over_controls(void);
 
-/* When a withdrawal will be due, on the steady clock. */
+/* When a withdrawal or a look will be due, on the steady clock. */
 int64_t hand_over_next_time(void);
-
-/* Cancels the daemon's jobs whose claims this node has lost. */
-bool hand_over_stop_unclaimed(void);

@@ -47,15 +47,26 @@ static void look_at_all(void) {
         each->needs_look = true;
 }
 
+/* Whether the cluster wants to know when it has started, and with what. */
+static bool tells_of_start(const claim *self) {
+    const json_t *pool = json_object_get(local.pools, text_at(self->about, "pool"));
+    return is_true_at(self->about, "hasOwnNeeds") || is_true_at(self->about, "isStaggered") ||
+           json_object_size(json_object_get(pool, "needs"));
+}
+
 static void take_events(void) {
     for (json_t *event; (event = exchange_poll(&events)); json_decref(event)) {
         claim *concerned = has_text(event, "event", "job") ? claims_find_local(integer_at(event, "id")) : NULL;
         job_state state = job_state_from_name(text_at(event, "state"));
         if (has_text(event, "event", "missed"))
             look_at_all();
-        else if (concerned && state == JOB_RUNNING)
+        if (!concerned)
+            continue;
+        if (state == JOB_RUNNING)
             concerned->has_started = true;
-        else if (concerned && job_state_has_ended(state))
+        if (state == JOB_WAITING) /* it was put off, as for lack of a lease */
+            concerned->has_started = concerned->is_withdrawal_sent = false;
+        if (job_state_has_ended(state) || (state == JOB_RUNNING && tells_of_start(concerned)))
             concerned->needs_look = true;
     }
 }
@@ -91,6 +102,9 @@ static void take_job(claim *self, const json_t *job) {
     json_t *attempt = json_array_get(json_object_get(job, "attempts"), 0);
     const char *pool = text_at(self->about, "pool");
     self->has_started = attempt != NULL;
+    self->is_paused_in_daemon = is_true_at(job, "paused");
+    json_decref(self->granted);
+    self->granted = json_incref(json_object_get(attempt, "granted"));
     if (!has_text(job, "key", local_key_of(self).text) || (attempt && integer_at(attempt, "attempt") != 1)) {
         local_give_up(self, JOB_INTERRUPTED, "its node's daemon no longer has it");
     } else if (attempt && !has_text(attempt, "state", "running")) {
@@ -106,8 +120,31 @@ static void take_job(claim *self, const json_t *job) {
     }
 }
 
+static void take_facts(json_t *reply) {
+    static recurring_error with_age = {.subject = "the daemon"};
+    json_decref(local.facts);
+    local.facts = is_true_at(reply, "ok") ? json_incref(reply) : NULL;
+    local.starts_jobs = local.starts_jobs && local.facts;
+    recurring_error_note(
+        &with_age,
+        local.facts ? NULL : &(problem){.message = "it is of an older version, and gets no job until it is upgraded"});
+}
+
+/* Events leave out notices. */
 static bool is_to_be_seen(const claim *self) {
-    return self->needs_look && self->local_id && !self->needs_recall && !claim_is_complete(self);
+    return (self->needs_look || claim_is_notice(self)) && self->local_id && !self->needs_recall &&
+           !claim_is_complete(self);
+}
+
+static json_t *lease_request(void) {
+    return json_pack("{ssso*}", "op", "lease", "endsAt",
+                     local.lease_ends_at ? json_integer(local.lease_ends_at) : NULL);
+}
+
+bool local_renew_lease(void) {
+    json_t *replies = local_ask_all(json_pack("[o]", lease_request()));
+    json_decref(replies);
+    return replies != NULL;
 }
 
 static bool look(void) {
@@ -117,6 +154,7 @@ static bool look(void) {
             json_array_append_new(all,
                                   json_pack("{sssIsb}", "op", "get", "id", (json_int_t)each->local_id, "hold", true));
     json_array_append_new(all, json_pack("{ss}", "op", "stats"));
+    json_array_append_new(all, lease_request());
     json_t *replies = local_ask_all(all);
     if (!replies)
         return false;
@@ -134,6 +172,7 @@ static bool look(void) {
     }
     json_decref(local.pools);
     local.pools = json_incref(json_object_get(json_array_get(replies, next), "pools"));
+    take_facts(json_array_get(replies, next + 1));
     json_decref(replies);
     return true;
 }

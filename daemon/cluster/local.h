@@ -7,14 +7,19 @@
 typedef struct {
     char identity[128]; /* of its state, on this host */
     json_t *pools;      /* from its stats */
+    json_t *facts;      /* from its `lease`; NULL while it is too old to have that */
     bool starts_jobs;
-    char cluster[16]; /* which the dispatcher sets once it has joined */
+    int64_t lease_ends_at; /* which the dispatcher sets, and each refresh passes on */
+    char cluster[16];      /* which the dispatcher sets once it has joined */
 } local_daemon;
 
 extern local_daemon local;
 
 /* Connects if need be, and brings `local` and the claims up to date. */
 bool local_refresh(problem *why);
+
+/* Only passes on the lease. */
+bool local_renew_lease(void);
 
 /* Readable when the daemon has news. */
 int local_events_fd(void);

@@ -11,6 +11,7 @@
 #include "daemon/os/unix_socket.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
+#include "proto/job_spec.h"
 #include "proto/version.h"
 
 #include <getopt.h>
@@ -23,6 +24,12 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
+static bool check_label(const char *label, problem *why) {
+    return job_spec_check_label(label, why) &&
+           ((strncmp(label, "node=", 5) != 0 && strncmp(label, "notifier=", 9) != 0) ||
+            FAIL_BAD(why, "the keys node and notifier are built in; --node gives the node its name"));
+}
+
 #define AT(member) offsetof(agent_settings, member)
 static const field OPTIONS[] = {
     {"database", FIELD_TEXT, AT(database), 0, 65536, .help = "a libpq connection string; required"},
@@ -30,6 +37,8 @@ static const field OPTIONS[] = {
     {"daemon-socket", FIELD_TEXT, AT(daemon_socket), 1, PATH_MAX,
      .help = "the socket of this node's jobd (default: its default)"},
     {"socket", FIELD_TEXT, AT(socket), 1, PATH_MAX, .help = "where to listen (default: cluster.sock beside that)"},
+    {"label", FIELD_LABELS, AT(labels), 1, LONGEST_NODE_LABEL, .check_label = check_label,
+     .help = "KEY=VALUE, for the jobs' --on; may be repeated"},
     {"allow-root", FIELD_BOOLEAN, AT(allows_root), .help = "run root's jobs too"},
     {"lease", FIELD_DURATION, AT(lease), 1, DAY_MS,
      .help = "how long this node may be silent and keep its jobs (default: 30s)"},
@@ -66,7 +75,9 @@ static void parse_options(int argc, char **argv) {
             exit(puts("jobd-cluster " JOBD_VERSION) < 0);
         if (option < UCHAR_MAX)
             leave_with_usage(option == 'h' ? 0 : 2);
-        if (!field_parse_text(&OPTIONS[option - UCHAR_MAX], &agent, optarg ? optarg : "true", &why)) {
+        const field *entry = &OPTIONS[option - UCHAR_MAX];
+        if (!(entry->kind == FIELD_LABELS ? field_add_label : field_parse_text)(entry, &agent, optarg ? optarg : "true",
+                                                                                &why)) {
             log_message(LOG_ERR, "--%s", why.message);
             exit(2);
         }

@@ -85,20 +85,20 @@ static json_t *limit(int64_t value) {
 static bool tidy(int64_t *pause, problem *why) {
     static int64_t tidy_at;
     static json_t *cursor; /* while a pass over the history lasts */
-    if (!json_is_array(cursor) && clock_steady_ms() < tidy_at)
+    if (!cursor && clock_steady_ms() < tidy_at)
         return true;
-    if (!json_is_array(cursor) && !call("tidy", json_object(), why))
+    if (!cursor && !call("tidy", json_object(), why))
         return false;
     json_t *reply = database_call_new(&session, "prune",
                                       json_pack("{sssososososo*}", "node", agent.node.data, "held", clients_held(),
                                                 "age", limit(agent.history_age), "jobs", limit(agent.history_jobs),
                                                 "bytes", limit(agent.history_bytes), "cursor", cursor),
                                       why);
-    cursor = json_is_array(json_object_get(reply, "cursor")) ? json_incref(json_object_get(reply, "cursor")) : NULL;
+    cursor = json_incref(json_object_get(reply, "cursor"));
     *pause = cursor ? 0 : *pause;
     tidy_at = clock_steady_ms() + TIDY_PAUSE_MS;
     json_decref(reply);
-    return reply != NULL;
+    return reply && call("empty_trash", json_object(), why);
 }
 
 /* After each tick. A long gap since the last means that the database was frozen, or held up by a lock. */
@@ -111,12 +111,30 @@ static bool has_stayed_connected(int64_t lease) {
     return has_stayed;
 }
 
+static void evict(problem *why) {
+    json_t *reply = database_call_new(&session, "evict", json_object(), why);
+    size_t index;
+    const json_t *evicted;
+    json_array_foreach (json_object_get(reply, "evicted"), index, evicted)
+        log_message(LOG_WARNING,
+                    "evicted the database's session %lld from %s: its agent held the cluster's lock and did not go on",
+                    (long long)integer_at(evicted, "pid"), text_at(evicted, "from"));
+    json_decref(reply);
+}
+
+static bool work_for_others(int64_t *pause, problem *why) {
+    json_t *reply = database_call_new(&session, "work_for_others", json_object(), why);
+    *pause = is_true_at(reply, "hasMore") ? 0 : *pause;
+    json_decref(reply);
+    return reply != NULL;
+}
+
 static bool do_round(int64_t *pause, problem *why) {
     static int64_t evict_at;
     if (clock_steady_ms() >= evict_at) {
         evict_at = clock_steady_ms() + TIDY_PAUSE_MS;
         /* Its failure, as for another role's session, must not hold up the rest. */
-        call("evict", json_object(), why);
+        evict(why);
     }
     if (!call("pass_lock", json_object(), why))
         return false;
@@ -128,7 +146,8 @@ static bool do_round(int64_t *pause, problem *why) {
     if (json_is_integer(json_object_get(state, "pause")))
         *pause = MAX(0, MIN(*pause, integer_at(state, "pause")));
     bool is_fine = state && fire(json_object_get(state, "due"), pause, why) &&
-                   (!json_array_size(lapsed) || expire(lapsed, text_at(state, "now"), why)) && publish_holds(why) &&
+                   (!json_array_size(lapsed) || expire(lapsed, text_at(state, "now"), why)) &&
+                   (!is_true_at(state, "hasWork") || work_for_others(pause, why)) && publish_holds(why) &&
                    tidy(pause, why);
     json_decref(state);
     return is_fine;

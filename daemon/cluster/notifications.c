@@ -102,7 +102,7 @@ static void pass_on_event(json_t *event, json_t *at) {
     listener *each;
     LIST_FOREACH (each, &listeners, link) {
         if (!each->wants_events || (each->owner && !has_text(event, "owner", each->owner)) ||
-            (each->pool && !has_text(event, "pool", each->pool)))
+            (each->pool ? !has_text(event, "pool", each->pool) : has_text(event, "pool", NOTICE_POOL)))
             continue;
         if (each->events.size > MOST_UNSENT || each->missed)
             each->missed += each->missed >= 0;
@@ -117,6 +117,9 @@ static void pass_on(const char *notification) {
     const char *rest = notification + strcspn(notification, " ");
     if (strcmp(notification, "timer") == 0) {
         wakeup_send(notifications.maintenance_wakeup_fd);
+    } else if (strcmp(notification, "notices") == 0) {
+        notifications.has_notices = true;
+        wakeup_send(notifications.dispatcher_wakeup_fd);
     } else if (strcmp(notification, "work") == 0 ||
                (strncmp(notification, "node ", 5) == 0 && strcmp(rest + 1, agent.node.data) == 0)) {
         *(*rest ? &notifications.needs_review : &notifications.has_work) = true;

@@ -12,6 +12,7 @@ typedef struct {
     int dispatcher_wakeup_fd;
     int maintenance_wakeup_fd;
     atomic_bool has_work;     /* the shared queue has grown */
+    atomic_bool has_notices;  /* that of the notices has */
     atomic_bool needs_review; /* one of this node's claims has changed */
 } notification_state;
 

@@ -3,7 +3,9 @@
 #include "conf/calendar/schedule_rule.h"
 #include "daemon/cluster/agent.h"
 #include "daemon/cluster/database.h"
+#include "daemon/cluster/filters.h"
 #include "daemon/cluster/timing.h"
+#include "daemon/cluster/wording.h"
 #include "daemon/os/accounts.h"
 #include "proto/base/memory.h"
 #include "proto/frame.h"
@@ -17,36 +19,17 @@ static json_t *serve_plainly(query *self) {
     return query_ask(self, self->function);
 }
 
-static json_t *serve_set(query *self) {
-    if (id_set_size(&self->ids) <= MOST_JOBS_IN_A_REQUEST)
-        return query_change(self);
-    problem_set(&self->why, PROBLEM_TOO_LARGE, "one request may name at most %d jobs", MOST_JOBS_IN_A_REQUEST);
-    return NULL;
-}
-
-static bool set_states(query *self, unsigned among) {
-    unsigned states = ALL_STATES;
-    if (self->arguments.state.data && !job_states_parse(self->arguments.state.data, &states, &self->why))
-        return false;
-    buffer names = {0};
-    for (int state = 0; state < JOB_STATE_COUNT; state++)
-        if (job_state_in(state, states & among))
-            buffer_format(&names, "%s%s", names.size ? "," : "", JOB_STATE_NAMES[state]);
-    query_set(self, "states", json_sprintf("{%s}", names.size ? names.data : ""));
-    buffer_free(&names);
-    return (states & among) || FAIL_BAD(&self->why, "state: only jobs that have ended can be cleaned");
-}
-
 static json_t *serve_list(query *self) {
     query_set(self, "limit",
               json_integer(MIN(value_or(self->arguments.limit, USUAL_LIST_LIMIT), MOST_JOBS_IN_A_REQUEST)));
     query_set(self, "mostBytes", json_integer(LARGEST_LIST_REPLY));
-    return set_states(self, ALL_STATES) ? serve_plainly(self) : NULL;
+    return filters_describe(self, ALL_STATES, false) ? serve_plainly(self) : NULL;
 }
 
 static json_t *serve_select(query *self) {
-    json_t *reply = set_states(self, ALL_STATES) ? serve_plainly(self) : NULL;
-    id_set_from_json(&self->ids, json_object_get(reply, "ids"));
+    bool is_for_own = !self->arguments.ids || request_has_filter(&self->arguments, false);
+    json_t *reply = filters_describe(self, ALL_STATES, is_for_own) ? serve_plainly(self) : NULL;
+    filters_replace_ids(self, reply);
     return reply;
 }
 
@@ -57,7 +40,7 @@ static json_t *serve_batch_list(query *self) {
 }
 
 static json_t *serve_clean(query *self) {
-    if (!set_states(self, ENDED_STATES))
+    if (!filters_describe(self, ENDED_STATES, self->arguments.batch.data))
         return NULL;
     json_int_t removed = 0;
     json_int_t kept = 0;
@@ -72,6 +55,7 @@ static json_t *serve_clean(query *self) {
         has_more = integer_at(step, "before") > 0;
         json_object_set(self->parameters, "before", json_object_get(step, "before"));
         json_decref(step);
+        json_decref(query_ask(self, "empty_trash"));
     }
     return json_pack("{sIsI}", "removed", removed, "kept", kept);
 }
@@ -128,15 +112,24 @@ static const cluster_op HANDLERS[] = {
     {"get", serve_plainly, "op_get"},
     {"show", serve_plainly, "op_get"},
     {"list", serve_list, "op_list"},
+    {"queue", serve_list, "op_queue"},
+    {"resources", serve_plainly, "op_resources"},
     {"select", serve_select, "op_select"},
     {"tally", serve_plainly, "op_tally"},
     {"batch.list", serve_batch_list, "op_batch_list"},
+    {"batch.set", serve_batch_set, "op_batch_set"},
     {"wait", serve_wait, "op_wait"},
     {"logs", serve_logs, "op_logs"},
+    {"outputs", serve_outputs, "op_outputs"},
     {"cancel", serve_set, "op_cancel"},
-    {"retry", serve_set, "op_retry"},
+    {"retry", serve_set, "op_change"},
+    {"update", serve_update, "op_change"},
+    {"pause", serve_set, "op_change"},
+    {"resume", serve_set, "op_change"},
+    {"first", serve_set, "op_change"},
     {"signal", query_change, "op_signal"},
     {"clean", serve_clean, "op_clean"},
+    {"notify", serve_notify, "op_notify"},
     {"events", serve_events, "require_pool"},
     {"stats", serve_plainly, "op_stats"},
     {"metrics", serve_metrics, "op_metrics"},
@@ -167,12 +160,6 @@ static const cluster_op *find_op(const client *asker, const op_form *form, probl
     return NULL;
 }
 
-static json_t *job_defaults(void) {
-    job_spec spec = *job_spec_defaults();
-    spec.output_limit = MIN(USUAL_OUTPUT_LIMIT, agent.output_limit);
-    return fields_to_json(JOB_FIELDS, &spec);
-}
-
 static bool describe(query *self) {
     client *asker = self->client;
     int64_t uid;
@@ -180,12 +167,11 @@ static bool describe(query *self) {
         return false;
     self->parameters = fields_to_json(ARGUMENT_FIELDS, &self->arguments);
     json_object_del(self->parameters, "defaults");
-    json_object_update_new(self->parameters, json_pack("{sssssbsososi}", "op", self->op, "asker", asker->name.data,
-                                                       "seesAll", asker->is_owner, "ids", database_ranges(&self->ids),
-                                                       "jobDefaults", job_defaults(), "recentRuns", RECENT_RUNS));
-    socket_rules rules;
-    if (!asker->is_owner && agent_rules(&rules) && rules.max_jobs_per_user != UNBOUNDED)
-        query_set(self, "mostJobs", json_integer(rules.max_jobs_per_user));
+    json_object_del(self->parameters, "jobs");
+    json_object_update_new(self->parameters,
+                           json_pack("{sssssbsososisi}", "op", self->op, "asker", asker->name.data, "seesAll",
+                                     asker->is_owner, "ids", database_ranges(&self->ids), "jobDefaults",
+                                     agent_job_defaults(), "recentRuns", RECENT_RUNS, "timedRuns", TIMED_RUNS));
     return true;
 }
 
@@ -196,10 +182,12 @@ static json_t *serve(query *self) {
     if (!op)
         return NULL;
     self->op = op->name;
+    self->form = form;
     self->function = op->function;
     bool is_valid = request_take_arguments(form, self->rest, &self->arguments, &self->ids, &self->why) &&
-                    request_check_for_cluster(form, &self->arguments, &self->why) && describe(self);
+                    fields_check_for_cluster(ARGUMENT_FIELDS, &self->arguments, &self->why) && describe(self);
     json_t *fields = is_valid ? op->serve(self) : NULL;
+    wording_complete(fields);
     if (fields && self->arguments.hold == true)
         clients_hold(self->client, &self->ids);
     return fields;

@@ -10,9 +10,16 @@ json_t *ops_serve(client *asker, const char *line, size_t length);
 json_t *serve_submit(query *self);
 json_t *serve_batch(query *self);
 json_t *serve_schedule_add(query *self);
+json_t *serve_notify(query *self);
+
+/* For those that take jobs by id, ids or filters. */
+json_t *serve_set(query *self);
+json_t *serve_update(query *self);
+json_t *serve_batch_set(query *self);
 
 json_t *serve_wait(query *self);
 json_t *serve_logs(query *self);
+json_t *serve_outputs(query *self);
 
 /* It sends the reply itself, unless that is an error, and then events until the client leaves. */
 json_t *serve_events(query *self);

@@ -1,6 +1,7 @@
 #include "daemon/cluster/query.h"
 
 #include "daemon/cluster/agent.h"
+#include "daemon/cluster/schema.h"
 #include "daemon/cluster/session.h"
 #include "proto/base/clock.h"
 #include "proto/frame.h"
@@ -16,14 +17,22 @@ static database idle[SESSIONS]; /* a stack, so that only as many are opened as a
 static int idle_count = SESSIONS;
 static int changes; /* which may wait for the cluster's lock, and so leave one session to reads */
 
-static database borrow(bool is_change) {
+/* False if the deadline has passed while the server is silent. */
+static bool borrow(database *session, int64_t deadline, bool is_change) {
     pthread_mutex_lock(&lock);
-    while (!idle_count || (is_change && changes == SESSIONS - 1))
-        pthread_cond_wait(&returned, &lock);
-    changes += is_change;
-    database session = idle[--idle_count];
+    bool is_in_time = true;
+    while (is_in_time && (!idle_count || (is_change && changes == SESSIONS - 1))) {
+        struct timespec until = clock_timespec((clock_steady_ms() + RETRY_MS) * 1000);
+        pthread_cond_clockwait(&returned, &lock, CLOCK_MONOTONIC, &until);
+        is_in_time = clock_steady_ms() < deadline || !database_is_silent();
+    }
+    if (is_in_time) {
+        changes += is_change;
+        *session = idle[--idle_count];
+        session->deadline = deadline;
+    }
     pthread_mutex_unlock(&lock);
-    return session;
+    return is_in_time;
 }
 
 static void give_back(database session, bool is_change) {
@@ -34,14 +43,23 @@ static void give_back(database session, bool is_change) {
     pthread_mutex_unlock(&lock);
 }
 
-static json_t *ask(query *self, const char *function, int64_t deadline, bool is_change) {
+/* A change that has been sent cannot be given up, so none goes to a server that seems to be frozen. */
+static bool prepare(database *session, bool is_change, problem *why) {
+    bool is_open =
+        session_open(session, why) && (!is_change || !database_is_silent() || database_do(session, "SELECT", why));
+    if (is_change)
+        session->deadline = 0;
+    return is_open;
+}
+
+static json_t *ask(query *self, const char *function, const json_t *parameters, int64_t deadline, bool is_change) {
     char subject[80];
     snprintf(subject, sizeof subject, "a %s request", self->op);
     recurring_error with_change = {.subject = subject};
-    for (;;) {
-        database session = borrow(is_change);
-        bool is_open = session_open(&session, &self->why);
-        json_t *reply = is_open ? database_call(&session, function, self->parameters, &self->why) : NULL;
+    problem_set(&self->why, PROBLEM_STORAGE, "its server does not answer");
+    for (database session; borrow(&session, deadline, is_change); clock_sleep_ms(RETRY_MS)) {
+        bool is_open = prepare(&session, is_change, &self->why);
+        json_t *reply = is_open ? database_call(&session, function, parameters, &self->why) : NULL;
         give_back(session, is_change);
         if (is_open && is_change)
             recurring_error_note(&with_change, session.connection ? NULL : &self->why);
@@ -50,26 +68,41 @@ static json_t *ask(query *self, const char *function, int64_t deadline, bool is_
         deadline = is_open && is_change ? UNBOUNDED : deadline;
         if (clock_steady_ms() >= deadline || !client_pause(self->client, 0))
             break;
-        clock_sleep_ms(RETRY_MS);
     }
     problem_prefix(&self->why, "the cluster's database cannot be reached: ");
     return NULL;
 }
 
 json_t *query_ask(query *self, const char *function) {
-    return ask(self, function, clock_steady_ms() + agent.lease, false);
+    return query_ask_patiently(self, function, clock_steady_ms() + agent.lease);
 }
 
 json_t *query_ask_patiently(query *self, const char *function, int64_t deadline) {
-    return ask(self, function, deadline, false);
+    return ask(self, function, self->parameters, deadline, false);
 }
 
-json_t *query_change(query *self) {
-    query_set(self, "function", json_string(self->function));
+json_t *query_change_patiently(query *self, const char *function, int64_t deadline) {
+    query_set(self, "function", json_string(function));
+    query_set(self, "schema", json_integer(CLUSTER_SCHEMA_VERSION));
     query_set(self, "isClientsToken", json_boolean(self->arguments.token.data));
     if (!self->arguments.token.data)
         query_set(self, "token", token_create());
-    return ask(self, "once", clock_steady_ms() + agent.lease, true);
+    json_t *reply = ask(self, "once", self->parameters, deadline, true);
+    while (json_object_get(reply, "pending")) {
+        json_t *pending = reply;
+        reply = ask(self, "go_on", pending, UNBOUNDED, true);
+        json_decref(pending);
+    }
+    const json_t *error = json_object_get(reply, "error");
+    if (!error)
+        return reply;
+    problem_set(&self->why, problem_code_from_name(text_at(error, "code")), "%s", text_at(error, "message"));
+    json_decref(reply);
+    return NULL;
+}
+
+json_t *query_change(query *self) {
+    return query_change_patiently(self, self->function, clock_steady_ms() + agent.lease);
 }
 
 void query_set(query *self, const char *name, json_t *value) {

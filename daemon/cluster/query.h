@@ -7,6 +7,7 @@
 typedef struct {
     client *client;
     const char *op;
+    const op_form *form;
     const char *function; /* of sql/ */
     request_arguments arguments;
     id_set ids;
@@ -22,8 +23,9 @@ json_t *query_ask(query *self, const char *function);
 json_t *query_ask_patiently(query *self, const char *function, int64_t deadline);
 
 /* For a change that is not safe to repeat: it gets a token, if the client gave none. Once it has been sent it is sent
- * until there is an answer, since it may have been stored. */
+ * until there is an answer, since it may have been stored. A large one takes several transactions. */
 json_t *query_change(query *self);
+json_t *query_change_patiently(query *self, const char *function, int64_t deadline);
 
 /* Takes the value over. */
 void query_set(query *self, const char *name, json_t *value);

@@ -40,7 +40,7 @@ static bool connect_anew(database *self, problem *why) {
         values[i] = settings[i][1] ? settings[i][1] : agent.database.data;
     }
     self->connection = memory_check(PQconnectdbParams(keys, values, true));
-    database_watch_notices(self);
+    database_prepare(self);
     if (PQstatus(self->connection) != CONNECTION_OK) {
         database_close_after_loss(self, why);
         return false;

@@ -7,6 +7,7 @@
 #include "daemon/store/store.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
+#include "proto/phrases.h"
 
 #include <sys/param.h>
 
@@ -94,7 +95,7 @@ bool batch_notices_set(batch_id batch, const json_t *settings, bool has_more, bo
     const json_t *events = json_object_get(settings, "notifyOn");
     bool is_valid =
         (targets || watch.notify.targets.size || !json_array_size(events) ||
-         FAIL_BAD(why, "notifyOn: the batch has no target yet; give notify with it")) &&
+         FAIL_BAD(why, PHRASE_BATCH_HAS_NO_TARGET)) &&
         (!events || field_parse(field_find(NOTIFY_FIELDS, "notifyOn"), &watch.notify, events, why)) &&
         (!targets ||
          (field_parse(field_find(NOTIFY_FIELDS, "notify"), &watch.notify, targets, why) &&

@@ -9,6 +9,7 @@
 #include "daemon/store/job_changes.h"
 #include "daemon/store/job_rows.h"
 #include "proto/notify.h"
+#include "proto/phrases.h"
 
 #include <inttypes.h>
 
@@ -53,18 +54,14 @@ bool change_may_reopen(const job_row *job, problem *why) {
     int64_t other = job->has_after ? store_edge_find(job->id, EDGE_BROKEN) : UNSET;
     job_row needed;
     if (other != UNSET)
-        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " needs job %" PRId64 ", which did not succeed%s", job->id,
-                    other,
-                    !store_job_load(other, &needed)  ? " and is no longer kept; submit it anew"
-                    : store_job_is_unneeded(&needed) ? "; that one runs only after a failure"
-                                                     : "; retry that one");
+        return FAIL(why, PROBLEM_CONFLICT, PHRASE_NEEDS_FAILED_JOB, job->id, other,
+                    !store_job_load(other, &needed)  ? PHRASE_PARENT_IS_GONE
+                    : store_job_is_unneeded(&needed) ? PHRASE_PARENT_IS_UNNEEDED
+                                                     : PHRASE_RETRY_PARENT);
     if (store_edges_sum_up(job) == PARENTS_NEED_NOTHING)
-        return FAIL(why, PROBLEM_CONFLICT,
-                    "job %" PRId64 " runs only after a failure, and the jobs in its afterFailure have succeeded",
-                    job->id);
+        return FAIL(why, PROBLEM_CONFLICT, PHRASE_RUNS_ONLY_AFTER_FAILURE, job->id);
     other = store_job_rival(job);
-    return other == UNSET || FAIL(why, PROBLEM_CONFLICT,
-                                  "job %" PRId64 " now holds the key or unique value of job %" PRId64, other, job->id);
+    return other == UNSET || FAIL(why, PROBLEM_CONFLICT, PHRASE_NOW_HOLDS_KEY, other, job->id);
 }
 
 /* Only the owner may set a notifier off. */
@@ -73,15 +70,12 @@ static bool check_notifiers(const job_row *job, problem *why) {
     store_job_load_spec(job, false, &spec, NULL);
     bool has_none = notify_check_notifiers(&spec.notify.targets, NULL, why);
     fields_free(JOB_FIELDS, &spec);
-    return has_none ||
-           FAIL(why, PROBLEM_DENIED,
-                "job %" PRId64 " tells a notifier of its result, so only the daemon's owner may retry it", job->id);
+    return has_none || FAIL(why, PROBLEM_DENIED, PHRASE_RETRY_TELLS_NOTIFIER, job->id);
 }
 
 bool change_retry(job_row *job, bool is_for_owner, problem *why) {
     if (!job_state_has_ended(job->state))
-        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " is still %s; only a job that has ended can be retried",
-                    job->id, JOB_STATE_NAMES[job->state]);
+        return FAIL(why, PROBLEM_CONFLICT, PHRASE_STILL_UNFINISHED, job->id, JOB_STATE_NAMES[job->state]);
     if (!pools_check_open_to(job->pool, is_for_owner, why) || !change_may_reopen(job, why) ||
         !quota_check(job->uid, 1, why) || (job->notifies && !is_for_owner && !check_notifiers(job, why)))
         return false;
@@ -100,8 +94,7 @@ bool change_pause(job_row *job, bool paused, problem *why) {
     if (job->paused == paused && !job_state_has_ended(job->state))
         return true;
     if (job_state_has_ended(job->state) && job->paused <= paused)
-        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " has already ended as %s", job->id,
-                    JOB_STATE_NAMES[job->state]);
+        return FAIL(why, PROBLEM_CONFLICT, PHRASE_HAS_ENDED, job->id, JOB_STATE_NAMES[job->state]);
     if (!attempts_can_freeze(job->id))
         return FAIL(why, PROBLEM_CONFLICT,
                     "job %" PRId64

@@ -8,6 +8,7 @@
 #include "daemon/store/store.h"
 #include "daemon/store/users.h"
 #include "proto/base/id_tree.h"
+#include "proto/phrases.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -38,11 +39,8 @@ bool quota_check(int64_t uid, int64_t more_jobs, problem *why) {
     int64_t limit = active_config()->daemon.max_jobs_per_user;
     if (user->unfinished + more_jobs <= limit)
         return true;
-    return FAIL(why, PROBLEM_REJECTED,
-                "the job's user has %" PRId64 " unfinished jobs, and maxJobsPerUser is %" PRId64
-                "; wait for some, or cancel them%s",
-                user->unfinished, limit,
-                pools_find(NOTICE_POOL) ? ". Pending notices count too: see `jobctl list --pool " NOTICE_POOL "`" : "");
+    return FAIL(why, PROBLEM_REJECTED, PHRASE_TOO_MANY_JOBS, user->unfinished, limit,
+                pools_find(NOTICE_POOL) ? PHRASE_NOTICES_COUNT_TOO : "");
 }
 
 void quota_observe(const job_change *change) {
@@ -72,10 +70,8 @@ int64_t quota_bytes_left(int64_t uid, problem *why) {
                     "the daemon's disk is nearly full, and the rest is kept for its owner; `jobctl clean` removes your "
                     "ended jobs");
     else
-        problem_set(why, PROBLEM_REJECTED,
-                    "you have stored %s, and maxBytesPerUser is %s, so this does not fit; `jobctl clean` removes your "
-                    "ended jobs, and tokens go after a week",
-                    units_format_size(stored).text, units_format_size(limit).text);
+        problem_set(why, PROBLEM_REJECTED, PHRASE_TOO_MANY_BYTES, units_format_size(stored).text,
+                    units_format_size(limit).text);
     return MIN(on_disk, limit - stored);
 }
 

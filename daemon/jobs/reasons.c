@@ -8,37 +8,27 @@
 #include "daemon/store/store.h"
 #include "proto/base/text.h"
 #include "proto/needs.h"
+#include "proto/phrases.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
-
-enum { MOST_PARENTS_NAMED = 5 };
 
 static void explain_skip(buffer *out, const job_row *job) {
     int64_t id = store_edge_find(job->id, EDGE_BROKEN);
     job_row parent;
     if (store_job_is_unneeded(job))
-        buffer_add_text(out, "it was not needed, since no job in its afterFailure failed");
+        buffer_add_text(out, PHRASE_WAS_NOT_NEEDED);
     else if (id == UNSET)
-        buffer_add_text(out, "a job that it needs had not succeeded; `jobctl retry` runs it now");
+        buffer_add_text(out, PHRASE_PARENT_HAD_FAILED);
     else if (store_job_load(id, &parent))
-        buffer_format(out, "it needs job %" PRId64 ", which ended as %s", id, JOB_STATE_NAMES[parent.state]);
+        buffer_format(out, PHRASE_PARENT_ENDED_AS, id, JOB_STATE_NAMES[parent.state]);
     else
-        buffer_format(out, "it needs job %" PRId64 ", which did not succeed", id);
+        buffer_format(out, PHRASE_PARENT_DID_NOT_SUCCEED, id);
 }
 
 static void explain_parents(buffer *out, const job_row *job) {
     buffer parents = {0};
     store_edges_unfinished_parents(job->id, MOST_PARENTS_NAMED + 1, &parents);
-    size_t count = parents.size / sizeof(int64_t);
-    buffer_add_text(out, count == 1 ? "waits for job" : "waits for jobs");
-    for (size_t i = 0; i < MIN(count, MOST_PARENTS_NAMED); i++)
-        buffer_format(out, "%s %" PRId64,
-                      !i               ? ""
-                      : i + 1 == count ? " and"
-                                       : ",",
-                      ((const int64_t *)(const void *)parents.data)[i]);
-    buffer_add_text(out, count > MOST_PARENTS_NAMED ? " and more" : "");
+    phrase_add_parents(out, (const int64_t *)(const void *)parents.data, parents.size / sizeof(int64_t));
     buffer_free(&parents);
 }
 
@@ -55,25 +45,15 @@ typedef struct {
 static void add_shortage(buffer *out, const ledger *book, const need *wanted, bool is_for_good) {
     size_t index = ledger_index(book, wanted->name);
     int64_t there = (is_for_good ? book->totals : book->available)[index];
-    if (wanted->amount <= there)
-        return;
-    bool is_memory = strcmp(wanted->name, MEMORY) == 0;
-    buffer_format(out, "%sneeds %s %s; ", out->size ? ", and " : "",
-                  needs_format_amount(wanted->name, wanted->amount).text, needs_noun(wanted->name, wanted->amount));
-    units_text amount = needs_format_amount(wanted->name, there);
-    if (is_for_good)
-        buffer_format(out, "the machine has %s", amount.text);
-    else
-        buffer_format(out, "%s %s free", amount.text, is_memory || there == WHOLE ? "is" : "are");
+    phrase_add_shortage(out, wanted->name, wanted->amount, there, is_for_good ? "the machine" : NULL);
 }
 
 static void add_batch_limit(buffer *out, const lane_supplies *supplies, const char *key) {
     batch_limits limits = lanes_batch_limits(supplies, key);
     if (lanes_batch_running(supplies, key) >= limits.most_running)
-        buffer_format(out, "its batch runs at most %" PRId64 " at once (-j)", limits.most_running);
+        buffer_format(out, PHRASE_BATCH_IS_FULL, limits.most_running);
     else
-        buffer_format(out, "its batch starts one job every %s (--stagger)",
-                      units_format_duration(limits.start_interval / 1000).text);
+        phrase_add_stagger(out, limits.start_interval / 1000);
 }
 
 static void find_shortage(hindrance *found, const scheduler *shared, executor *home, const buffer *demand) {
@@ -90,7 +70,7 @@ static void find_shortage(hindrance *found, const scheduler *shared, executor *h
         if (demand_is_batch_key(key))
             add_batch_limit(&found->shortage, &shared->supplies, key);
         else
-            buffer_format(&found->shortage, "job %" PRId64 " holds the lock %s", holder, demand_lock_name(key));
+            buffer_format(&found->shortage, PHRASE_LOCK_IS_HELD, holder, demand_lock_name(key));
     }
     /* To whoever has asked for no cpus, busy workers are the plainer cause. */
     bool hides_cpus =
@@ -137,13 +117,13 @@ static void name_job(buffer *out, task named, int64_t viewer) {
     if (store_job_load(task_id(named), &job) && job.uid == viewer)
         buffer_format(out, "job %" PRId64, job.id);
     else
-        buffer_add_text(out, "another user's job");
+        buffer_add_text(out, PHRASE_ANOTHER_USERS_JOB);
 }
 
 static void explain_queued(buffer *out, const job_row *job, executor *home) {
     hindrance found = {0};
     if (!ask_scheduler(&found, job, home)) {
-        buffer_add_text(out, "it is about to start");
+        buffer_add_text(out, PHRASE_ABOUT_TO_START);
     } else if (found.shortage.size) {
         buffer cause = {0};
         if (found.lacks_gpus)
@@ -151,15 +131,15 @@ static void explain_queued(buffer *out, const job_row *job, executor *home) {
         buffer_format(out, cause.size ? "%s: %s" : "%s", found.shortage.data, cause.data);
         buffer_free(&cause);
     } else if (found.cap == CAP_OF_POOL) {
-        buffer_format(out, "its user has as many running jobs as maxRunningPerUser of pool %s allows", job->pool);
+        buffer_format(out, PHRASE_USER_IS_AT_POOLS_LIMIT, job->pool);
     } else if (found.cap) {
-        buffer_format(out, "%s as many running jobs as maxWorkersPerUser and the daemon's limit on open files allow",
+        buffer_format(out, PHRASE_USER_IS_AT_DAEMONS_LIMIT,
                       found.cap == CAP_FOR_EACH_USER ? "its user has" : "the users together have");
     } else if (!found.has_free_worker || found.ahead == NO_TASK) {
-        buffer_format(out, "no free worker in pool %s", job->pool);
+        buffer_format(out, PHRASE_NO_FREE_WORKER, job->pool);
     } else {
         name_job(out, found.ahead, job->uid);
-        buffer_format(out, found.reserved.size ? " has been passed, and gets the next free %s" : " is first in pool %s",
+        buffer_format(out, found.reserved.size ? PHRASE_HAS_BEEN_PASSED : " is first in pool %s",
                       found.reserved.size ? found.reserved.data : job->pool);
     }
     buffer_free(&found.shortage);
@@ -169,7 +149,7 @@ static void explain_queued(buffer *out, const job_row *job, executor *home) {
 static void explain_pool(buffer *out, const job_row *job) {
     const pool *home = pools_find(job->pool);
     if (pool_is_paused_by_user(home))
-        buffer_format(out, "pool %s is paused", job->pool);
+        buffer_format(out, PHRASE_POOL_IS_PAUSED, job->pool);
     else if (drain_has_begun())
         buffer_add_text(out, "the daemon is shutting down");
     else if (!store_has_disk_space())
@@ -185,12 +165,12 @@ json_t *reasons_describe(const job_row *job) {
     if (job->state == JOB_SKIPPED)
         explain_skip(&text, job);
     else if (job->paused && !job_state_has_ended(job->state))
-        buffer_format(&text, "it is paused; `jobctl resume %" PRId64 "` ends that", job->id);
+        buffer_format(&text, PHRASE_IS_PAUSED, job->id);
     else if (job->waits_for == WAITS_FOR_JOBS)
         explain_parents(&text, job);
     else if (job->waits_for == WAITS_FOR_TIME)
-        buffer_format(&text, "waits until %s%s", units_format_time(job->ready_at).text,
-                      job_has_started(job) ? " to be tried again" : "");
+        buffer_format(&text, PHRASE_WAITS_UNTIL, units_format_time(job->ready_at).text,
+                      job_has_started(job) ? PHRASE_TO_BE_TRIED_AGAIN : "");
     else if (job->state == JOB_QUEUED || job->state == JOB_WAITING)
         explain_pool(&text, job);
     json_t *reason = text.size ? text_to_json_escaped(text.data) : json_null();

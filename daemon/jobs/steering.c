@@ -6,6 +6,7 @@
 #include "daemon/os/accounts.h"
 #include "daemon/store/job_changes.h"
 #include "proto/base/members.h"
+#include "proto/phrases.h"
 
 #include <inttypes.h>
 
@@ -16,7 +17,7 @@ json_t *steering_describe(intent_action action, int64_t asker, json_t *set) {
 
 static bool move_first(job_row *job, int64_t lead, problem *why) {
     if (job_state_has_ended(job->state) || !change_withdraw(job))
-        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " has %s, and is in no queue", job->id,
+        return FAIL(why, PROBLEM_CONFLICT, PHRASE_IN_NO_QUEUE, job->id,
                     job_state_has_ended(job->state) ? "ended" : "started");
     job_row unchanged = *job;
     job->newest_first = lead;
@@ -30,8 +31,7 @@ bool steering_apply(job_row *job, intent_action action, const json_t *details, p
     int64_t asker = integer_at(details, "asker");
     /* A frozen one would hold one of the few workers that all users' notices share. */
     if (job_is_notice(job) && action != INTENT_RETRY)
-        return FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " is a notice, which can only be cancelled or retried",
-                    job->id);
+        return FAIL(why, PROBLEM_CONFLICT, PHRASE_IS_A_NOTICE, job->id);
     switch (action) {
     case INTENT_RETRY: /* one that is unfinished by now has come back with a job that it was skipped for */
         return !job_state_has_ended(job->state) || change_retry(job, account_is_owner(asker), why);

@@ -17,7 +17,9 @@
 #include "proto/base/clock.h"
 #include "proto/base/environment.h"
 #include "proto/base/memory.h"
+#include "proto/job_update.h"
 #include "proto/needs.h"
+#include "proto/phrases.h"
 
 #include <inttypes.h>
 
@@ -32,14 +34,10 @@ typedef struct {
 
 bool update_check(const json_t *set, bool is_for_owner, problem *why) {
     job_spec given;
-    fields_init(JOB_FIELDS, &given);
-    bool is_valid =
-        fields_parse(JOB_FIELDS, &given, set, "field", why) &&
-        (json_object_size(set) || FAIL_BAD(why, "it names no field")) &&
-        (!json_object_get(set, "user") || FAIL_BAD(why, "a job's user cannot be changed; submit it anew")) &&
-        (is_for_owner || !json_object_get(set, "clusterJob") ||
-         FAIL(why, PROBLEM_DENIED, "clusterJob: only the daemon's owner may change this field")) &&
-        job_spec_check_for_daemon(&given, is_for_owner, why);
+    bool is_valid = job_update_read(set, &given, why) &&
+                    (is_for_owner || !json_object_get(set, "clusterJob") ||
+                     FAIL(why, PROBLEM_DENIED, "clusterJob: only the daemon's owner may change this field")) &&
+                    job_spec_check_for_daemon(&given, is_for_owner, why);
     fields_free(JOB_FIELDS, &given);
     return is_valid || FAIL_AT(why, "set: ");
 }
@@ -55,14 +53,6 @@ static bool names_parents(const update *self) {
 /* Those are looked at only when the job ends. */
 static bool names_only_notices(const update *self) {
     return json_object_size(self->named) == (size_t)names(self, "notify") + names(self, "notifyOn");
-}
-
-static void add_pushed_out(update *self) {
-    static const char *const rivals[][2] = {
-        {"command", "argv"}, {"argv", "command"}, {"argv", "interpreter"}, {"delay", "at"}, {"at", "delay"}};
-    for (size_t i = 0; i < COUNT_OF(rivals); i++)
-        if (field_is_set(field_find(JOB_FIELDS, rivals[i][0]), &self->given) && !names(self, rivals[i][1]))
-            json_object_set_new(self->named, rivals[i][1], json_null());
 }
 
 /* Variables and needs are laid over the job's name by name. */
@@ -113,7 +103,7 @@ static bool check_parents(const update *self, problem *why) {
     if (!names_parents(self))
         return true;
     if (store_edges_are_to_come(id))
-        return FAIL(why, PROBLEM_CONFLICT, "the dependencies of job %" PRId64 " are still being stored; try again", id);
+        return FAIL(why, PROBLEM_CONFLICT, PHRASE_PARENTS_TO_COME, id);
     if (!parents_check(&self->given, store_job_highest_id(), 0, account_is_owner(self->asker) ? UNSET : self->asker,
                        why))
         return false;
@@ -124,11 +114,10 @@ static bool check_parents(const update *self, problem *why) {
     bool may_be_circle = dependant == UNSET && store_edges_are_to_come_above(&parents);
     id_set_free(&parents);
     if (may_be_circle)
-        return FAIL(why, PROBLEM_CONFLICT, "the dependencies of those jobs are still being stored; try again");
+        return FAIL(why, PROBLEM_CONFLICT, PHRASE_OTHERS_PARENTS_TO_COME);
     if (dependant == id)
-        return FAIL_BAD(why, "job %" PRId64 " cannot wait for itself; that would be a circle", id);
-    return dependant == UNSET ||
-           FAIL_BAD(why, "job %" PRId64 " depends on job %" PRId64 ", so that would be a circle", dependant, id);
+        return FAIL_BAD(why, PHRASE_WAITS_FOR_ITSELF, id);
+    return dependant == UNSET || FAIL_BAD(why, PHRASE_CIRCLE, dependant, id);
 }
 
 static bool check_labels(const update *self, problem *why) {
@@ -136,8 +125,7 @@ static bool check_labels(const update *self, problem *why) {
     int64_t other = self->given.key.data ? store_job_with_key(job->uid, &self->given.key) : UNSET;
     if (value_or(other, job->id) == job->id && self->given.unique.data && !job_state_has_ended(job->state))
         other = store_job_with_unique(job->uid, &self->given.unique);
-    return value_or(other, job->id) == job->id ||
-           FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " holds that key or unique value", other);
+    return value_or(other, job->id) == job->id || FAIL(why, PROBLEM_CONFLICT, PHRASE_HOLDS_THAT_KEY, other);
 }
 
 static bool check(const update *self, problem *why) {
@@ -145,8 +133,7 @@ static bool check(const update *self, problem *why) {
         return FAIL(why, PROBLEM_DENIED,
                     "job %" PRId64 " comes from a crontab, and only the daemon's owner may change it", self->job->id);
     if (self->whole.priority > 0 && !account_is_owner(self->asker))
-        return FAIL(why, PROBLEM_DENIED,
-                    "only the daemon's owner may give a priority above 0, or change a job that keeps one");
+        return FAIL(why, PROBLEM_DENIED, PHRASE_KEEPS_HIGH_PRIORITY);
     int64_t growth = size_after(self) - self->size_before + (int64_t)(self->whole.env.size + self->given.input.size);
     return job_spec_check(&self->whole, why) && check_pool(self, why) && check_parents(self, why) &&
            check_labels(self, why) &&
@@ -201,15 +188,13 @@ static void store(const update *self) {
 }
 
 bool update_job(job_row *job, const json_t *set, int64_t asker, problem *why) {
-    update self = {.job = job, .asker = asker, .named = json_copy((json_t *)set)};
-    fields_init(JOB_FIELDS, &self.given);
-    fields_parse(JOB_FIELDS, &self.given, set, "field", why);
-    add_pushed_out(&self);
+    update self = {.job = job, .asker = asker};
+    job_update_read(set, &self.given, why);
+    self.named = job_update_name_fields(set, &self.given);
     merge(&self);
     bool may_change =
-        check(&self, why) &&
-        (job_state_has_ended(job->state) || names_only_notices(&self) || change_withdraw(job) ||
-         FAIL(why, PROBLEM_CONFLICT, "job %" PRId64 " is running; cancel it, change it, and then retry it", job->id));
+        check(&self, why) && (job_state_has_ended(job->state) || names_only_notices(&self) || change_withdraw(job) ||
+                              FAIL(why, PROBLEM_CONFLICT, PHRASE_RUNS_AND_CANNOT_CHANGE, job->id));
     if (may_change)
         store(&self);
     json_decref(self.named);

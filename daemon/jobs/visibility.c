@@ -1,9 +1,11 @@
 #include "daemon/jobs/visibility.h"
 
+#include "proto/phrases.h"
+
 #include <inttypes.h>
 
 void visibility_report_missing(int64_t id, problem *why) {
-    problem_set(why, PROBLEM_NOT_FOUND, "there is no job %" PRId64 "; `jobctl list` shows those that are kept", id);
+    problem_set(why, PROBLEM_NOT_FOUND, PHRASE_NO_SUCH_JOB, id);
 }
 
 bool visibility_load_job(int64_t id, int64_t viewer, job_row *job, problem *why) {

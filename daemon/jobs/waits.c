@@ -6,8 +6,7 @@
 #include "daemon/jobs/nesting.h"
 #include "daemon/jobs/visibility.h"
 #include "daemon/store/history.h"
-
-#include <inttypes.h>
+#include "proto/phrases.h"
 
 /* The waits for more than one job. */
 static LIST_HEAD(, job_wait) set_waits = LIST_HEAD_INITIALIZER(set_waits);
@@ -37,12 +36,9 @@ static wait_status keep_waiting(job_wait *self, store_op *op, int64_t unfinished
     self->is_deadlocked = false;
     if (!nesting_is_deadlocked(self))
         return WAIT_PENDING;
-    problem_set(why, PROBLEM_DEADLOCK,
-                "job %" PRId64 " would wait for ever: job %" PRId64 " cannot end before it does. "
-                "If all of a pool's workers wait for its jobs, give the pool type=forkJoin, or use another pool; "
-                "a job that waits keeps its locks, its place in its batch's -j and its resources, but for its cpus in "
-                "a forkJoin pool",
-                self->caller, unfinished);
+    phrase_set_deadlock(why, self->caller, unfinished,
+                        "give the pool type=forkJoin, or use another pool; a job that waits keeps its locks, its place "
+                        "in its batch's -j and its resources, but for its cpus in a forkJoin pool");
     return WAIT_FAILED;
 }
 

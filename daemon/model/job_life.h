@@ -64,7 +64,7 @@ typedef struct {
 bool job_step(const job_row *job, job_event event, const job_facts *facts, job_transition *out);
 
 /* A notice's delays double up to an hour, and come to a day. */
-enum { NOTICE_FIRST_DELAY_MS = 2000, NOTICE_LONGEST_DELAY_MS = 3600 * 1000, NOTICE_RETRIES = 34 };
+enum { NOTICE_FIRST_DELAY_MS = 2000, NOTICE_LONGEST_DELAY_MS = 3600 * 1000, NOTICE_RETRIES = 34, NOTICES_AT_ONCE = 4 };
 
 /* Whether JOB_EVENT_SUBMIT would offer this new job to its queue. */
 bool job_is_ready(const job_row *job, const job_facts *facts);

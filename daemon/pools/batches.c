@@ -7,6 +7,7 @@
 #include "daemon/store/store.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/phrases.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -103,11 +104,10 @@ void batches_warn_of_fewer(buffer *out, const pool *home, int64_t uid, int64_t m
     int64_t most = MIN(MIN(workers, settings->most_running_per_user),
                        store_demand_user(uid) == DEMAND_OWNER ? UNBOUNDED : for_user);
     if (most < max_running)
-        buffer_format(
-            out, "at most %" PRId64 " of these jobs will run at once, and not %" PRId64 ": %s %s allows no more", most,
-            max_running,
-            most == workers                           ? "the size of pool"
-            : most == settings->most_running_per_user ? "maxRunningPerUser of pool"
-                                                      : "the daemon's",
-            most == workers || most == settings->most_running_per_user ? pool_name(home) : "maxWorkersPerUser");
+        buffer_format(out, PHRASE_FEWER_AT_ONCE, most, max_running,
+                      most == workers                           ? "the size of pool"
+                      : most == settings->most_running_per_user ? "maxRunningPerUser of pool"
+                                                                : "the daemon's",
+                      most == workers || most == settings->most_running_per_user ? pool_name(home)
+                                                                                 : "maxWorkersPerUser");
 }

@@ -1,8 +1,10 @@
 #include "daemon/pools/notice_pool.h"
 
+#include "daemon/model/job_life.h"
 #include "daemon/pools/pools.h"
+#include "proto/phrases.h"
 
-enum { NOTICES_AT_ONCE = 4, KEEP_ALIVE_MS = 5000 };
+enum { KEEP_ALIVE_MS = 5000 };
 
 pool *notice_pool_open(void) {
     pool *self = pools_find(NOTICE_POOL);
@@ -23,7 +25,5 @@ bool notice_pool_lets_see(const pool *each, const char *named) {
 }
 
 bool notice_pool_check_is_other(const char *name, problem *why) {
-    return strcmp(name, NOTICE_POOL) != 0 ||
-           FAIL(why, PROBLEM_CONFLICT,
-                "pool " NOTICE_POOL " is built in; `jobctl cancel --pool " NOTICE_POOL "` drops your notices");
+    return strcmp(name, NOTICE_POOL) != 0 || FAIL(why, PROBLEM_CONFLICT, PHRASE_NOTICE_POOL_IS_BUILT_IN);
 }

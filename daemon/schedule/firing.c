@@ -12,6 +12,7 @@
 #include "proto/base/environment.h"
 #include "proto/base/members.h"
 #include "proto/base/memory.h"
+#include "proto/phrases.h"
 
 #include <sys/param.h>
 
@@ -93,7 +94,7 @@ static int64_t submit_run(const schedule_row *row, int64_t due_at, submission *r
     if (job->refusal)
         *why = *job->refusal;
     if (job->outcome == OUTCOME_DUPLICATE)
-        problem_set(why, PROBLEM_CONFLICT, "job %lld holds its key or unique value", (long long)job->id);
+        problem_set(why, PROBLEM_CONFLICT, PHRASE_HOLDS_ITS_KEY, (long long)job->id);
     if (job->refusal || job->outcome == OUTCOME_DUPLICATE)
         return UNSET;
     store_firing_add(job->id, row, due_at);

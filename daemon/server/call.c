@@ -403,8 +403,7 @@ call *call_refuse(const problem *why) {
 }
 
 bool call_goes_alone(const call *self) {
-    return self->op &&
-           (self->op->goes_alone || (self->form->filters_name_jobs && request_has_filter(&self->arguments, false)));
+    return self->op && (self->op->goes_alone || (self->form->filters && request_has_filter(&self->arguments, false)));
 }
 
 void call_abandon(call *self) {

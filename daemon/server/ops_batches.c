@@ -8,6 +8,7 @@
 #include "daemon/server/handlers.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
+#include "proto/phrases.h"
 
 #include <sys/param.h>
 
@@ -69,8 +70,7 @@ static call_status op_batch_set(call *self) {
         return op_unfinished(self);
     job_row newest;
     if (!store_jobs_find(&filter, INT64_MAX, &newest.id, 1) || !store_job_load(newest.id, &newest))
-        return CALL_FAIL(self, PROBLEM_NOT_FOUND,
-                         "there is no batch \"%s\" of %s; `jobctl batches` shows those that are kept", filter.batch,
+        return CALL_FAIL(self, PROBLEM_NOT_FOUND, PHRASE_NO_SUCH_BATCH, filter.batch,
                          self->arguments.user.data ? self->arguments.user.data : "yours");
     batch_id batch = {filter.batch, newest.uid};
     batch_settings settings = store_batch_load(batch);

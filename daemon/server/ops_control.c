@@ -12,6 +12,7 @@
 #include "proto/base/text.h"
 #include "proto/frame.h"
 #include "proto/needs.h"
+#include "proto/phrases.h"
 
 #include <inttypes.h>
 
@@ -184,8 +185,7 @@ static call_status op_signal(call *self) {
     if (!visibility_load_job(self->arguments.id, call_viewer(self), &job, &self->why))
         return call_fail(self);
     if (job.state != JOB_RUNNING)
-        return CALL_FAIL(self, PROBLEM_CONFLICT, "job %" PRId64 " is %s; only a running job can get a signal", job.id,
-                         JOB_STATE_NAMES[job.state]);
+        return CALL_FAIL(self, PROBLEM_CONFLICT, PHRASE_SIGNAL_NEEDS_RUNNING_JOB, job.id, JOB_STATE_NAMES[job.state]);
     store_after_commit(send_signal, self, job.id);
     op_audit_jobs(self, self->op->name, &self->ids);
     return op_reply_with_job(self);

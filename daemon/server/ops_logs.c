@@ -8,6 +8,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
+#include "proto/phrases.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -53,8 +54,7 @@ static call_status op_logs(call *self) {
     attempt_result result;
     bool has_started = store_attempt_load(&job, number, &result);
     if (!has_started && number > 1 && (job_has_ended || number > job.attempt + 1))
-        return CALL_FAIL(self, PROBLEM_NOT_FOUND, "job %" PRId64 " has no attempt %" PRId64 "; it has had %" PRId64,
-                         job.id, number, job.attempt);
+        return CALL_FAIL(self, PROBLEM_NOT_FOUND, PHRASE_NO_SUCH_ATTEMPT, job.id, number, job.attempt);
     bool is_running = has_started && result.outcome == UNSET;
     int stream = (int)value_or(arguments->stream, STREAM_STDOUT);
     int64_t length = is_running ? UNSET : has_started ? result.length[stream] : 0;

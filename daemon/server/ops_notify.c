@@ -7,7 +7,6 @@
 #include "daemon/store/job_rows.h"
 #include "proto/base/members.h"
 #include "proto/base/memory.h"
-#include "proto/base/text.h"
 
 static bool check_message(const json_t *message, problem *why) {
     static const char *const texts[] = {"id", "host", "output"};
@@ -20,25 +19,14 @@ static bool check_message(const json_t *message, problem *why) {
     return true;
 }
 
-/* As a job that asks for the notice, so that the same rules hold. */
 static bool op_notify_parse(call *self, const json_t *fields) {
-    static const char *const taken[] = {"cwd", "env", "umask", "pool", "user", "key", "clusterJob"};
     const json_t *message = self->arguments.message;
     if (!self->client->is_owner && (message || json_object_get(fields, "key") || json_object_get(fields, "clusterJob")))
         return FAIL(&self->why, PROBLEM_DENIED, "only the daemon's owner may give notify a message, key or clusterJob");
     if (message && !check_message(message, &self->why))
         return false;
-    json_t *job = json_pack("{sss[o]}", "command", "true", "notify",
-                            text_to_json(self->arguments.target.data, self->arguments.target.size));
-    json_t *rest = json_copy((json_t *)fields);
-    for (size_t i = 0; i < COUNT_OF(taken); i++) {
-        json_object_set(job, taken[i], json_object_get(rest, taken[i]));
-        json_object_del(rest, taken[i]);
-    }
-    bool is_valid = json_object_size(rest) ? FAIL_BAD(&self->why, "notify takes no field \"%.80s\"",
-                                                      json_object_iter_key(json_object_iter(rest)))
-                                           : op_submit_parse(self, job);
-    json_decref(rest);
+    json_t *job = request_trial_as_job(&self->arguments, fields, &self->why);
+    bool is_valid = job && op_submit_parse(self, job);
     json_decref(job);
     return is_valid;
 }

@@ -14,6 +14,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/frame.h"
+#include "proto/phrases.h"
 
 #include <sys/param.h>
 
@@ -55,14 +56,14 @@ static call_status op_schedule_add(call *self) {
                          "you have a schedule %s already, from a file; `jobctl schedule show %s` names that", name,
                          name);
     if (known != UNSET && self->arguments.replace != true)
-        return CALL_FAIL(self, PROBLEM_CONFLICT, "you have a schedule %s already; --replace changes it", name);
+        return CALL_FAIL(self, PROBLEM_CONFLICT, PHRASE_SCHEDULE_EXISTS, name);
     id_set own = {0};
     if (!self->client->is_owner)
         store_schedules_select(self->client->uid, &own);
     int64_t count = id_set_size(&own);
     id_set_free(&own);
     if (known == UNSET && count >= MOST_SCHEDULES_PER_USER)
-        return CALL_FAIL(self, PROBLEM_REJECTED, "a user may have at most %d schedules", MOST_SCHEDULES_PER_USER);
+        return CALL_FAIL(self, PROBLEM_REJECTED, PHRASE_TOO_MANY_SCHEDULES, MOST_SCHEDULES_PER_USER);
     const job_spec *spec = &request->jobs->whole;
     if (store_job_text_size(spec) + (int64_t)(spec->env.size + spec->input.size) >
         quota_bytes_left(self->client->uid, &self->why))
@@ -140,8 +141,7 @@ static call_status with_schedule(call *self, call_status (*act)(call *self, sche
     const char *name = self->arguments.name.data;
     schedule_row row;
     if (!store_schedule_load(find_schedule(self, name), &row))
-        return CALL_FAIL(self, PROBLEM_NOT_FOUND, "you have no schedule %.80s; `jobctl schedule list` shows them",
-                         name);
+        return CALL_FAIL(self, PROBLEM_NOT_FOUND, PHRASE_NO_SUCH_SCHEDULE, name);
     call_status status = act(self, &row);
     if (act != show && !self->has_failed)
         call_audit(self, "%s %s of %s", self->op->name, row.name, store_user_load(row.uid).name);
@@ -182,8 +182,7 @@ static call_status run_now(call *self, schedule_row *row) {
     id_set_free(&unfinished);
     timetable_free(&times);
     if (rival)
-        return CALL_FAIL(self, PROBLEM_CONFLICT, "job %lld of %s has not ended; wait for it or cancel it",
-                         (long long)rival, row->name);
+        return CALL_FAIL(self, PROBLEM_CONFLICT, PHRASE_RUN_HAS_NOT_ENDED, (long long)rival, row->name);
     int64_t job = firing_submit(row, clock_wall_ms(), &self->why);
     firing_note_new(job);
     return job == UNSET ? call_fail(self) : call_reply(self, json_pack("{sI}", "id", (json_int_t)job));

@@ -48,7 +48,8 @@ static void resolve_users(call *self) {
     bool resolved = resolve_user(self, &request->defaults.user, &default_uid);
     for (submitted_job *job = request->jobs; resolved && job < request->jobs + request->count; job++) {
         job->uid = default_uid;
-        resolved = !job->spec.user.data || resolve_user(self, &job->spec.user, &job->uid);
+        resolved = !job->spec.user.data || resolve_user(self, &job->spec.user, &job->uid) ||
+                   (request->is_batch && problem_blame_job(&self->why, (size_t)(job - request->jobs)));
         job->whole.user = job->spec.user.data ? job->spec.user : request->defaults.user;
     }
     if (!resolved)
@@ -92,17 +93,8 @@ static bool op_batch_parse(call *self, const json_t *job) {
     request->feeds = arguments->feed == true;
     request->batch_changes = &arguments->batch_settings;
     request->batch_settings = NO_BATCH_SETTINGS;
-    if (!arguments->batch.data && batch_settings_are_set(request->batch_changes))
-        return FAIL_BAD(&self->why, "maxRunning, startInterval and failFast are stored with a batch; name it in batch");
-    if (arguments->defaults && !fields_parse(JOB_FIELDS, &request->defaults, arguments->defaults, "field", &self->why))
-        return FAIL_AT(&self->why, "defaults: ");
-    /* There too it is meant for the batch, and not for each job. */
-    if (request->defaults.notify.targets.data) {
-        fields_copy_missing(NOTIFY_FIELDS, &arguments->notify, &request->defaults.notify);
-        fields_free(NOTIFY_FIELDS, &request->defaults.notify);
-    }
-    if (!arguments->batch.data && arguments->notify.targets.data)
-        return FAIL_BAD(&self->why, "notify is stored with a batch; name it in batch");
+    if (!request_take_batch_defaults(arguments, &request->defaults, &self->why))
+        return false;
     for (size_t i = 0; i < count; i++)
         if (!add_job(self, json_array_get(arguments->jobs, i)))
             return problem_blame_job(&self->why, i);

@@ -6,9 +6,9 @@
 
 bool selection_read_filter(const request_arguments *arguments, selection_scope scope, job_filter *filter,
                            problem *why) {
-    if (arguments->all_users == true && !scope.is_for_owner)
-        return FAIL(why, PROBLEM_DENIED, "only the daemon's owner may name the jobs of all users");
-    bool is_wide = scope.is_for_owner && (!scope.is_for_own || arguments->user.data || arguments->all_users == true);
+    bool is_wide;
+    if (!request_covers_all_users(arguments, scope.is_for_owner, scope.is_for_own, &is_wide, why))
+        return false;
     int64_t uid = is_wide ? UNSET : scope.asker;
     *filter = (job_filter){ALL_STATES,
                            uid,

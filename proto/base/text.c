@@ -1,5 +1,7 @@
 #include "proto/base/text.h"
 
+#include "proto/base/memory.h"
+
 #include <ctype.h>
 #include <locale.h>
 #include <pthread.h>
@@ -211,13 +213,13 @@ text_hint text_suggestion_hint(const text_suggestion *self, const char *before, 
 }
 
 static locale_t unicode;
+static pthread_once_t unicode_once = PTHREAD_ONCE_INIT;
 
 static void load_unicode(void) {
     unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
 }
 
 void text_fold_case(buffer *out, const char *data, size_t size) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     char *end = buffer_reserve(out, 2 * size);
     size_t written = 0;
     for (size_t at = 0, length; at < size; at += MAX(length, 1)) {
@@ -227,7 +229,7 @@ void text_fold_case(buffer *out, const char *data, size_t size) {
             end[written++] = data[at] ? (char)tolower((unsigned char)data[at]) : ' ';
             continue;
         }
-        pthread_once(&once, load_unicode);
+        pthread_once(&unicode_once, load_unicode);
         character = unicode ? towlower_l(towupper_l(character, unicode), unicode) : character;
         /* Three bytes, of which only the first can be taken for a start. */
         end[written++] = (char)(0xc0 | (character >> 12 & 63));
@@ -235,6 +237,38 @@ void text_fold_case(buffer *out, const char *data, size_t size) {
         end[written++] = (char)(0x80 | (character & 63));
     }
     buffer_advance(out, written);
+}
+
+static void add_character(buffer *out, uint32_t character) {
+    int following = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    buffer_format(out, "%c", (char)((following ? 0xff80U >> following : 0) | character >> 6 * following));
+    while (following--)
+        buffer_format(out, "%c", (char)(0x80 | (character >> 6 * following & 63)));
+}
+
+void text_add_pattern(buffer *out, const char *text) {
+    pthread_once(&unicode_once, load_unicode);
+    for (size_t at = 0, size = strlen(text), length; at < size; at += MAX(length, 1)) {
+        uint32_t character;
+        length = text_decode(text + at, size - at, &character);
+        if (!length) {
+            buffer_format(out, "\\\\%03o", (unsigned char)text[at]);
+        } else if (length == 1) {
+            buffer_format(out,
+                          isalpha(text[at])   ? "[%c%c]"
+                          : isdigit(text[at]) ? "%c"
+                                              : "\\%c",
+                          tolower(text[at]), toupper(text[at]));
+        } else {
+            uint32_t upper = unicode ? towupper_l(character, unicode) : character;
+            uint32_t forms[] = {character, upper, unicode ? towlower_l(upper, unicode) : upper};
+            for (size_t i = 0; i < COUNT_OF(forms); i++) {
+                buffer_add_text(out, i ? "|" : "(?:");
+                add_character(out, forms[i]);
+            }
+            buffer_add_text(out, ")");
+        }
+    }
 }
 
 const char *text_note_no_break_space(const char *text) {

@@ -41,6 +41,10 @@ void text_end_on_whole_character(buffer *data);
 /* Appends the text in a form for comparing only: in lower case, and with a space for each NUL. */
 void text_fold_case(buffer *out, const char *data, size_t size);
 
+/* Appends a regular expression that finds the text in any letter case. It takes a byte that is not UTF-8 to be written
+ * in octal, after a backslash. */
+void text_add_pattern(buffer *out, const char *text);
+
 /* A phrase to end a message with, if the text holds a no-break space; else "". */
 const char *text_note_no_break_space(const char *text);
 

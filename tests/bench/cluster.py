@@ -1,28 +1,36 @@
 """A cluster, on a private PostgreSQL with its default settings."""
 
+import multiprocessing
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from pathlib import Path
 
-from bench.rig import MILLION, Rig, interleave, milliseconds, ratios
+from bench.bystander import Scenario, cancel_of_a_set, fill, many_parents, submit_until_told, update_of_a_set
+from bench.rig import MILLION, TWO_WORKERS, Rig, interleave, milliseconds, ratios
 from cluster_harness import Node, Postgres
-from harness import Daemon
+from harness import Daemon, Json, until
 
 CLAIMS = 200
-# As a node makes them, each in a transaction of its own.
-CLAIM = "SELECT cardinality(claims) FROM claim_jobs('default', 1, ARRAY['{}'], 'bench', 'bench');\n"
-SESSION = (Path(__file__).parents[2] / "daemon/cluster/sql/session.sql").read_text()
+LARGE = 100000
+# Options of `jobctl batch`, for jobs that the small node of `blocked_queue` cannot take.
+OBSTACLES = [["--on=size=large"], ["--cpus=8"], ["--lock=held"], ["--batch=limited", "-j1"]]
 
 
 @contextmanager
-def nodes(rig: Rig, postgres: Postgres, count: int) -> Iterator[list[Node]]:
+def node_of(rig: Rig, conninfo: str, name: str, config: str, *options: str) -> Iterator[Node]:
+    with rig.daemon(config) as daemon, closing(Node(daemon, name, conninfo, "--allow-root", *options)) as node:
+        yield node.join()
+
+
+@contextmanager
+def nodes(rig: Rig, postgres: Postgres, count: int, config: str = TWO_WORKERS) -> Iterator[list[Node]]:
     conninfo = postgres.create_database()
     with ExitStack() as stack:
-        daemons = [stack.enter_context(rig.daemon()) for _ in range(count)]
-        agents = [Node(daemon, f"node{n}", conninfo, "--allow-root") for n, daemon in enumerate(daemons)]
-        yield [stack.enter_context(closing(agent)).join() for agent in agents]
+        # So that no vacuum of its tables runs beside a later measure.
+        stack.callback(postgres.drop_database, conninfo)
+        yield [stack.enter_context(node_of(rig, conninfo, f"node{n}", config)) for n in range(count)]
 
 
 def time_per_job(rig: Rig, target: Daemon, count: int, value: str, program: str) -> float:
@@ -58,31 +66,146 @@ def no_ops(rig: Rig, postgres: Postgres) -> None:
     )
 
 
+@contextmanager
+def blocked_queue(rig: Rig, postgres: Postgres) -> Iterator[Node]:
+    """A small node of one worker, beside a large one that holds a lock and a batch's only place, and takes no more."""
+    conninfo, config = postgres.create_database(), "[resources]\ncpus = {}\n[pool default]\nsize = {}\n"
+    with node_of(rig, conninfo, "large", config.format(16, 2), "--label=size=large") as large:
+        holders = [large.submit("exec sleep 1d", locks=["held"])]
+        holders += large.call("batch", batch="limited", maxRunning=1, jobs=[{"command": "exec sleep 1d"}])["ids"]
+        until(lambda: large.states(*holders) == ["running"] * 2)
+        large.call("node.drain")
+        with node_of(rig, conninfo, "small", config.format(2, 1), "--label=size=small") as small:
+            yield small
+    postgres.drop_database(conninfo)
+
+
 def claims(rig: Rig, postgres: Postgres) -> None:
-    def fill(node: Node, count: int) -> float:
-        return rig.time(rig.ctl(node, "batch"), rig.lines("jobs", "true {}", count))
+    def queue(node: Node, count: int) -> float:
+        jobs = rig.lines("jobs", "true {}", count // len(OBSTACLES))
+        return sum(rig.time(rig.ctl(node, "batch", *options), jobs, hides_stderr=True) for options in OBSTACLES)
 
     def time_per_claim(node: Node) -> float:
-        fill(node, CLAIMS)
-        script = postgres.folder / "claims.sql"
-        script.write_text(SESSION + CLAIM.format(node.call("list", limit=1)["jobs"][0]["user"]) * CLAIMS)
-        started = time.monotonic()
-        assert postgres.run("psql", "-XAtq", "-d", node.conninfo, "-f", str(script)) == "1\n" * CLAIMS
-        return (time.monotonic() - started) / CLAIMS
+        """Jobs with needs are not claimed ahead, so each takes a claim of its own, from behind all the others."""
+        command = rig.ctl(node, "batch", "--wait", "--cpus=1", "--", "/bin/true")
+        return rig.time(command, rig.lines("values", "{}", CLAIMS)) / CLAIMS
 
-    with nodes(rig, postgres, 1) as (full,), nodes(rig, postgres, 1) as (few,):
-        for node in full, few:
-            node.call("node.drain")
-        fill(few, 1000)
-        rig.report("  queueing a million", [MILLION / fill(full, MILLION) / 1000], "k/s")
+    with blocked_queue(rig, postgres) as full, blocked_queue(rig, postgres) as few:
+        queue(few, 1000)
+        rig.report("  queueing a million", [MILLION / queue(full, MILLION) / 1000], "k/s")
         times = interleave(5, {"full": partial(time_per_claim, full), "few": partial(time_per_claim, few)})
-    detail = milliseconds(times["full"], times["few"])
-    rig.report(
-        "  a claim with a million queued, against a thousand", ratios(times["full"], times["few"]), "x", "<= 2", detail
-    )
+        assert (full.stats()["queueSize"], few.stats()["queueSize"]) == (MILLION, 1000)
+    detail = milliseconds(times["full"], times["few"]) + " a job"
+    measure = "  a claim behind a million it cannot take, against a thousand"
+    rig.report(measure, ratios(times["full"], times["few"]), "x", "<= 2", detail)
+
+
+def queued_set(node: Daemon) -> Json:
+    node.call("pool.pause")
+    ids = fill(node, LARGE)
+    return {"ids": [[ids[0], ids[-1]]]}
+
+
+def plain_batch(node: Daemon, _: ExitStack) -> Iterator[None]:
+    """a batch of 100,000"""
+    node.call("pool.pause")
+    yield
+    assert all(node.call("batch", jobs=[{}] * LARGE, defaults={"argv": ["/bin/true"]})["ids"])
+
+
+def batch_with_keys(node: Daemon, _: ExitStack) -> Iterator[None]:
+    """a batch of 20,000 with `key` and `after`"""
+    node.call("pool.pause")
+    defaults = {"argv": ["/bin/true"], "after": [node.submit("true")]}
+    yield
+    assert all(node.call("batch", jobs=[{"key": str(n)} for n in range(LARGE // 5)], defaults=defaults)["ids"])
+
+
+def retry_of_a_set(node: Daemon, _: ExitStack) -> Iterator[None]:
+    """`retry` of 100,000"""
+    jobs = queued_set(node)
+    node.call("cancel", **jobs)
+    yield
+    assert node.call("retry", **jobs)["retried"] == jobs["ids"]
+
+
+def first_of_a_set(node: Daemon, _: ExitStack) -> Iterator[None]:
+    """`first` of 100,000"""
+    jobs = queued_set(node)
+    yield
+    assert node.call("first", **jobs)["moved"] == jobs["ids"]
+
+
+def pause_of_a_set(node: Daemon, _: ExitStack) -> Iterator[None]:
+    """`pause` of 100,000"""
+    jobs = queued_set(node)
+    yield
+    assert node.call("pause", **jobs)["paused"] == jobs["ids"]
+
+
+def end_of_a_parent(node: Daemon, _: ExitStack) -> Iterator[None]:
+    """the end of a job with 100,000 dependants"""
+    node.call("pool.pause")
+    node.call("pool.pause", pool="parent")
+    fill(node, LARGE, after=[node.submit("true", pool="parent")])
+    yield
+    node.call("pool.resume", pool="parent")
+    until(lambda: bool(node.stats()["queueSize"] == LARGE))
+
+
+def clean_of_a_set(node: Daemon, _: ExitStack) -> Iterator[None]:
+    """`clean` of 100,000"""
+    node.call("cancel", **queued_set(node))
+    yield
+    assert node.call("clean")["removed"] == LARGE
+
+
+LARGE_REQUESTS: list[Scenario] = [
+    plain_batch,
+    batch_with_keys,
+    many_parents,
+    cancel_of_a_set,
+    retry_of_a_set,
+    update_of_a_set,
+    first_of_a_set,
+    pause_of_a_set,
+    end_of_a_parent,
+    clean_of_a_set,
+]
+
+
+def submit_beside(rig: Rig, postgres: Postgres, scenario: Scenario) -> None:
+    with nodes(rig, postgres, 2, TWO_WORKERS + "[pool bystander]\n[pool parent]\n") as (a, b), ExitStack() as stack:
+        b.call("pool.pause", pool="bystander")
+        command = rig.ctl(b, "submit", "--pool=bystander", "true")
+        idle = statistics.median(rig.time(command) for _ in range(50))
+        steps = scenario(a, stack)
+        next(steps)
+        # A process of its own, so that it never waits for this one's work on a large reply.
+        is_over, (results, to_results) = multiprocessing.Event(), multiprocessing.Pipe()
+        submitter = multiprocessing.Process(target=submit_until_told, args=(rig, command, is_over, to_results))
+        submitter.start()
+        to_results.close()  # so that a submit that fails ends the wait for its results
+        results.recv()
+        started = time.monotonic()
+        try:
+            next(steps, None)
+        finally:
+            took = time.monotonic() - started
+            is_over.set()
+        longest = max(results.recv())
+        submitter.join()
+    detail = f"{longest * 1000:.4g} ms against {idle * 1000:.3g} ms, in {took:.2g} s"
+    rig.report(f"    {scenario.__doc__}", [longest / idle], "x", "<= 100", detail)
+
+
+def large_requests(rig: Rig, postgres: Postgres) -> None:
+    print("  another node's longest submit, against its idle time, during", flush=True)
+    for scenario in LARGE_REQUESTS:
+        submit_beside(rig, postgres, scenario)
 
 
 def cluster(rig: Rig) -> None:
     with closing(Postgres("/var/tmp")) as postgres:
-        for measure in growth, no_ops, claims:
+        for measure in growth, no_ops, claims, large_requests:
             measure(rig, postgres)

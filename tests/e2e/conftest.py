@@ -15,6 +15,7 @@ pytest.register_assert_rewrite("harness", "support")
 from cluster_harness import Node, Postgres  # noqa: E402
 from cron_rig import Cron  # noqa: E402
 from harness import Daemon  # noqa: E402
+from only_node import OnlyNode  # noqa: E402
 from receiver import Receiver  # noqa: E402
 from support import PROGRAMS  # noqa: E402
 
@@ -22,8 +23,20 @@ from support import PROGRAMS  # noqa: E402
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "daemon_only(why): the test does not run on a cluster's socket too")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that uses `idle` or `jobd` runs on both sockets, unless it says why not."""
+    excuse = metafunc.definition.get_closest_marker("daemon_only")
+    assert not excuse or excuse.args[0]
+    if "idle" in metafunc.fixturenames and "cluster" not in metafunc.fixturenames and not excuse:
+        metafunc.parametrize("idle", ["daemon", "on_cluster"], indirect=True)
+
+
 @pytest.fixture
-def idle():
+def own_daemon():
     """A daemon that has not been started, in a folder of its own. Any sanitizer's report fails the test."""
     folder = Path(tempfile.mkdtemp(prefix="jobd-"))
     reports = folder / "reports"
@@ -52,12 +65,19 @@ def idle():
 
 
 @pytest.fixture
-def jobd(idle, request):
-    """A running daemon; for a test of `both_sockets`, the second time the only node of a cluster."""
-    idle.start("[pool default]\nsize = 2\n")
-    if getattr(request, "param", "daemon") != "cluster":
-        return idle
-    return request.getfixturevalue("cluster").join(idle, "alpha")
+def idle(own_daemon, request):
+    """A daemon that has not been started; the second time, with its agent as the only node of a cluster."""
+    if getattr(request, "param", "daemon") == "daemon":
+        yield own_daemon
+        return
+    with closing(Cluster(request.getfixturevalue("postgres"), own_daemon, request.getfixturevalue("template"))) as one:
+        one.nodes.append(OnlyNode(own_daemon, one))
+        yield one.nodes[0]
+
+
+@pytest.fixture
+def jobd(idle):
+    return idle.start("[pool default]\nsize = 2\n")
 
 
 @pytest.fixture(scope="session")
@@ -67,10 +87,19 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def template(postgres, tmp_path_factory):
+    """The name of a database that has the tables already, which saves a good part of a short test's time."""
+    conninfo = postgres.create_database()
+    with closing(Node(Daemon(PROGRAMS, tmp_path_factory.mktemp("t")), "maker", conninfo)) as maker:
+        maker.start()
+    return conninfo.split("dbname=")[1]
+
+
 class Cluster:
-    def __init__(self, postgres, first_daemon):
+    def __init__(self, postgres, first_daemon, template="template1"):
         self.postgres, self.first_daemon = postgres, first_daemon
-        self.conninfo = postgres.create_database()
+        self.conninfo = postgres.create_database(f"TEMPLATE {template}")
         self.folder = first_daemon.folder
         self.nodes = []
 
@@ -111,9 +140,9 @@ class Cluster:
 
 
 @pytest.fixture
-def cluster(idle, postgres):
+def cluster(own_daemon, postgres):
     """An empty database, with no node yet."""
-    with closing(Cluster(postgres, idle)) as empty:
+    with closing(Cluster(postgres, own_daemon)) as empty:
         yield empty
 
 

@@ -26,7 +26,7 @@ NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 unsanitized = pytest.mark.skipif(SANITIZED, reason="the sanitizers change the memory and limits that it is about")
-both_sockets = pytest.mark.parametrize("jobd", ["daemon", "cluster"], indirect=True)
+daemon_only = pytest.mark.daemon_only
 only_plain = pytest.mark.skipif(SANITIZED, reason="it is about another program, which the sanitizers do not watch")
 
 

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from harness import until
-from support import Gate, Terminal, both_sockets, lines_of
+from support import Gate, Terminal, daemon_only, lines_of
 
 AWKWARD = [
     b"a b",
@@ -26,7 +26,6 @@ AWKWARD = [
 ]
 
 
-@both_sockets
 def test_find_print0_into_gzip_handles_any_name(jobd):
     for name in AWKWARD:
         (jobd.folder / os.fsdecode(name + b".c")).write_bytes(name)
@@ -66,7 +65,6 @@ def test_a_file_of_commands_may_be_saved_in_any_way(jobd, saved):
     assert (result.returncode, result.stdout, len(jobd.ids())) == (0, b"a\nb\n", 2)
 
 
-@both_sockets
 def test_json_lines_lie_over_the_options(jobd):
     (jobd.folder / "sub").mkdir()
     jobs = [
@@ -97,7 +95,6 @@ GOOD = b'{"command":"true"}\n'
     ],
     ids=range(8),
 )
-@both_sockets
 def test_a_bad_line_is_named_and_nothing_is_submitted(jobd, options, lines, number):
     result = jobd.ctl("batch", *options, input=lines)
     assert result.returncode == 1 and b"line %d:" % number in result.stderr and not jobd.ids()
@@ -113,6 +110,7 @@ def test_the_environment_is_stored_once(jobd):
 
 
 @pytest.mark.parametrize("policy", ["abort", "block", "callerRuns"])
+@daemon_only("the shared queue has no limit and no policy")
 def test_a_batch_larger_than_the_queue_is_fed_in_in_order(jobd, policy):
     gate = Gate(jobd)
     jobd.set_pool(size=1, queueCapacity=2, rejectionPolicy=policy)
@@ -127,20 +125,19 @@ def test_a_batch_larger_than_the_queue_is_fed_in_in_order(jobd, policy):
 
 
 @pytest.mark.parametrize("policy, lines", [("discard", b"5-7"), ("discardOldest", b"3-5")])
+@daemon_only("the shared queue has no limit and no policy")
 def test_a_discarding_pool_has_the_refused_lines_named(jobd, policy, lines):
     jobd.set_pool(size=1, queueCapacity=2, rejectionPolicy=policy)
     result = jobd.ctl("batch", input=b"# six jobs\n" + b"sleep 100\n" * 6)
     assert result.returncode == 75 and b"refused lines: " + lines + b"\n" in result.stderr
 
 
-@both_sockets
 def test_print_writes_whole_outputs_in_input_order(jobd):
     first = "until [ -e second ]; do sleep 0.01; done; seq 50000"
     result = jobd.ctl("batch", "--print", input=f"{first}\necho two; echo err >&2; touch second\n".encode())
     assert result.stdout == b"".join(b"%d\n" % n for n in range(1, 50001)) + b"two\n" and result.stderr == b"err\n"
 
 
-@both_sockets
 def test_wait_sums_up_the_failures_and_retry_runs_only_those(jobd):
     result = jobd.ctl(
         "batch", "--wait", "--batch", "b", "--shell", "echo {} >>ran; [ {} != 2 -o -e mended ]", input=b"1\n2\n3\n"
@@ -153,7 +150,6 @@ def test_wait_sums_up_the_failures_and_retry_runs_only_those(jobd):
     assert sorted(lines_of(jobd.folder / "ran")) == list("1223") and jobd.ids(batch="b") == [1, 2, 3]
 
 
-@both_sockets
 def test_fail_fast_cancels_the_rest(jobd):
     result = jobd.ctl("batch", "--fail-fast", input=b"sleep 100\nfalse\n" + b"sleep 100\n" * 20)
     assert result.returncode == 1 and jobd.ids(state="cancelled") == [1, *range(3, 23)]
@@ -170,7 +166,6 @@ def test_the_progress_bar_shows_on_a_terminal_and_ctrl_c_only_detaches(jobd):
     assert jobd.wait(3)["state"] == "succeeded"
 
 
-@both_sockets
 def test_a_waiting_batch_rides_out_a_crash(jobd):
     gate = Gate(jobd)
     (jobd.folder / "commands").write_text("".join(f"{gate.command}; echo {n}\n" for n in range(6)))

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from harness import until
-from support import ROOT, Gate, await_lines, lines_of, needs_root, seconds, shim
+from support import ROOT, Gate, await_lines, daemon_only, lines_of, needs_root, seconds, shim
 
 WIDE = "default+"
 
@@ -43,6 +43,7 @@ def test_a_limit_holds_back_only_its_batch_whose_slots_count_from_one(jobd):
     assert jobd.ctl("wait", "--batch", "b").returncode == 0 and set(lines_of(jobd.folder / "slots")) == {"1", "2"}
 
 
+@daemon_only("a cluster has no pool default+")
 def test_a_limit_above_the_pools_size_runs_in_the_built_in_pool_with_the_usual_settings(idle):
     jobd = idle.start(
         "[resources]\ncpus = 2\n[pool default]\nsize = 2\nnice = 7\nafterExecute = echo >>%s/hooks\n" % idle.folder
@@ -60,6 +61,7 @@ def test_a_limit_above_the_pools_size_runs_in_the_built_in_pool_with_the_usual_s
     assert "built in" in jobd.ask("pool.set", pool=WIDE, settings={"size": 1})["error"]["message"]
 
 
+@daemon_only("a cluster has no pool default+")
 def test_a_limit_changes_while_the_batch_runs_and_outlives_a_crash(jobd):
     gate = gated(jobd, 9, "-j1")
     assert settle(jobd, 1) == [1]
@@ -166,6 +168,7 @@ def test_a_retry_after_fail_fast_runs_all_the_jobs(jobd):
     assert jobd.call("wait", batch="b")["counts"]["succeeded"] == 2
 
 
+@daemon_only("a cluster has no pool default+")
 def test_the_built_in_pool_is_shut_down_and_started_with_the_default_one(jobd):
     gate = gated(jobd, 6, "-j3")
     assert jobd.ctl("pool", "shutdown", "--now").returncode == 0
@@ -198,12 +201,11 @@ def test_a_name_that_is_used_again_keeps_its_limit_and_drops_fail_fast_until_it_
     assert settings_of(jobd) == {}
 
 
-def test_settings_need_a_name_and_a_cluster_refuses_them_by_name(jobd, cluster):
+def test_settings_need_a_name(jobd):
     assert "name it" in jobd.ask("batch", maxRunning=2, jobs=[{"command": "true"}])["error"]["message"]
-    result = cluster.join(jobd, "alpha").ctl("batch", "-j2", ":::", "true")
-    assert result.returncode == 1 and b"maxRunning" in result.stderr
 
 
+@daemon_only("a cluster has no pool default+")
 def test_a_sweep_on_four_gpus_is_steered_through_a_crash_and_read_with_one_command(idle):
     controls, variables = shim(idle)
     (controls / "gpus").write_text("4")

@@ -4,9 +4,9 @@ from datetime import datetime, timezone
 
 import pytest
 from harness import until
-from support import MovableClock, fakes_time, seconds
+from support import MovableClock, daemon_only, fakes_time, seconds
 
-pytestmark = fakes_time
+pytestmark = [fakes_time, daemon_only("a cluster goes by its database's clock")]
 HOUR = 3600
 
 

@@ -1,4 +1,4 @@
-"""Several nodes on one PostgreSQL, while all is well. Tests marked `both_sockets` elsewhere cover the protocol."""
+"""Several nodes on one PostgreSQL, while all is well. The tests that run on both sockets cover the protocol."""
 
 import json
 import subprocess
@@ -268,7 +268,7 @@ def test_a_job_runs_as_its_submitter_and_only_where_that_is_allowed(cluster):
         forged = strict.submit("true", user="daemon", delay=600)
         cluster.sql(
             f"SET search_path = jobd; UPDATE jobs SET owner = '{name}', ready_at = now() WHERE id = {forged};"
-            f"INSERT INTO lanes VALUES ('default', '{name}')"
+            f"INSERT INTO pool_users VALUES ('default', '{name}')"
         )
     until(lambda: len(strict.ids(state="queued")) == 3)
     strict.wait(strict.submit("true", user="nobody"))

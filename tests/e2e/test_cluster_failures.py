@@ -181,22 +181,18 @@ def test_a_daemon_that_has_lost_its_state_is_not_given_a_claim_again(cluster):
 
 
 def test_an_agent_that_freezes_inside_a_reply_does_not_hold_up_the_others(cluster):
-    a, b = cluster.add("a"), cluster.add("b")
-    waits_for_a = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'ClientWrite'"
-    stores_jobs = (
-        "SELECT count(*) FROM pg_stat_activity JOIN pg_locks USING (pid)"
-        " WHERE query = 'SELECT once($1)' AND relation = 'jobd.jobs'::regclass AND mode = 'RowExclusiveLock'"
-    )
-    b.call("node.drain")
-    with a.connect() as client:
-        client.send({"op": "batch", "defaults": {"command": "true", "delay": 600}, "jobs": [{}] * 100000})
-        until(lambda: cluster.sql(stores_jobs) == "1")
-        a.process.send_signal(signal.SIGSTOP)
-        until(lambda: cluster.sql(waits_for_a) == "1")
-        b.call("node.resume")
-        assert b.wait(b.submit("true"))["node"] == "b"
-        a.process.send_signal(signal.SIGCONT)
-        assert len(client.receive()["ids"]) == b.call("metrics")["pools"]["default"]["waitingCount"] == 100000
+    a, b = cluster.prepare("a"), cluster.add("b")
+    job = b.call("submit", argv=["x" * 100000] * 30, delay=600)["id"]
+    with closing(Relay(cluster, marker=b"x" * 1000)) as link:
+        a.conninfo = link.conninfo
+        with a.join().connect() as client:
+            client.send({"op": "pause", "id": job})
+            until(lambda: cluster.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'ClientWrite'") == "1")
+            a.process.send_signal(signal.SIGSTOP)
+            assert b.wait(b.submit("true"))["node"] == "b" and "evicted the database's session" in b.log.read_text()
+            a.process.send_signal(signal.SIGCONT)
+            link.goes_on.set()
+            assert client.receive()["job"]["paused"] and b.get(job)["paused"]
 
 
 def test_a_schedule_fires_once_for_each_due_time_while_nodes_come_and_go(cluster):

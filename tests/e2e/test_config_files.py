@@ -2,7 +2,7 @@
 
 import json
 
-from support import NOBODY, needs_root, refusal_to_start, repair
+from support import NOBODY, daemon_only, needs_root, refusal_to_start, repair
 
 
 def write_parts(daemon, **texts):
@@ -13,6 +13,7 @@ def write_parts(daemon, **texts):
     return folder
 
 
+@daemon_only("the agent has no config")
 def test_the_files_beside_the_config_are_read_in_order_and_later_settings_win(idle):
     folder = write_parts(
         idle,
@@ -32,6 +33,7 @@ def test_the_files_beside_the_config_are_read_in_order_and_later_settings_win(id
     assert jobd.call("schedule.list")["schedules"] == []
 
 
+@daemon_only("the agent has no config")
 def test_an_error_names_its_file_and_line(idle):
     idle.config.write_text("[schedule s]\ncron = @daily\ncommand = true\n")
     for text, cause in [

@@ -17,6 +17,7 @@ from support import (
     Gate,
     await_lines,
     await_pid,
+    daemon_only,
     lines_of,
     needs_root,
     only_plain,
@@ -24,6 +25,8 @@ from support import (
     repair,
     shim,
 )
+
+pytestmark = daemon_only("it is about the daemon as a program")
 
 
 class Container(Daemon):

@@ -12,7 +12,9 @@ from contextlib import closing, suppress
 
 import pytest
 from harness import UNFINISHED, kill, process_fields, until
-from support import ROOT, Gate, await_lines, lines_of, shim
+from support import ROOT, Gate, await_lines, daemon_only, lines_of, shim
+
+pytestmark = daemon_only("a cluster's state is in PostgreSQL; see test_cluster_failures.py")
 
 POINTS = """submit-written submit-committed claim-written claim-committed claimed-ahead request-sent runner-read-request
 runner-recorded-start runner-forked runner-saw-exit runner-recorded-finish result-received result-written retry-written

@@ -6,7 +6,9 @@ import struct
 
 import pytest
 from harness import is_alive, kill, until
-from support import Gate, await_lines, await_pid, lines_of, parent_of, refusal_to_start
+from support import Gate, await_lines, await_pid, daemon_only, lines_of, parent_of, refusal_to_start
+
+pytestmark = daemon_only("a cluster's state is in PostgreSQL; see test_cluster_failures.py")
 
 
 def start_long_job(daemon, gate, tail="exit 5", **fields):

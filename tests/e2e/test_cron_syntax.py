@@ -7,7 +7,9 @@ from datetime import datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import pytest
-from support import ROOT, SANITIZED
+from support import ROOT, SANITIZED, daemon_only
+
+pytestmark = daemon_only("a cluster has no crontabs")
 
 DATA = ROOT / "tests/data/cron"
 FIELD_NAMES = ["minute", "hour", "day of month", "month", "weekday"]

@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 from cron_rig import ME
-from support import PROGRAMS, needs_root, only_plain
+from support import PROGRAMS, daemon_only, needs_root, only_plain
+
+pytestmark = daemon_only("a cluster has no crontabs")
 
 SLIPS = {
     'MAILTO="a@example.org, b@example.org"': "nothing will be mailed",

@@ -6,7 +6,9 @@ import re
 import pytest
 from cron_rig import ME, OTHER
 from harness import until
-from support import NOBODY, ROOT, Gate, MovableClock, await_lines, fakes_time, needs_root
+from support import NOBODY, ROOT, Gate, MovableClock, await_lines, daemon_only, fakes_time, needs_root
+
+pytestmark = daemon_only("a cluster has no crontabs")
 
 
 def schedules(jobd):

@@ -10,6 +10,7 @@ from support import (
     Gate,
     MovableClock,
     await_lines,
+    daemon_only,
     fake_clock,
     fakes_time,
     lines_of,
@@ -17,6 +18,8 @@ from support import (
     shim,
     unsanitized,
 )
+
+pytestmark = daemon_only("a cluster has no crontabs")
 
 
 def test_a_line_runs_as_under_cron(cron):

@@ -7,7 +7,9 @@ from contextlib import closing
 
 import pytest
 from harness import is_alive, until
-from support import Gate, await_lines, await_pid, lines_of, refusal_to_start, repair
+from support import Gate, await_lines, await_pid, daemon_only, lines_of, refusal_to_start, repair
+
+pytestmark = daemon_only("a cluster's state is in PostgreSQL; see test_cluster_failures.py")
 
 
 def zero_the_middle(path):

@@ -4,7 +4,9 @@ import re
 import subprocess
 import sys
 
-from support import PROGRAMS, ROOT
+from support import PROGRAMS, ROOT, daemon_only
+
+pytestmark = daemon_only("the examples are for one daemon")
 
 
 def page(name):

@@ -4,7 +4,9 @@ import json
 
 import pytest
 from harness import until
-from support import ROOT, Gate
+from support import ROOT, Gate, daemon_only
+
+pytestmark = daemon_only("the shared queue has no limit and no policy")
 
 TRACES = [json.loads(line) for line in (ROOT / "tests/data/executor-traces.jsonl").read_text().splitlines()]
 

@@ -7,7 +7,7 @@ import random
 
 import pytest
 from harness import until
-from support import Gate, Terminal, await_pid, needs_root
+from support import Gate, Terminal, await_pid, daemon_only, needs_root
 
 SHARED = "[daemon]\nsocketGroup = users\n"
 ALICE = 1
@@ -229,6 +229,7 @@ def test_merged_output_keeps_its_order(jobd):
     assert not result.stderr and jobd.get(1)["mergeOutput"]
 
 
+@daemon_only("a cluster cannot tell a running job's usage")
 def test_show_gives_a_running_jobs_pid_cpu_time_and_memory(jobd):
     job = jobd.submit("echo $$ >pid; dd if=/dev/zero of=/dev/null bs=50M; true")
     pid = await_pid(jobd.folder / "pid")

@@ -6,9 +6,9 @@ import select
 
 import pytest
 from harness import PATIENCE, until
-from support import Gate, fill, fill_with_jobs, free_bytes, mount_small_disk, needs_root
+from support import Gate, daemon_only, fill, fill_with_jobs, free_bytes, mount_small_disk, needs_root
 
-pytestmark = needs_root
+pytestmark = [needs_root, daemon_only("a cluster's state is in PostgreSQL; see test_cluster_failures.py")]
 MB = 1 << 20
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import until
-from support import Gate, await_lines, lines_of
+from support import Gate, await_lines, daemon_only, lines_of
 
 
 def test_hooks_surround_each_attempt_and_get_the_job_as_data(jobd):
@@ -58,6 +58,7 @@ def test_the_after_hook_sees_the_output_of_a_job_that_ended_while_no_daemon_ran(
     assert await_lines(jobd.folder / "after", 1) == ["4 said"]
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_rejected_requests_reach_their_hook_whole_and_four_at_a_time(jobd):
     gate = Gate(jobd)
     jobd.set_pool(queueCapacity=0, onRejected=f"cat >>{jobd.folder}/parked; {gate.command}")
@@ -71,6 +72,7 @@ def test_rejected_requests_reach_their_hook_whole_and_four_at_a_time(jobd):
     assert parked.pop("user") and parked == request
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_on_rejected_gets_the_job_that_discard_oldest_dropped(jobd):
     jobd.set_pool(queueCapacity=1, rejectionPolicy="discardOldest", onRejected=f"cat >>{jobd.folder}/parked")
     jobd.call("pool.pause")
@@ -78,6 +80,7 @@ def test_on_rejected_gets_the_job_that_discard_oldest_dropped(jobd):
     assert json.loads(await_lines(jobd.folder / "parked", 1)[0])["command"] == "echo old"
 
 
+@daemon_only("a shutdown is for one node")
 def test_on_terminated_runs_once_in_tidying(jobd):
     gate = Gate(jobd)
     jobd.set_pool(onTerminated=f"echo $JOBD_POOL >>{jobd.folder}/tidied; {gate.command}")
@@ -107,6 +110,7 @@ def test_a_signal_is_for_the_job_and_not_for_its_hook(jobd):
 @pytest.mark.parametrize(
     "names, ending", [(["KILL", "CONT"], 9), (["STOP", "CONT", "WINCH"], None), (["USR1", "URG"], 10)]
 )
+@daemon_only("a cluster acknowledges a signal before its node has it")
 def test_every_signal_that_is_acknowledged_during_before_execute_reaches_the_job(jobd, names, ending):
     gate = Gate(jobd)
     jobd.set_pool(beforeExecute=gate.command)

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 from harness import PATIENCE, fetch, until
-from support import ROOT, Gate, both_sockets, refusal_to_start, samples, seconds, shim
+from support import ROOT, Gate, daemon_only, refusal_to_start, samples, seconds, shim
 
 CONFIG = "[daemon]\nhttp = 127.0.0.1:0\n[pool default]\nsize = 2\n"
 COUNTS = ["poolSize", "activeCount", "taskCount", "completedTaskCount"]
@@ -29,6 +29,7 @@ def of_pool(daemon, name, pool="default"):
     return scrape(daemon)[f'jobd_pool_{name}{{pool="{pool}"}}']
 
 
+@daemon_only("the agent has no HTTP server")
 def test_http_is_off_unless_it_is_set_and_follows_a_reload(jobd):
     assert "http" not in jobd.log.read_text()
     jobd.config.write_text(CONFIG)
@@ -47,11 +48,13 @@ def test_http_is_off_unless_it_is_set_and_follows_a_reload(jobd):
 
 
 @pytest.mark.parametrize("address", ["9464", "127.0.0.1", "127.0.0.1:65536", "no such:1", ":"])
+@daemon_only("the agent has no HTTP server")
 def test_a_bad_address_is_named(idle, address):
     idle.config.write_text(f"[daemon]\nhttp = {address}\n")
     assert "jobd.conf:2" in refusal_to_start(idle)
 
 
+@daemon_only("the agent has no HTTP server")
 def test_stats_metrics_and_the_socket_agree_on_the_four_counts(served):
     served.call("wait", ids=served.batch(["true"] * 5))
     gate = Gate(served)
@@ -68,6 +71,7 @@ def test_stats_metrics_and_the_socket_agree_on_the_four_counts(served):
     assert all(printed[name] == fetched[name] for name in printed if "oldest" not in name)
 
 
+@daemon_only("the agent has no HTTP server")
 def test_metrics_pass_promtool_are_documented_and_hold_no_text_of_a_job(served):
     served.set_pool("other", beforeExecute="true secret")
     for name, command in ("good", "true secret"), ("bad", "echo secret; false"):
@@ -82,6 +86,7 @@ def test_metrics_pass_promtool_are_documented_and_hold_no_text_of_a_job(served):
     assert "secret" not in served.fetch("/metrics").text + served.fetch("/stats").text
 
 
+@daemon_only("the agent has no HTTP server")
 def test_results_rejections_and_histograms_count_what_happened(served):
     served.set_pool("full", size=1, queueCapacity=0)
     served.submit(Gate(served).command + "; sleep 600", pool="full")
@@ -101,6 +106,7 @@ def test_results_rejections_and_histograms_count_what_happened(served):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@daemon_only("the agent has no HTTP server")
 def test_waiting_jobs_and_the_oldest_queued_one_match_the_list(served, seed):
     chance = random.Random(seed)
     served.call("pool.pause")
@@ -132,6 +138,7 @@ def test_waiting_jobs_and_the_oldest_queued_one_match_the_list(served, seed):
             assert pool["oldestQueuedSeconds"] == 0
 
 
+@daemon_only("the agent has no HTTP server")
 def test_a_schedule_keeps_its_last_success_through_a_failure(served):
     def of_schedule():
         return {name[14:]: value for name, value in scrape(served).items() if name.startswith("jobd_schedule_")}
@@ -147,6 +154,7 @@ def test_a_schedule_keeps_its_last_success_through_a_failure(served):
     assert not any(name.startswith("next_due") for name in of_schedule())
 
 
+@daemon_only("a cluster's state is in PostgreSQL; see test_cluster_failures.py")
 def test_a_database_of_the_first_version_opens_whole(jobd):
     jobd.call("schedule.add", name="n", cron="0 0 1 1 *", command="echo kept")
     run = jobd.get(jobd.wait(jobd.call("schedule.run", name="n")["id"])["id"])
@@ -187,6 +195,7 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
     assert jobd.call("metrics")["schedules"][0]["lastSuccessAt"] == run["finishedAt"]
 
 
+@daemon_only("the agent has no HTTP server")
 def test_only_get_and_head_are_served(served):
     for method in "POST", "PUT", "DELETE", "PATCH", "OPTIONS", "TRACE":
         answer = served.fetch("/stats", method)
@@ -198,6 +207,7 @@ def test_only_get_and_head_are_served(served):
 
 
 @pytest.mark.parametrize("trouble, reason", [("full", "disk is full"), ("hold", "does not answer")])
+@daemon_only("the agent has no HTTP server")
 def test_health_fails_while_jobs_cannot_be_stored(idle, trouble, reason):
     folder, variables = shim(idle)
     jobd = idle.start(CONFIG, **variables)
@@ -211,6 +221,7 @@ def test_health_fails_while_jobs_cannot_be_stored(idle, trouble, reason):
     assert jobd.fetch("/healthz").status == 200
 
 
+@daemon_only("the agent has no HTTP server")
 def test_idle_and_slow_clients_are_dropped_and_keep_no_scrape_out(served):
     before = served.descriptors()
     idlers = [socket.create_connection(("127.0.0.1", served.http_port()), PATIENCE) for _ in range(200)]
@@ -226,7 +237,6 @@ def test_idle_and_slow_clients_are_dropped_and_keep_no_scrape_out(served):
     until(lambda: served.descriptors() <= before)
 
 
-@both_sockets
 def test_tail_passes_over_all_but_the_end(jobd):
     gate = Gate(jobd)
     job = jobd.submit(f"seq 100000; {gate.command}")

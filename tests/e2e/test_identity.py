@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 from harness import until
-from support import ROOT, Terminal, await_lines, await_pid, needs_root, parent_of
+from support import ROOT, Terminal, await_lines, await_pid, daemon_only, needs_root, parent_of
 
-pytestmark = needs_root
+pytestmark = [needs_root, daemon_only("a node's daemon starts its jobs, whichever way they came")]
 
 UID, OTHER = 4242, 4243
 

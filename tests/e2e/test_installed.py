@@ -10,7 +10,9 @@ import subprocess
 
 import pytest
 from harness import PATIENCE, children_of, is_alive, until
-from support import INSTALLED, ROOT, Gate, await_lines, await_pid, needs_root, parent_of, shim, unsanitized
+from support import INSTALLED, ROOT, Gate, await_lines, await_pid, daemon_only, needs_root, parent_of, shim, unsanitized
+
+pytestmark = daemon_only("it is about the daemon as a program")
 
 
 def test_a_daemon_whose_files_were_replaced_goes_on_starting_jobs(idle):

@@ -8,7 +8,7 @@ import unicodedata
 
 import pytest
 from harness import is_alive, kill
-from support import IS_ROOT, NOBODY, Gate, Terminal, await_pid, both_sockets
+from support import IS_ROOT, NOBODY, Gate, Terminal, await_pid, daemon_only
 
 
 @pytest.mark.parametrize(
@@ -40,14 +40,12 @@ from support import IS_ROOT, NOBODY, Gate, Terminal, await_pid, both_sockets
         (["--socket", "/no/such/socket", "run", "true"], 125),
     ],
 )
-@both_sockets
 def test_exit_status(jobd, words, status):
     result = jobd.ctl(*words)
     assert result.returncode == status
     assert bool(result.stderr) == (status not in (7, 143))
 
 
-@both_sockets
 def test_a_job_gets_the_callers_directory_umask_and_environment(jobd):
     script = "pwd; umask; echo ${MINE-none} ${JOBD_MINE-none}"
     variables = {"MINE": "hunter2", "JOBD_MINE": "2"}
@@ -62,6 +60,7 @@ def test_a_job_gets_the_callers_directory_umask_and_environment(jobd):
     assert b"hunter2" not in jobd.ctl("list", "--json").stdout + jobd.ctl("show", 1, "--json").stdout
 
 
+@daemon_only("it needs no server")
 def test_every_verb_has_help_without_a_daemon(idle):
     verbs = re.findall(r"^  (\w+(?: \w+)?) +[A-Z]", idle.ctl("--help").stdout.decode(), re.M)
     assert len(verbs) > 25
@@ -71,6 +70,7 @@ def test_every_verb_has_help_without_a_daemon(idle):
     assert idle.ctl("--version").stdout.startswith(b"jobctl 0.")
 
 
+@daemon_only("a cluster's reply to a retry comes before a node has claimed the job")
 def test_pueues_verbs_work(jobd):
     job = int(jobd.ctl("add", "echo hi; sleep 100").stdout)
     follow = jobd.spawn_ctl("follow", job)
@@ -80,7 +80,6 @@ def test_pueues_verbs_work(jobd):
     assert jobd.ctl("restart", job).returncode == 0 and jobd.get(job)["attempt"] == 2
 
 
-@both_sockets
 def test_wait_all_covers_a_slow_failure_and_nothing_that_ended_before(jobd):
     jobd.wait(jobd.submit("false"))
     assert jobd.ctl("wait", "--all").returncode == 0
@@ -94,7 +93,6 @@ def test_wait_all_covers_a_slow_failure_and_nothing_that_ended_before(jobd):
     assert jobd.ctl("run", "jobctl wait --all").returncode == 0, "a job does not wait for itself"
 
 
-@both_sockets
 def test_ctrl_c_on_run_cancels_the_job_and_shows_its_last_words(jobd):
     run = jobd.spawn_ctl("run", "sleep 100 & trap 'echo bye; exit' TERM; echo hi; wait")
     assert run.stdout.readline() == b"hi\n"
@@ -103,7 +101,6 @@ def test_ctrl_c_on_run_cancels_the_job_and_shows_its_last_words(jobd):
     assert jobd.get(1)["state"] == "cancelled"
 
 
-@both_sockets
 def test_run_cancels_a_job_whose_output_nobody_reads(jobd):
     with jobd.spawn_ctl("run", "while echo y; do sleep 0.01; done") as run:
         run.stdout.readline()
@@ -135,6 +132,7 @@ def test_tables_fit_the_terminal_and_show_control_characters_escaped(jobd):
         assert "\x1b" not in piped and "\u202e" not in piped and "語" * 100 + "\\nfalse" in piped
 
 
+@daemon_only("a pool's settings are each node's own")
 def test_reports_come_as_json(jobd):
     jobd.call("wait", ids=jobd.batch(["true"] * 120))
     assert json.loads(jobd.ctl("stats", "--json").stdout)["completedTaskCount"] == 120
@@ -148,7 +146,6 @@ def test_reports_come_as_json(jobd):
     assert json.loads(jobd.ctl("pool", "show", "default", "--json").stdout)["keepAliveTime"] == 60
 
 
-@both_sockets
 def test_events_shows_a_job_that_is_submitted_after_it_started(jobd):
     with jobd.connect() as listener:
         assert listener.ask("events")["ok"]
@@ -158,7 +155,6 @@ def test_events_shows_a_job_that_is_submitted_after_it_started(jobd):
     assert events[-1]["exitCode"] == 3
 
 
-@both_sockets
 def test_a_slow_reader_of_events_is_told_what_it_missed(jobd):
     jobd.call("pool.pause")
     with jobd.connect() as listener:

@@ -4,13 +4,12 @@ import json
 import subprocess
 
 import pytest
-from support import Gate, both_sockets, lines_of
+from support import Gate, lines_of
 
 dash = pytest.mark.skipif(subprocess.run(["/bin/sh", "-c", "[[ 1 ]]"]).returncode == 0, reason="/bin/sh is not dash")
 
 
 @dash
-@both_sockets
 def test_a_batch_whose_work_dash_put_in_the_background_says_so_before_and_after(jobd):
     result = jobd.ctl("batch", "--wait", input=b'true\nsh -c "sleep 100; echo done" &>out\n')
     before, after = result.stderr.decode().splitlines()
@@ -19,7 +18,6 @@ def test_a_batch_whose_work_dash_put_in_the_background_says_so_before_and_after(
     assert jobd.get(1)["leftoversKilled"] == 0 and jobd.get(2)["leftoversKilled"] > 0
 
 
-@both_sockets
 def test_run_wait_and_show_give_the_count_and_the_remedy(jobd):
     (jobd.folder / "script").write_text("sleep 100 &\nsetsid sleep 100 &\n")
     told = [jobd.ctl("run", "sh script"), jobd.ctl("wait", 1)]
@@ -69,7 +67,6 @@ def test_a_submit_warns_only_where_it_can_see_work_go_to_the_background(jobd):
     assert not jobd.ctl("submit", "a &>f").stderr
 
 
-@both_sockets
 def test_bash_as_interpreter_gives_its_syntax_and_exported_functions(jobd):
     function = {"BASH_FUNC_greet%%": "() { echo hello $1; }"}
     words = ["batch", "--wait", "--interpreter", "/bin/bash", "--shell", "greet {} &>out"]
@@ -86,6 +83,8 @@ def test_a_pools_interpreter_is_for_jobs_that_name_none_and_not_for_hooks(jobd):
     assert jobd.ctl("run", "--", "echo", "$0").stdout == b"$0\n"
     missing = jobd.ctl("run", "--interpreter", "/no/such/shell", "true")
     assert missing.returncode == 127 and b"/no/such/shell" in missing.stderr
+    if jobd.is_cluster:  # whose queue has no policy
+        return
     jobd.set_pool(queueCapacity=0, rejectionPolicy="callerRuns")
     jobd.call("pool.pause")
     assert jobd.ctl("run", "echo $0").stdout == b"/bin/bash\n"

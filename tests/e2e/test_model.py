@@ -245,12 +245,12 @@ def take_step(daemon, model, chance, disk, variables):
     model.settle()
 
 
-@pytest.mark.parametrize(
-    "jobd, seed", [("daemon", n) for n in range(6)] + [("cluster", 6), ("cluster", 7)], indirect=["jobd"]
-)
-def test_the_daemon_agrees_with_the_model(jobd, seed, request):
+@pytest.mark.parametrize("seed", range(6))
+def test_the_daemon_agrees_with_the_model(jobd, seed):
+    if jobd.is_cluster and seed > 1:
+        pytest.skip("two seeds are enough beside test_cluster_agreement.py")
     chance, disk, variables = random.Random(seed), None, {}
-    if request.node.callspec.params["jobd"] == "daemon":
+    if not jobd.is_cluster:
         disk, variables = shim(jobd)
         jobd.stop()
         jobd.start(**variables)

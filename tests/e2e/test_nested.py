@@ -2,7 +2,7 @@
 
 import pytest
 from harness import until
-from support import Gate, await_lines, lines_of
+from support import Gate, await_lines, daemon_only, lines_of
 
 CHILD = "sh tree $(($1 - 1))"
 TREES = {
@@ -13,6 +13,7 @@ TREES = {
 
 
 @pytest.mark.parametrize("style", TREES)
+@daemon_only("in a cluster a job that waits lends nothing")
 def test_a_binary_tree_ends_on_two_workers_with_few_processes(jobd, style):
     jobd.set_pool(type="forkJoin", size=2)
     (jobd.folder / "tree").write_text(f"if [ $1 = 0 ]; then echo leaf >>leaves; else {TREES[style]}; fi\n")
@@ -59,6 +60,7 @@ def test_a_deadlock_that_forms_later_is_found(jobd):
     assert jobd.ctl("run", "jobctl wait $(jobctl submit --delay 200ms true)").returncode == 125
 
 
+@daemon_only("in a cluster a job that waits lends nothing")
 def test_cancel_reaches_the_jobs_that_it_submitted_and_waits_for(jobd):
     jobd.set_pool(type="forkJoin", size=4)
     stranger = jobd.submit("sleep 100")
@@ -73,6 +75,7 @@ def test_cancel_reaches_the_jobs_that_it_submitted_and_waits_for(jobd):
     assert jobd.ids(state="running") == [stranger, *jobd.ids(name="loose"), *fillers]
 
 
+@daemon_only("in a cluster a job that waits lends nothing")
 def test_a_waiting_job_lends_its_place_again_after_a_restart(jobd):
     gate = Gate(jobd)
     jobd.set_pool(type="forkJoin", size=1)
@@ -83,6 +86,7 @@ def test_a_waiting_job_lends_its_place_again_after_a_restart(jobd):
     assert jobd.start().output(job) == b"deep\n"
 
 
+@daemon_only("a shutdown is for one node")
 def test_shutdown_waits_for_a_job_whose_child_runs_but_not_for_one_whose_child_is_queued(jobd):
     gate = Gate(jobd)
     jobd.set_pool(size=3)

@@ -7,7 +7,9 @@ import threading
 
 import pytest
 from harness import until
-from support import Gate, Terminal
+from support import Gate, Terminal, daemon_only
+
+pytestmark = daemon_only("it stands in for the agent")
 
 GIB = 2**30
 ALPHA = {

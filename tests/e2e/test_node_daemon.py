@@ -9,7 +9,9 @@ import time
 
 import pytest
 from harness import until
-from support import ROOT, Gate, await_lines, lines_of, needs_root, shim
+from support import ROOT, Gate, await_lines, daemon_only, lines_of, needs_root, shim
+
+pytestmark = daemon_only("it stands in for the agent")
 
 VIEW = {"id": 70, "attempt": 2, "batch": None, "schedule": "nightly", "node": "b", "key": None, "retries": 3, "slot": 5}
 CLUSTER_JOB = json.dumps(VIEW)

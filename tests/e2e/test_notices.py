@@ -17,6 +17,7 @@ from support import (
     Gate,
     MovableClock,
     await_lines,
+    daemon_only,
     fakes_time,
     fill,
     mount_small_disk,
@@ -290,6 +291,7 @@ def test_a_batch_can_be_given_a_target_later(jobd, receiver):
 
 
 @fakes_time
+@daemon_only("a cluster goes by its database's clock")
 def test_a_schedule_that_keeps_failing_tells_at_once_then_hourly_and_of_its_recovery(idle, receiver):
     clock = MovableClock(idle, "2027-06-01T12:00:05")
     jobd, mended = clock.start_daemon(), idle.folder / "mended"
@@ -313,6 +315,7 @@ def test_a_schedule_that_keeps_failing_tells_at_once_then_hourly_and_of_its_reco
 
 
 @fakes_time
+@daemon_only("a cluster goes by its database's clock")
 def test_a_schedule_that_keeps_missing_tells_at_once_and_then_hourly(idle, receiver):
     clock, gate = MovableClock(idle, "2027-06-01T12:00:05"), Gate(idle)
     jobd = clock.start_daemon(TZ="UTC")
@@ -334,6 +337,7 @@ def test_a_schedule_that_keeps_missing_tells_at_once_and_then_hourly(idle, recei
 
 
 @fakes_time
+@daemon_only("a cluster goes by its database's clock")
 def test_a_notice_is_tried_for_a_day_and_then_given_up_logged_and_counted(idle):
     clock = MovableClock(idle, "2020-06-01T12:00:05")  # behind the runner's, which is real
     jobd, delays = clock.start_daemon(), []
@@ -356,6 +360,7 @@ def test_a_notice_is_tried_for_a_day_and_then_given_up_logged_and_counted(idle):
     assert samples(jobd.ctl("stats", "--prometheus").stdout.decode())["jobd_notices_given_up_total"] == 1
 
 
+@daemon_only("a shutdown is for one node")
 def test_shutdown_tries_each_pending_notice_and_those_of_the_last_jobs(jobd, receiver):
     receiver.status = 503
     first = jobd.wait(jobd.submit("false", notify=[receiver.url]))["id"]
@@ -369,6 +374,7 @@ def test_shutdown_tries_each_pending_notice_and_those_of_the_last_jobs(jobd, rec
     assert [notice["state"] for notice in notices_of(jobd.start(), last)] == ["arrived", "pending"]
 
 
+@daemon_only("a shutdown is for one node")
 def test_hung_notices_run_four_at_a_time_and_hold_up_neither_jobs_nor_a_shutdown(idle):
     jobd, gate = idle.start("[daemon]\nhookTimeout = 1s\n[pool default]\nsize = 1\n"), Gate(idle)
     jobs = [jobd.submit("true", notify=["run:" + gate.command]) for _ in range(40)]
@@ -378,6 +384,7 @@ def test_hung_notices_run_four_at_a_time_and_hold_up_neither_jobs_nor_a_shutdown
     assert jobd.get(jobd.ids(pool=NOTICES)[0])["attempts"][0]["state"] == "timedOut" and 0 in attempts
 
 
+@daemon_only("a cluster has no crontabs")
 def test_crons_mail_outlives_a_crash_an_outage_and_a_clean(cron):
     working = cron.sendmail.read_text()
     cron.sendmail.write_text("#!/bin/sh\nexit 75\n")
@@ -391,6 +398,7 @@ def test_crons_mail_outlives_a_crash_an_outage_and_a_clean(cron):
     assert cron.await_mails(1)[0].get_payload().split() == [str(n + 1) for n in range(100000)]
 
 
+@daemon_only("a cluster has no crontabs")
 def test_crons_mail_is_given_up_at_once_where_there_is_no_sendmail(cron):
     cron.sendmail.unlink()
     cron.write(cron.system_table, f"@reboot {ME} echo hello\n")
@@ -399,6 +407,7 @@ def test_crons_mail_is_given_up_at_once_where_there_is_no_sendmail(cron):
     assert [(notice["state"], notice["attempts"]) for notice in notices_of(jobd, 1)] == [("givenUp", 1)]
 
 
+@daemon_only("it takes a minute there; test_cluster_notices.py has a lost node")
 def test_no_notice_is_lost_through_kills_of_the_daemon_and_an_outage(cron, receiver):
     failures, kills = (100, 10) if SANITIZED else (1000, 100)
     jobd, chance = cron.start("[pool default]\nsize = 2\n"), random.Random(1)

@@ -6,10 +6,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from harness import children_of, until
-from support import SANITIZED, Gate, await_lines, both_sockets, lines_of, seconds
+from support import SANITIZED, Gate, await_lines, daemon_only, lines_of, seconds
 
 
-@both_sockets
 def test_higher_priority_goes_first_then_the_oldest_also_after_a_restart(jobd):
     jobd.set_pool(size=1)
     jobd.call("pool.pause")
@@ -21,7 +20,6 @@ def test_higher_priority_goes_first_then_the_oldest_also_after_a_restart(jobd):
     assert lines_of(jobd.folder / "order") == list("ceadb")
 
 
-@both_sockets
 def test_a_delayed_job_holds_no_worker_and_outlasts_a_restart(jobd):
     at = datetime.now(timezone(timedelta(hours=2))) + timedelta(seconds=1)
     far, delayed, timed = (
@@ -46,7 +44,6 @@ def test_at_takes_the_next_local_time_of_day(jobd, minutes):
     assert seconds(jobd.get(job)["readyAt"]) == (wanted + timedelta(days=minutes < 0)).timestamp()
 
 
-@both_sockets
 def test_retries_double_their_delay_free_the_worker_and_keep_each_output(jobd):
     jobd.set_pool(size=1)
     job = jobd.submit("echo try $JOBD_ATTEMPT; [ $JOBD_ATTEMPT = 3 ]", retries=5, retryDelay="1s")
@@ -63,7 +60,6 @@ def test_retries_double_their_delay_free_the_worker_and_keep_each_output(jobd):
     assert jobd.ctl("logs", job).stdout == b"try 3\n" and jobd.error("logs", id=job, attempt=4) == "notFound"
 
 
-@both_sockets
 def test_run_streams_every_attempt_and_retry_starts_a_new_round(jobd):
     result = jobd.ctl("run", "--retries", 1, "--retry-delay", 0, "echo $JOBD_ATTEMPT; exit 3")
     assert (result.returncode, result.stdout) == (3, b"1\n2\n")
@@ -71,7 +67,6 @@ def test_run_streams_every_attempt_and_retry_starts_a_new_round(jobd):
     assert jobd.wait(1)["attempt"] == 4
 
 
-@both_sockets
 def test_cancel_ends_a_job_whatever_retries_it_has_left(jobd):
     running, waiting = jobd.submit("sleep 100", retries=3), jobd.submit("false", retries=3, retryDelay="1h")
     until(lambda: jobd.get(waiting)["waitingFor"] == "time")
@@ -80,7 +75,6 @@ def test_cancel_ends_a_job_whatever_retries_it_has_left(jobd):
     assert [(jobd.wait(job)["state"], jobd.get(job)["attempt"]) for job in (running, waiting)] == [("cancelled", 1)] * 2
 
 
-@both_sockets
 def test_a_failure_skips_what_depends_on_it_and_a_retry_brings_that_back(jobd):
     a, other = jobd.submit("[ -e a-mended ]"), jobd.submit("[ -e other-mended ]")
     b = jobd.submit("echo b >>ran", after=[a])
@@ -99,7 +93,6 @@ def test_a_failure_skips_what_depends_on_it_and_a_retry_brings_that_back(jobd):
     assert jobd.wait(c)["after"] == [other, b] and lines_of(jobd.folder / "ran") == ["b", "c"]
 
 
-@both_sockets
 def test_a_job_waits_for_a_thousand_parents(jobd):
     gate = Gate(jobd)
     parents = [jobd.submit(gate.command), *jobd.call("batch", jobs=[{"argv": ["true"]}] * 999)["ids"]]
@@ -111,7 +104,7 @@ def test_a_job_waits_for_a_thousand_parents(jobd):
 
 
 def test_a_deep_chain_is_skipped_and_brought_back(jobd):
-    depth = 10000 if SANITIZED else 100000
+    depth = 1000 if jobd.is_cluster else 10000 if SANITIZED else 100000  # a cluster takes a step for each level
     jobd.call("pool.pause")
     first = jobd.submit("false")
     last = jobd.call("batch", jobs=[{"command": "true", "after": [first + n]} for n in range(depth)])["ids"][-1]
@@ -122,7 +115,6 @@ def test_a_deep_chain_is_skipped_and_brought_back(jobd):
     assert jobd.call("tally", ids=[[first, last]])["counts"]["waiting"] == depth
 
 
-@both_sockets
 def test_twenty_clients_with_one_key_get_one_job(jobd):
     with ThreadPoolExecutor(20) as clients:
         replies = list(clients.map(lambda _: jobd.call("submit", command="true", key="k"), range(20)))
@@ -134,7 +126,6 @@ def test_twenty_clients_with_one_key_get_one_job(jobd):
     assert jobd.submit("true", key="k") == 2
 
 
-@both_sockets
 def test_unique_holds_only_while_the_job_is_unfinished(jobd):
     gate = Gate(jobd)
     first = jobd.submit(gate.command, unique="u")
@@ -145,6 +136,7 @@ def test_unique_holds_only_while_the_job_is_unfinished(jobd):
     assert jobd.error("retry", id=first) == "conflict"
 
 
+@daemon_only("it counts the daemon's own reads and writes")
 def test_a_long_queue_takes_no_process_or_descriptor_and_no_more_work_per_job(jobd):
     """Work is counted as what the daemon reads and writes, which a busy machine does not change."""
 
@@ -165,6 +157,7 @@ def test_a_long_queue_takes_no_process_or_descriptor_and_no_more_work_per_job(jo
     assert jobd.ctl("cancel", "--all").stdout == b"cancelled %d jobs\n" % (5 * lot) and jobd.stats()["taskCount"] == 0
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_retry_does_not_give_a_key_two_jobs(jobd):
     jobd.set_pool(queueCapacity=0, rejectionPolicy="discard")
     jobd.call("pool.pause")
@@ -174,14 +167,12 @@ def test_retry_does_not_give_a_key_two_jobs(jobd):
     assert jobd.error("retry", id=discarded) == "conflict"
 
 
-@both_sockets
 def test_retry_says_when_the_job_that_it_needed_is_gone(jobd):
     child = jobd.wait(jobd.submit("true", after=[jobd.submit("false")]))["id"]
     jobd.call("clean", state="failed")
     assert b"no longer kept" in jobd.ctl("retry", child).stderr
 
 
-@both_sockets
 @pytest.mark.parametrize("second_result, state", [(1, "skipped"), (0, "succeeded")])
 def test_a_job_that_has_not_started_needs_the_latest_result_of_a_retried_parent(jobd, second_result, state):
     gate = Gate(jobd)
@@ -195,7 +186,6 @@ def test_a_job_that_has_not_started_needs_the_latest_result_of_a_retried_parent(
     assert jobd.wait(child)["state"] == state
 
 
-@both_sockets
 def test_a_retry_needs_the_latest_result_of_the_parent(jobd):
     parent = jobd.submit("[ $JOBD_ATTEMPT != 2 ]")
     child = jobd.wait(jobd.submit("[ $JOBD_ATTEMPT = 2 ]", after=[parent]))["id"]
@@ -206,7 +196,6 @@ def test_a_retry_needs_the_latest_result_of_the_parent(jobd):
     assert jobd.states(parent, child) == ["succeeded"] * 2
 
 
-@both_sockets
 def test_a_job_that_has_started_keeps_its_retries_whatever_becomes_of_its_parent(jobd):
     gate = Gate(jobd)
     parent = jobd.submit("[ $JOBD_ATTEMPT = 1 ]")

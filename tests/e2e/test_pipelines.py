@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import Gate, lines_of
+from support import Gate, daemon_only, lines_of
 from test_finding import printed
 
 
@@ -104,6 +104,7 @@ def test_a_line_may_name_only_earlier_lines(jobd):
     assert b'line 1: after: no earlier line has the name "b"' in result.stderr and not jobd.ids()
 
 
+@daemon_only("it is about jobctl, and takes long")
 def test_names_reach_across_the_requests_of_a_large_file(jobd):
     jobd.call("pool.pause")
     jobd.submit("true")

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 from harness import until
-from support import Gate, lines_of, refusal_to_start, unsanitized
+from support import Gate, daemon_only, lines_of, refusal_to_start, unsanitized
+
+pytestmark = daemon_only("pools are each node's own")
 
 
 def counts(daemon, *names, pool="default"):

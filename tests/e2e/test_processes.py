@@ -9,9 +9,10 @@ import subprocess
 
 import pytest
 from harness import Daemon, is_alive, kill, proc_kib, until
-from support import PROGRAMS, SANITIZED, Gate, await_lines, await_pid, both_sockets, lines_of, seconds
+from support import PROGRAMS, SANITIZED, Gate, await_lines, await_pid, daemon_only, lines_of, seconds
 
 
+@daemon_only("a cluster's job has further variables")
 def test_a_job_starts_in_a_clean_state(idle):
     jobd = idle.start(prefix=["env", "--ignore-signal=INT,QUIT", "--block-signal=USR1"], LEAK="1")
     job = jobd.call("submit", argv=["grep", "-E", "^(Sig(Blk|Ign)|Pid|NSsid):", "/proc/self/status"])["id"]
@@ -34,7 +35,6 @@ def test_a_worker_reuses_its_runner(jobd):
     assert len({jobd.output(job) for job in jobd.batch(["echo $PPID"] * 5)}) == 1
 
 
-@both_sockets
 def test_exit_code_signal_cpu_and_memory_are_the_real_ones(jobd):
     killed = jobd.wait(jobd.submit("kill -USR1 $$"))
     assert (killed["state"], killed["exitCode"], killed["signal"]) == ("failed", None, signal.SIGUSR1)
@@ -43,7 +43,6 @@ def test_exit_code_signal_cpu_and_memory_are_the_real_ones(jobd):
     assert heavy["maxRssBytes"] >= 40 << 20 and heavy["cpuSeconds"] > 0.005
 
 
-@both_sockets
 def test_a_job_that_cannot_start_says_why(jobd):
     (jobd.folder / "plain").write_text("echo hi")
     assert jobd.ctl("run", "--", "./plain").returncode == 126
@@ -57,7 +56,6 @@ def test_a_job_that_cannot_start_says_why(jobd):
     assert jobd.wait(jobd.submit("-x"))["exitCode"] == 127
 
 
-@both_sockets
 def test_20_mib_of_random_bytes_come_back_identical_and_apart(jobd):
     data = random.Random(1).randbytes((3 if SANITIZED else 20) << 20)
     (jobd.folder / "data").write_bytes(data)
@@ -65,7 +63,6 @@ def test_20_mib_of_random_bytes_come_back_identical_and_apart(jobd):
         assert result.stdout == data and result.stderr == data[:1000]
 
 
-@both_sockets
 def test_arguments_variables_and_input_arrive_exactly(jobd):
     words = [b"a b", b"it's", b'"', b"$HOME", b"two\nlines", b"\xff\xfe", b"", b"--json"]
     assert jobd.ctl("run", "--", "printf", "%s\\0", *words).stdout.split(b"\0")[:-1] == words
@@ -129,7 +126,6 @@ def test_leftovers_keep_lets_them_live_and_print(jobd):
     until(lambda: len(jobd.runners()) == 1)
 
 
-@both_sockets
 def test_a_timeout_ends_a_job_that_ignores_term_and_the_next_starts(jobd):
     jobd.set_pool(size=1)
     stubborn = jobd.submit("trap '' TERM; sleep 100", timeout=1, killGrace="200ms")
@@ -164,7 +160,6 @@ def test_a_stopped_job_can_be_cancelled_without_waiting_for_the_grace(jobd):
 
 
 @pytest.mark.parametrize("limit", [0, 1, 1001, 588894, 588895, 600000])
-@both_sockets
 def test_the_output_limit_keeps_head_and_tail(jobd, limit):
     whole = b"".join(b"%d\n" % n for n in range(1, 100001))
     job = jobd.wait(jobd.submit("seq 100000; echo small >&2", outputLimit=limit))
@@ -178,6 +173,7 @@ def test_a_job_that_prints_without_end_is_cut_and_harms_no_other(jobd):
     endless = jobd.submit("yes", outputLimit="1M")
     until(lambda: any(path.stat().st_size == 1 << 20 for path in jobd.state.rglob("*.out")))
     assert jobd.output(jobd.submit("echo fine")) == b"fine\n"
+    until(lambda: not jobd.is_cluster or jobd.call("logs", id=endless)["next"] == 1 << 19)  # which copies it
     assert jobd.ctl("logs", endless).stdout == b"y\n" * (1 << 18)
     jobd.call("cancel", id=endless)
     assert jobd.wait(endless)["outputTruncated"]

@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 
 import pytest
 from harness import fetch, free_port, until
-from support import ROOT, Gate, only_plain
+from support import ROOT, Gate, daemon_only, only_plain
 
-pytestmark = only_plain
+pytestmark = [only_plain, daemon_only("the agent has no HTTP server")]
 RULES = ROOT / "conf/alerts.yml"
 
 

@@ -6,12 +6,11 @@ import subprocess
 
 import pytest
 from harness import Daemon, cpu_seconds, proc_kib, until
-from support import PROGRAMS, Gate, both_sockets, refusal_to_start, unsanitized
+from support import PROGRAMS, Gate, daemon_only, refusal_to_start, unsanitized
 
 MIB = 1 << 20
 
 
-@both_sockets
 def test_socat_gets_the_four_counts(jobd):
     jobd.wait(jobd.submit("true"))
     line = subprocess.check_output(f"""printf '{{"op":"stats"}}\\n' | socat - UNIX-CONNECT:{jobd.socket}""", shell=True)
@@ -19,7 +18,6 @@ def test_socat_gets_the_four_counts(jobd):
     assert [stats[name] for name in ("poolSize", "activeCount", "taskCount", "completedTaskCount")] == [1, 0, 1, 1]
 
 
-@both_sockets
 def test_pipelined_requests_are_answered_in_order_after_a_half_close(jobd):
     with jobd.connect() as client:
         client.send(*[{"op": "submit", "command": "echo $JOBD_JOB_ID"}] * 300, {"op": "nope"})
@@ -32,7 +30,6 @@ def test_pipelined_requests_are_answered_in_order_after_a_half_close(jobd):
     assert replies[302]["data"] == "300\n" and replies[303]["taskCount"] == 300
 
 
-@both_sockets
 def test_requests_of_a_client_that_left_are_carried_out(jobd):
     with jobd.connect() as client:
         client.send(*[{"op": "submit", "command": "true"}] * 500)
@@ -80,7 +77,6 @@ BAD_JOBS = [
 ]
 
 
-@both_sockets
 def test_a_bad_request_gets_a_named_error_and_harms_nothing(jobd):
     cases = BAD_LINES + [(json.dumps({"op": "submit", **job}).encode(), code) for job, code in BAD_JOBS]
     with jobd.connect() as client:
@@ -92,7 +88,6 @@ def test_a_bad_request_gets_a_named_error_and_harms_nothing(jobd):
     assert jobd.wait(jobd.submit(":" + " " * 131070))["state"] == "succeeded"
 
 
-@both_sockets
 def test_list_filters_and_pages(jobd):
     jobd.set_pool("other", size=1)
     jobs = [
@@ -108,7 +103,6 @@ def test_list_filters_and_pages(jobd):
     assert jobd.ids(name="n1", pool="other") == [jobs[1], jobs[5]]
 
 
-@both_sockets
 def test_environment_and_input_are_reported_only_when_asked_for(jobd):
     job = jobd.submit("true", env={"SECRET": "hunter2"}, stdin="hunter3")
     assert "hunter" not in json.dumps([jobd.wait(job), jobd.get(job), jobd.call("list")])
@@ -127,7 +121,6 @@ def test_wait_times_out_and_a_waiter_that_leaves_is_forgotten(jobd):
     until(lambda: jobd.descriptors() <= before)
 
 
-@both_sockets
 def test_a_token_makes_a_resend_harmless_also_after_a_crash(jobd):
     first = jobd.call("submit", command="true", token="t")
     batch = jobd.call("batch", jobs=[{"command": "true"}] * 2, token="u")
@@ -138,6 +131,7 @@ def test_a_token_makes_a_resend_harmless_also_after_a_crash(jobd):
     assert len(jobd.ids()) == 3
 
 
+@daemon_only("it is about the daemon's own files and processes")
 def test_a_second_daemon_is_refused_and_a_stale_socket_replaced(jobd):
     assert "already running on the state" in refusal_to_start(jobd, f"--socket={jobd.folder}/other")
     assert "already running on the socket" in refusal_to_start(jobd, f"--state-dir={jobd.folder}/other")
@@ -174,7 +168,6 @@ def flood(client, chunk, total):
 
 @unsanitized
 @pytest.mark.parametrize("line", [b"x", b'{"op":"stats"}\n', b'{"op":"list"}\n', b'{"op":"get","id":1}\n', b"?\n"])
-@both_sockets
 def test_a_flood_takes_little_memory_and_stats_still_answers(jobd, line):
     jobd.call("wait", ids=jobd.batch([":" + " " * 100000] * 20))
     before = proc_kib(jobd.pid, "VmRSS")
@@ -202,6 +195,7 @@ def test_with_64_descriptors_and_80_idle_clients_every_job_gets_its_own_exit_cod
 
 
 @unsanitized
+@daemon_only("it is about the daemon's own files and processes")
 def test_jobs_wait_without_spinning_while_processes_run_out(idle):
     """In a user namespace of its own, so that the limit counts only the daemon's threads and processes."""
     become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if idle.folder.stat().st_uid == 0 else []
@@ -217,7 +211,6 @@ def test_jobs_wait_without_spinning_while_processes_run_out(idle):
     assert cpu_seconds(idle.pid) < 0.5
 
 
-@both_sockets
 def test_defaults_that_would_multiply_past_the_limits_are_refused(jobd):
     parent = jobd.submit("true")
     assert jobd.error("batch", defaults={"command": "x" * 100000}, jobs=[{}] * 1000) == "tooLarge"
@@ -225,7 +218,6 @@ def test_defaults_that_would_multiply_past_the_limits_are_refused(jobd):
     assert jobd.ctl("batch", "--delay", "1h", "--after", ",".join("1" * 1000), input=b"true\n" * 400).returncode == 0
 
 
-@both_sockets
 @pytest.mark.parametrize("fault, cause", [({"pool": "none"}, "pool none"), ({"retries": "x"}, "retries: ")])
 def test_a_batchs_error_tells_a_program_which_job_is_at_fault(jobd, fault, cause):
     error = jobd.ask("batch", jobs=[{"command": "true"}, {"command": "true", **fault}])["error"]

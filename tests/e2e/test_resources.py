@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from harness import Connection, until
-from support import NOBODY, ROOT, Gate, await_lines, lines_of, needs_root, refusal_to_start, samples
+from support import NOBODY, ROOT, Gate, await_lines, daemon_only, lines_of, needs_root, refusal_to_start, samples
 
 MACHINE = "[resources]\ncpus = 8\nmemory = 16G\ngpus = [0, 1, 3]\nlicences = 2\n"
 POOLS = "[pool default]\nsize = 8\n[pool other]\nsize = 8\n"
@@ -25,6 +25,7 @@ def hold(daemon, name, **fields):
     gate = Gate(daemon, name)
     job = daemon.submit(f"echo $JOBD_SLOT $CUDA_VISIBLE_DEVICES >{name}.told; {gate.command}", **fields)
     await_lines(daemon.folder / f"{name}.told", 1)
+    until(lambda: not daemon.is_cluster or "needs" not in fields or daemon.get(job)["granted"])  # a node tells of it
     return job, gate
 
 
@@ -69,6 +70,7 @@ def test_a_job_is_told_what_it_was_granted(lab):
     assert (both["CUDA_VISIBLE_DEVICES"], both["JOBD_RESOURCE_CPUS"]) == ("0", "1")
 
 
+@daemon_only("a cluster has no schedules from a config")
 def test_the_options_reach_jobs_batches_and_schedules(idle):
     lab = idle.start(MACHINE + "[schedule s]\ncron = @yearly\ncommand = true\nneeds = gpus=1\nlocks = b, a\n")
     options = ["--cpus", "1.25", "--memory=2G", "--gpus", "0.5", "--needs", "Licences=1", "--lock", "b,c", "--lock=a"]
@@ -90,6 +92,7 @@ def test_the_options_reach_jobs_batches_and_schedules(idle):
         assert result.returncode == 2 and wrong[0] in result.stderr.decode()
 
 
+@daemon_only("a cluster accepts what no node can take yet, with a warning")
 def test_what_the_machine_cannot_grant_is_refused_with_both_figures(lab):
     assert "needs 4 gpus, but the machine has 3" in refusal(lab, needs={"gpus": 4})
     assert "needs 8.01 cpus, but the machine has 8" in refusal(lab, needs={"cpus": 8.01})
@@ -128,11 +131,13 @@ def test_what_the_machine_cannot_grant_is_refused_with_both_figures(lab):
         ("[pool p]\nneeds = seats=1", "there is no resource seats"),
     ],
 )
+@daemon_only("the agent has no config")
 def test_a_bad_config_is_refused_with_its_cause(idle, text, cause):
     idle.config.write_text(text)
     assert cause in refusal_to_start(idle)
 
 
+@daemon_only("a cluster's replies add the node; see test_cluster_placement.py")
 def test_a_job_that_is_held_back_is_queued_and_holds_no_worker(lab):
     first, gate = hold(lab, "first", needs={"gpus": 2, "cpus": 1}, pool="other")
     second = lab.submit("true", needs={"gpus": 2, "cpus": 4})
@@ -175,6 +180,7 @@ def test_without_any_config_a_job_counts_as_one_cpu(idle):
     succeed(lab, lab.submit("true"))
 
 
+@daemon_only("a cluster accepts what no node can take yet, with a warning")
 def test_the_daemon_has_only_the_cpus_that_it_may_use(idle):
     lab = idle.start("", ["taskset", "-c", str(min(os.sched_getaffinity(0)))])
     assert "needs 2 cpus, but the machine has 1" in refusal(lab, needs={"cpus": 2})
@@ -206,6 +212,7 @@ def test_small_jobs_pass_a_large_one_but_do_not_starve_it(lab):
     assert lines_of(lab.folder / "order") == ["large", "late"]
 
 
+@daemon_only("in a cluster jobs may pass in any pool")
 def test_nobody_passes_in_a_single_pool(lab):
     lab.set_pool("one", type="single")
     _, gate = hold(lab, "first", needs={"gpus": 3})
@@ -256,6 +263,7 @@ def test_slots_are_the_lowest_free_in_each_pool(lab):
     assert (lines_of(lab.folder / "after.told"), told(lab)["JOBD_SLOT"]) == (["2"], "4")
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_a_full_queue_meets_the_policy_but_does_not_keep_out_a_job_that_can_start(lab):
     _, gate = hold(lab, "first", needs={"gpus": 3})
     lab.set_pool("small", size=2, queueCapacity=1, rejectionPolicy="callerRuns")
@@ -273,6 +281,7 @@ def test_a_full_queue_meets_the_policy_but_does_not_keep_out_a_job_that_can_star
         succeed(lab, newer, blocked.receive()["id"])
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_a_job_that_can_start_is_not_kept_behind_those_that_wait_for_room(lab):
     _, gate = hold(lab, "first", needs={"gpus": 3})
     lab.set_pool("small", size=2, queueCapacity=1)
@@ -303,6 +312,7 @@ def test_jobs_and_submits_that_wait_for_room_start_when_another_pool_frees_what_
         succeed(lab, queued, ahead.receive()["id"])
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_a_job_that_waits_for_room_is_queued_once_there_is_some(lab):
     _, gate = hold(lab, "first", needs={"gpus": 3})
     lab.set_pool("small", size=2, queueCapacity=1)
@@ -314,6 +324,7 @@ def test_a_job_that_waits_for_room_is_queued_once_there_is_some(lab):
     assert (lab.states(*jobs), lab.stats("small")["queueSize"]) == (["cancelled", "queued", "waiting"], 1)
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_without_a_queue_a_job_waits_for_room_but_keeps_its_turn(lab):
     lab.set_pool("cached", type="cached")
     _, gate = hold(lab, "first", needs={"licences": 2})
@@ -334,6 +345,7 @@ def test_without_a_queue_a_job_waits_for_room_but_keeps_its_turn(lab):
     assert lines_of(lab.folder / "order") == ["0", "1", "2"]
 
 
+@daemon_only("a cluster accepts what no node can take yet, with a warning")
 def test_a_reload_changes_the_machine_but_takes_nothing_from_a_running_job(lab):
     _, gate = hold(lab, "first", needs={"gpus": 2})
     large, seat = lab.submit("true", needs={"gpus": 3}), lab.submit("true", needs={"gpus": 2, "licences": 1})
@@ -429,6 +441,7 @@ def test_a_deadlock_between_two_waiters_fails_one_of_them(lab):
     assert (counts["failed"], counts["succeeded"]) == (1, 1)
 
 
+@daemon_only("in a cluster a job that waits lends nothing")
 def test_a_waiter_in_a_fork_join_pool_lends_its_cpus_and_nothing_else(lab):
     lab.set_pool("fork", type="forkJoin")
     assert lab.ctl("run", "--pool=fork", "--cpus=8", "jobctl run --pool fork --cpus 8 echo in").stdout == b"in\n"
@@ -497,6 +510,7 @@ def driver(idle):
     return folder
 
 
+@daemon_only("a node asks for its GPUs when it joins")
 def test_the_gpus_are_looked_for_once_when_they_first_matter(idle, driver):
     lab = idle.start(POOLS, CUDA_VISIBLE_DEVICES="1")
     succeed(lab, lab.submit("true", needs={"gpus": 0, "cpus": 1}))
@@ -514,6 +528,7 @@ def test_the_config_spares_the_question(idle, driver):
     assert not (driver / "calls").exists()
 
 
+@daemon_only("a node asks for its GPUs when it joins")
 def test_a_slow_nvidia_smi_holds_up_nothing_else(idle, driver):
     gate, lab = Gate(idle, "driver/gate"), idle.start(POOLS)
     with lab.connect() as asker:
@@ -528,6 +543,7 @@ def test_a_slow_nvidia_smi_holds_up_nothing_else(idle, driver):
     assert lab.wait(job)["granted"] == {"gpus": ["0"]}
 
 
+@daemon_only("a cluster accepts what no node can take yet, with a warning")
 def test_a_broken_nvidia_smi_is_named_and_asked_again(idle, driver):
     (driver / "broken").touch()
     lab = idle.start(POOLS)
@@ -541,12 +557,7 @@ def test_a_broken_nvidia_smi_is_named_and_asked_again(idle, driver):
 @pytest.mark.parametrize(
     "script, cause", [("echo N/A", 'printed "N/A"'), ("echo 0; echo 0", 'printed "0"'), (None, "PATH")]
 )
+@daemon_only("a cluster accepts what no node can take yet, with a warning")
 def test_nonsense_or_no_nvidia_smi_gives_no_gpus(idle, driver, script, cause):
     (driver / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
     assert cause in refusal(idle.start(POOLS, PATH=str(driver if script else idle.folder)), needs={"gpus": 1})
-
-
-def test_a_cluster_refuses_needs_and_locks_by_name(jobd, cluster):
-    node = cluster.join(jobd, "alpha")
-    assert refusal(node, needs={"cpus": 1}).startswith("needs: a cluster")
-    assert refusal(node, locks=["a"]).startswith("locks: a cluster")

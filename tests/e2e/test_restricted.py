@@ -7,14 +7,13 @@ from pathlib import Path
 
 import pytest
 from harness import Daemon, is_alive, kill, until
-from support import PROGRAMS, await_lines, await_pid, both_sockets, needs_root, parent_of, repair, shim, unsanitized
+from support import PROGRAMS, await_lines, await_pid, daemon_only, needs_root, parent_of, repair, shim, unsanitized
 
 # Of no account, so that no other test's processes count against its limit.
 LONER = 61000 + os.getpid() % 4000
 AS_LONER = ["setpriv", f"--reuid={LONER}", f"--regid={LONER}", "--clear-groups"]
 
 
-@both_sockets
 def test_an_exiting_server_leaves_a_socket_that_is_by_now_anothers(jobd):
     (jobd.folder / "other").mkdir()
     other = Daemon(PROGRAMS, jobd.folder / "other")
@@ -27,6 +26,7 @@ def test_an_exiting_server_leaves_a_socket_that_is_by_now_anothers(jobd):
         other.close()
 
 
+@daemon_only("it is about the daemon's own processes")
 def test_stop_jobs_needs_no_pidfd(jobd):
     job = jobd.submit("sleep 100 & trap 'exit 7' TERM; echo $$ >pid; wait")
     pid = await_pid(jobd.folder / "pid")
@@ -37,6 +37,7 @@ def test_stop_jobs_needs_no_pidfd(jobd):
     assert jobd.start().get(job)["exitCode"] == 7
 
 
+@daemon_only("it is about the daemon's own processes")
 def test_stop_jobs_also_ends_a_job_whose_runner_was_killed(jobd):
     jobd.submit("sleep 100 & echo $! >>pids; echo $$ >>pids; wait")
     pids = [int(pid) for pid in await_lines(jobd.folder / "pids", 2)]
@@ -48,6 +49,7 @@ def test_stop_jobs_also_ends_a_job_whose_runner_was_killed(jobd):
 
 
 @needs_root
+@daemon_only("it is about the daemon's own processes")
 def test_stop_jobs_fails_where_it_cannot_reach_them(jobd):
     jobd.submit("echo $$ >pid; sleep 100")
     pid = await_pid(jobd.folder / "pid")
@@ -71,6 +73,7 @@ def start_as_loner(daemon, *prefix):
 @needs_root
 @unsanitized
 @pytest.mark.parametrize("ending", ["exit", "cancel", "runner killed"])
+@daemon_only("it is about the daemon's own processes")
 def test_processes_that_hidepid_hides_are_stopped_with_their_job(idle, ending):
     """A program that its user may not read is hidden, as ssh-agent is."""
     Path(shutil.copy("/bin/sh", idle.folder / "hidden")).chmod(0o711)
@@ -116,12 +119,14 @@ def check_that_shell_jobs_can_fork(jobd):
 
 @needs_root
 @unsanitized
+@daemon_only("it is about the daemon's own processes")
 def test_under_ulimit_a_cached_pool_leaves_its_jobs_room_to_fork(idle):
     check_that_shell_jobs_can_fork(start_as_loner(idle, "prlimit", "--nproc=60"))
 
 
 @needs_root
 @unsanitized
+@daemon_only("it is about the daemon's own processes")
 def test_under_a_cgroups_limit_a_cached_pool_leaves_its_jobs_room_to_fork(pids_cgroup, idle):
     if not (pids_cgroup / "pids.max").exists():
         pytest.skip("the pids controller is not on here")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import until
-from support import both_sockets, needs_root, samples, seconds
+from support import needs_root, samples, seconds
 
 
 def add(jobd, name, command="true", *options, cron="@yearly"):
@@ -17,7 +17,6 @@ def show(jobd, name):
     return jobd.call("schedule.show", name=name)["schedule"]
 
 
-@both_sockets
 def test_run_wait_and_logs_take_any_unambiguous_part_of_a_name(jobd):
     add(jobd, "db-backup", "echo out; echo err >&2; test -e mended || exit 3")
     add(jobd, "db")
@@ -55,7 +54,6 @@ def test_show_tells_the_median_and_longest_time_and_a_metric_the_last(jobd):
     assert b"job 1, of" in jobd.ctl("schedule", "logs", "--failed", "s").stderr
 
 
-@both_sockets
 def test_list_within_shows_what_is_due_by_time(jobd):
     for name, delay in ("c", "50m"), ("a", "2h"), ("b", "10m"), ("paused", "1m"):
         jobd.call("schedule.add", name=name, fixedRate="1d", initialDelay=delay, command="true")
@@ -80,6 +78,8 @@ def test_replace_is_safe_to_repeat_and_keeps_the_runs_the_pause_and_the_next_tim
     found = show(jobd, "s")
     assert (found["paused"], found["lastJob"], found["cron"], "fixedRate" in found) == (True, job, "@yearly", False)
     assert b"--replace changes it" in jobd.ctl("schedule", "add", "s", "--cron", "@daily", "true").stderr
+    if jobd.is_cluster:  # which has no schedules from a config
+        return
     jobd.config.write_text("[schedule filed]\ncron = @daily\ncommand = true\n")
     jobd.call("reload")
     assert jobd.error("schedule.add", name="filed", replace=True, cron="@daily", command="true") == "conflict"
@@ -117,7 +117,6 @@ def test_l_and_seven_fields_give_their_times(idle):
     assert checked.returncode == 0 and b"cron does not know it" in checked.stderr
 
 
-@both_sockets
 def test_a_schedule_with_seconds_fires_on_them(jobd):
     assert b"never due" in add(jobd, "past", cron="0 0 0 1 1 * 2020").stderr
     add(jobd, "s", cron="* * * * * * *")

@@ -11,7 +11,7 @@ from support import (
     Gate,
     MovableClock,
     await_lines,
-    both_sockets,
+    daemon_only,
     fake_clock,
     fakes_time,
     lines_of,
@@ -44,7 +44,6 @@ def start_with_movable_clock(daemon, start):
     return clock.start_daemon(), clock.step
 
 
-@both_sockets
 def test_a_firing_is_an_ordinary_job_with_only_the_directory_and_path(jobd):
     script = "echo $JOBD_SCHEDULE $JOBD_DUE_AT $PWD ${MINE-none} $GIVEN; command -v jobctl"
     options = ["--fixed-rate", "1h", "--env", "GIVEN=1", "--timeout", "1m"]
@@ -81,7 +80,6 @@ def test_a_firing_is_an_ordinary_job_with_only_the_directory_and_path(jobd):
         {"fixedRate": 1, "colour": 1},
     ],
 )
-@both_sockets
 def test_a_bad_schedule_is_refused(jobd, fields):
     assert jobd.error("schedule.add", name="s", command="true", **fields) == "badRequest"
 
@@ -94,6 +92,7 @@ def test_a_fixed_rate_keeps_its_grid_and_makes_no_burst_after_an_overrun(jobd):
     assert all(earlier["finishedAt"] <= later["startedAt"] for earlier, later in zip(jobs, jobs[1:]))
 
 
+@daemon_only("a cluster goes by its database's clock")
 def test_a_fixed_delay_counts_from_the_end_also_of_an_adopted_run(jobd):
     gate = Gate(jobd)
     added = add(jobd, "s", gate.command, fixedDelay="300ms", initialDelay="100ms")
@@ -105,7 +104,6 @@ def test_a_fixed_delay_counts_from_the_end_also_of_an_adopted_run(jobd):
     assert first["dueAt"] == added["nextAt"] and milliseconds(second) == milliseconds(first, "finishedAt") + 300
 
 
-@both_sockets
 def test_replace_keeps_exactly_one_alive(jobd):
     add(
         jobd,
@@ -118,7 +116,6 @@ def test_replace_keeps_exactly_one_alive(jobd):
     assert not any(is_alive(int(pid)) for pid in pids[:-1]) and not (jobd.folder / "beside").exists()
 
 
-@both_sockets
 def test_skip_starts_no_second_copy_beside_an_adopted_one(jobd):
     gate = Gate(jobd)
     add(jobd, "s", f"echo >>marks; {gate.command}", fixedRate="50ms", overlap="skip")
@@ -132,7 +129,6 @@ def test_skip_starts_no_second_copy_beside_an_adopted_one(jobd):
     await_lines(jobd.folder / "marks", 2)
 
 
-@both_sockets
 def test_no_crash_fires_a_due_time_twice(jobd):
     add(jobd, "s", "echo $JOBD_DUE_AT >>marks", fixedRate="10ms", catchUp=True)
     for turn in range(1, 16):
@@ -143,7 +139,6 @@ def test_no_crash_fires_a_due_time_twice(jobd):
     assert marks == sorted(set(marks))
 
 
-@both_sockets
 def test_stop_on_failure_pauses_and_a_pause_outlasts_a_restart(jobd):
     add(jobd, "s", "[ -e mended ]", fixedRate="20ms", stopOnFailure=True)
     until(lambda: show(jobd, "s")["paused"])
@@ -156,7 +151,6 @@ def test_stop_on_failure_pauses_and_a_pause_outlasts_a_restart(jobd):
     assert jobd.call("schedule.pause", name="s")["schedule"]["nextAt"] is None
 
 
-@both_sockets
 def test_jitter_is_one_draw_for_each_schedule_and_the_same_after_a_restart(jobd):
     before = [add(jobd, f"s{n}", "true", cron="0 0 1 1 *", tz="UTC", jitter="1h")["nextAt"] for n in range(5)]
     assert len(set(before)) > 1 and all("-01-01T00:" in time for time in before)
@@ -164,6 +158,7 @@ def test_jitter_is_one_draw_for_each_schedule_and_the_same_after_a_restart(jobd)
     assert [each["nextAt"] for each in jobd.start().call("schedule.list")["schedules"]] == before
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_a_firing_that_the_pool_refuses_is_counted_and_the_schedule_goes_on(jobd):
     jobd.set_pool(queueCapacity=0, rejectionPolicy="callerRuns")
     jobd.call("pool.pause")
@@ -173,6 +168,7 @@ def test_a_firing_that_the_pool_refuses_is_counted_and_the_schedule_goes_on(jobd
     runs(jobd, "s", 2)
 
 
+@daemon_only("a cluster has no schedules from a config")
 def test_a_reload_starts_new_schedules_and_leaves_a_running_job_alone(jobd):
     gate = Gate(jobd)
     job = jobd.submit(gate.command)
@@ -200,6 +196,7 @@ def test_a_failing_firing_calls_the_hook_once_with_id_exit_code_and_output(jobd)
 
 
 @fakes_time
+@daemon_only("a cluster goes by its database's clock")
 def test_real_firings_match_the_preview_and_share_a_pool_of_one_in_turn(idle):
     jobd = idle.start("[pool default]\nsize = 1\n", **fake_clock("2027-06-01T11:58:00", 120))
     first = [
@@ -213,6 +210,7 @@ def test_real_firings_match_the_preview_and_share_a_pool_of_one_in_turn(idle):
 
 
 @fakes_time
+@daemon_only("a cluster goes by its database's clock")
 def test_a_utc_job_runs_once_in_the_night_when_londons_clocks_go_back(idle):
     jobd = idle.start(TZ="Europe/London", **fake_clock("2027-10-31T00:00:00", 2000))
     add(jobd, "utc", "true", cron="30 1 * * *", tz="UTC")
@@ -222,6 +220,7 @@ def test_a_utc_job_runs_once_in_the_night_when_londons_clocks_go_back(idle):
 
 
 @fakes_time
+@daemon_only("a cluster goes by its database's clock")
 def test_only_catch_up_runs_what_was_missed_while_down_and_only_once(idle):
     jobd = idle.start(**fake_clock("2027-06-01T11:30:00"))
     for name, catches_up in ("plain", False), ("catcher", True):
@@ -237,6 +236,7 @@ def test_only_catch_up_runs_what_was_missed_while_down_and_only_once(idle):
     "step, fixed_runs, wildcard_runs, wildcard_next",
     [(200, 1, 3, "12:04"), (3600, 1, 1, "13:01"), (5 * 3600, 0, 1, "17:01"), (-1800, 0, 0, "11:31")],
 )
+@daemon_only("a cluster goes by its database's clock")
 def test_steps_of_the_clock_follow_crons_rules(idle, step, fixed_runs, wildcard_runs, wildcard_next):
     jobd, step_clock = start_with_movable_clock(idle, "2027-06-01T12:00:05")
     add(jobd, "fixed", "true", cron="2 12 * * *", tz="UTC")
@@ -267,6 +267,7 @@ def test_a_small_step_back_keeps_a_run_that_jitter_has_delayed(idle):
 
 
 @fakes_time
+@daemon_only("a cluster goes by its database's clock")
 def test_queue_runs_every_firing_in_turn_however_long_they_waited(idle):
     jobd, step_clock = start_with_movable_clock(idle, "2027-06-01T09:59:30")
     gate = Gate(jobd)
@@ -278,6 +279,7 @@ def test_queue_runs_every_firing_in_turn_however_long_they_waited(idle):
 
 
 @fakes_time
+@daemon_only("a cluster goes by its database's clock")
 def test_a_start_corrects_times_that_were_planned_with_a_wrong_clock_or_zone(idle):
     jobd = idle.start(TZ="UTC", **fake_clock("2029-06-01T12:00:00"))
     add(jobd, "daily", "true", cron="0 3 * * *")
@@ -287,12 +289,12 @@ def test_a_start_corrects_times_that_were_planned_with_a_wrong_clock_or_zone(idl
     assert [show(jobd, name)["nextAt"][:16] for name in ("daily", "hourly")] == ["2027-06-01T18:00", "2027-06-01T13:00"]
 
 
-@both_sockets
 def test_a_schedule_with_a_key_is_refused(jobd):
     result = jobd.ctl("schedule", "add", "s", "--fixed-rate", "1s", "--key", "k", "true")
     assert result.returncode == 1 and b"every run of a schedule but the first" in result.stderr
 
 
+@daemon_only("a cluster has no schedules from a config")
 def test_a_key_in_the_config_is_ignored_with_a_warning(idle):
     jobd = idle.start("[schedule s]\nfixedRate = 10ms\nkey = k\ncommand = true\n")
     assert len(runs(jobd, "s", 3)) >= 3 and "key is ignored" in jobd.log.read_text()
@@ -316,6 +318,7 @@ def private_zone(daemon):
 
 
 @pytest.mark.parametrize("source", ["config", "crontab"])
+@daemon_only("a cluster has no schedules from a config")
 def test_a_schedule_from_a_file_outlasts_the_absence_of_its_zone_at_a_start(idle, source):
     zone, cron = private_zone(idle), Cron(idle)
     if source == "config":
@@ -335,6 +338,7 @@ def test_a_schedule_from_a_file_outlasts_the_absence_of_its_zone_at_a_start(idle
 @fakes_time
 @pytest.mark.parametrize("whose", ["its own", "the daemon's"])
 @pytest.mark.parametrize("restarts", [True, False])
+@daemon_only("a cluster goes by its database's clock")
 def test_a_schedule_whose_zone_is_gone_says_so_and_fires_only_once_it_is_back(idle, whose, restarts):
     zone, clock = private_zone(idle), MovableClock(idle, "2027-06-01T08:00:00")
     idle.environment["TZ"] = "UTC" if whose == "its own" else "US/Eastern"
@@ -371,6 +375,7 @@ def test_a_node_that_lacks_a_schedules_zone_does_not_fire_it_and_says_so(idle, c
 
 
 @fakes_time
+@daemon_only("the shared queue has no limit and no policy")
 def test_a_run_that_the_next_one_displaces_is_the_schedules_last(idle):
     idle.config.write_text("[pool default]\nqueueCapacity = 1\nrejectionPolicy = discardOldest\n")
     clock = MovableClock(idle, "2027-06-01T08:00:30")

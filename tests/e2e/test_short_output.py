@@ -7,7 +7,9 @@ from contextlib import closing
 
 import pytest
 from harness import kill, is_alive, to_bytes, until
-from support import Gate, await_pid, parent_of
+from support import Gate, await_pid, daemon_only, parent_of
+
+pytestmark = daemon_only("a cluster's state is in PostgreSQL; see test_cluster_failures.py")
 
 
 def stored_streams(daemon):

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from harness import until
-from support import Terminal, refusal_to_start, seconds
+from support import Terminal, daemon_only, refusal_to_start, seconds
 from test_docs import run_as_reader
 from test_finding import printed
 
@@ -98,6 +98,7 @@ def test_durations_and_times_as_people_write_them(jobd):
         ("size\u00a0= 4", "no-break space"),
     ],
 )
+@daemon_only("the agent has no config")
 def test_a_slip_in_the_config_is_named(idle, line, cause):
     idle.config.write_text(f"[pool default]\n{line}\n")
     assert cause in refusal_to_start(idle)
@@ -140,11 +141,13 @@ def examples(daemon):
     return {verb: re.search(r"Example:\s+(.*)", printed(daemon, *verb.split(), "--help"))[1] for verb in verbs}
 
 
+@daemon_only("it needs no server")
 def test_the_help_starts_with_the_everyday_verbs_in_groups(idle):
     assert list(examples(idle))[:5] == ["submit", "run", "batch", "wait", "list"]
     assert re.search(r"^Steer jobs:\n  pause ", printed(idle, "--help"), re.M)
 
 
+@daemon_only("a cluster has no crontabs")
 def test_every_verbs_example_works(idle):
     (idle.folder / "spool").mkdir(mode=0o700)
     jobd = idle.start(f"[pool default]\nsize = 2\n[cron]\nspoolDir = {idle.folder}/spool\n")

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from harness import process_fields, until
-from support import Gate, await_lines, await_pid, lines_of, needs_root
+from support import Gate, await_lines, await_pid, daemon_only, lines_of, needs_root
 from test_finding import ALICE, SHARED, printed
 
 MARK = "echo $JOBD_JOB_ID >>marks"
@@ -77,6 +77,8 @@ def test_a_change_passes_every_check_of_a_submit_or_changes_nothing(jobd):
         (second, {"after": [second]}, "badRequest"),
         (first, {"afterFailure": [third]}, "badRequest"),
     ]:
+        if jobd.is_cluster and (code == "shutdown" or "needs" in fields):  # another node may yet take it
+            continue
         assert jobd.error("update", id=job, set={"name": "changed", **fields}) == code, fields
     assert b"circle" in jobd.ctl("set", first, "--after", third).stderr
     assert [jobd.get(job) for job in (first, second, third)] == before
@@ -99,6 +101,7 @@ def test_filters_select_and_two_options_move_and_rename(jobd):
     assert jobd.stats()["queueSize"] == 1
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_a_job_that_moves_to_a_full_pool_waits_for_room(jobd):
     jobd.set_pool("small", size=1, queueCapacity=1)
     gate = Gate(jobd)
@@ -207,6 +210,7 @@ def test_a_change_that_races_with_the_start_is_what_runs_or_a_conflict(jobd):
 
 
 @needs_root
+@daemon_only("a cluster has no crontabs")
 def test_a_member_gains_no_right_by_a_change(idle, connect_as):
     jobd = idle.start(SHARED + "[pool cron]\n")
     alice = connect_as(ALICE)
@@ -221,6 +225,7 @@ def test_a_member_gains_no_right_by_a_change(idle, connect_as):
 
 
 @needs_root
+@daemon_only("a cluster has no crontabs")
 def test_only_the_owner_changes_a_crontabs_job(cron, connect_as):
     jobd = cron.daemon.start(SHARED + cron.daemon.config.read_text())
     alice = connect_as(ALICE)
@@ -292,6 +297,7 @@ def test_a_frozen_job_hears_the_term_of_a_cancel(jobd):
     assert jobd.output(job) == b"bye\n" and not jobd.wait(job)["paused"]
 
 
+@daemon_only("a shutdown is for one node")
 def test_shutdown_names_a_frozen_job_that_it_waits_for(jobd):
     job = jobd.submit("echo $$ >pid; exec sleep 100")
     await_pid(jobd.folder / "pid")
@@ -350,22 +356,3 @@ def test_first_gains_nothing_on_another_user(idle, connect_as, settings, expecte
     assert [job["id"] for job in jobd.call("queue")["jobs"]] == expected
     assert jobd.get(4)["position"] == expected.index(4) + 1
     assert order_of_starts(jobd, 5) == expected
-
-
-@pytest.mark.parametrize("jobd", ["cluster"], indirect=True)
-def test_a_cluster_refuses_by_name_what_it_lacks(jobd):
-    job = jobd.submit("true", delay="1h")
-    for words, name in [
-        (["set", job, "--rename", "x"], b"update"),
-        (["pause", job], b"pause"),
-        (["first", job], b"first"),
-        (["list", "--grep", "x"], b"grep"),
-        (["submit", "--after-any", job, "true"], b"afterAny"),
-        (["submit", "--paused", "true"], b"paused"),
-    ]:
-        result = jobd.ctl(*words)
-        assert result.returncode == 1 and name in result.stderr, result
-    assert jobd.ctl("run", "--merge-output", "echo e >&2").stdout == b"e\n"
-    assert printed(jobd, "logs") == printed(jobd, "logs", "-n", 1, "last") == "e\n"
-    assert printed(jobd, "list", "-q") == "1\n2\n"
-    assert printed(jobd, "cancel", "--all") == "cancelled 1 job\n"

@@ -4,8 +4,10 @@ import select
 
 import pytest
 from harness import process_fields, until
-from support import Gate, lines_of, shim
+from support import Gate, daemon_only, lines_of, shim
 from test_crash_points import cut_the_power
+
+pytestmark = daemon_only("a cluster's state is in PostgreSQL; see test_cluster_failures.py")
 
 COUNT = 3000
 MARK = "echo $JOBD_JOB_ID >>marks"

@@ -8,7 +8,9 @@ from contextlib import closing
 
 import pytest
 from harness import until
-from support import Gate, fill, lines_of, mount_small_disk, needs_root, refusal_to_start, shim
+from support import Gate, daemon_only, fill, lines_of, mount_small_disk, needs_root, refusal_to_start, shim
+
+pytestmark = daemon_only("a cluster's state is in PostgreSQL; see test_cluster_failures.py")
 
 
 @pytest.fixture

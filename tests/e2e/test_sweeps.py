@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from harness import until
-from support import Gate, Terminal, both_sockets, lines_of, only_plain, unsanitized
+from support import Gate, Terminal, daemon_only, lines_of, only_plain, unsanitized
 
 
 def planned(daemon, *words, **options):
@@ -75,6 +75,7 @@ def random_words(chance, columns):
 
 @only_plain
 @pytest.mark.parametrize("seed", range(6, 12))
+@daemon_only("it is about jobctl, and takes long")
 def test_jobs_get_the_arguments_that_gnu_parallel_gives_them(idle, seed):
     chance = random.Random(seed)
     for _ in range(12):
@@ -101,7 +102,6 @@ def test_jobd_differs_from_parallel_where_that_would_lose_a_value(idle):
     assert arguments(idle, "--", "p", "{}", "{#}", input=b"a\n\nb\n") == [["a", "1"], ["b", "2"]]
 
 
-@both_sockets
 def test_a_sweep_runs_and_tags_each_line_with_its_values(jobd):
     result = jobd.ctl("batch", "--tag", "--shell", "seq {2}; printf {1} >&2", ":::", "a b", "c\n", ":::", 1, 2)
     assert result.stdout == b"a b 1\t1\na b 2\t1\na b 2\t2\nc\\n 1\t1\nc\\n 2\t1\nc\\n 2\t2\n"
@@ -118,7 +118,6 @@ def test_the_job_number_names_files(jobd):
     assert [lines_of(jobd.folder / f"res_{n}.txt") for n in (1, 2)] == [["a"], ["b"]]
 
 
-@both_sockets
 def test_options_take_placeholders(jobd):
     for name in "x", "y":
         (jobd.folder / name).mkdir()
@@ -285,7 +284,6 @@ def test_a_dry_run_prints_commands_that_a_shell_reads_back(idle):
     assert "'\\x1b[2J'" in Terminal(idle, "batch", "--dry-run", "--", "echo", ":::", "\x1b[2J").read_until()
 
 
-@both_sockets
 def test_resume_runs_only_what_is_lacking_or_did_not_succeed(jobd):
     sweep = ["--batch", "b", "--shell", "echo {} >>ran; [ {} != 2 -o -e mended ] && echo {}", ":::"]
     assert jobd.ctl("batch", "--resume", "--wait", *sweep, 1, 2, 3, 3).returncode == 1
@@ -343,6 +341,7 @@ def test_ctrl_c_says_how_to_follow_or_cancel_the_jobs(jobd):
 
 
 @unsanitized
+@daemon_only("it is about the client's memory, and a cluster takes a minute")
 def test_a_grid_of_a_million_takes_little_memory(jobd):
     jobd.call("pool.pause")
     grid = [":::", *range(100)] * 3

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from cluster_harness import BINARIES
 from harness import PATIENCE, children_of, until
-from support import INSTALLED, IS_ROOT, ROOT, unsanitized
+from support import INSTALLED, IS_ROOT, ROOT, daemon_only, unsanitized
 
-pytestmark = unsanitized
+pytestmark = [unsanitized, daemon_only("it is about the daemon as a program")]
 PREFIX = "/run/jobd-prefix"
 WAITS_FOR_GATE = "echo before; touch /tmp/started; until [ -e /tmp/gate ]; do sleep 0.05; done; echo after; exit 5"
 

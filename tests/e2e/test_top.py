@@ -2,7 +2,7 @@
 
 import pytest
 from harness import until
-from support import Gate, both_sockets
+from support import Gate
 from views import Top
 
 
@@ -12,7 +12,6 @@ def top(jobd):
         yield screen
 
 
-@both_sockets
 def test_it_shows_pools_jobs_and_schedules_in_80_by_24(jobd, top):
     top.shows("No jobs yet")
     gate = Gate(jobd)
@@ -27,7 +26,6 @@ def test_it_shows_pools_jobs_and_schedules_in_80_by_24(jobd, top):
     top.shows("stderr ──\nno space left")
 
 
-@both_sockets
 def test_keys_follow_cancel_and_retry_a_job_and_pause_its_pool(jobd, top):
     gate = Gate(jobd)
     job = jobd.submit(f"echo first; {gate.command}; echo second; sleep 600")

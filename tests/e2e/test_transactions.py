@@ -4,7 +4,9 @@ import time
 
 import pytest
 from harness import proc_kib, until
-from support import Gate, await_lines, lines_of, samples, unsanitized
+from support import Gate, await_lines, daemon_only, lines_of, samples, unsanitized
+
+pytestmark = daemon_only("a cluster's state is in PostgreSQL; see test_cluster_failures.py")
 
 
 def test_a_pool_can_be_deleted_and_made_while_a_schedule_fires_into_it(idle):

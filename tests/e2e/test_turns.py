@@ -66,13 +66,14 @@ def test_max_running_per_user_caps_each_user_and_starts_no_idle_worker(idle, con
     gate = Gate(jobd)
     ids = queue_up(connect_as(ALICE), [gate.command] * 3) + queue_up(connect_as(BOB), [gate.command] * 3)
     until(lambda: jobd.states(*ids) == ["running", "running", "queued"] * 2)
-    assert "maxRunningPerUser" in jobd.get(ids[2])["reason"] and jobd.stats()["poolSize"] == 4
+    assert "maxRunningPerUser" in jobd.get(ids[2])["reason"]
+    until(lambda: jobd.stats()["poolSize"] == 4)
     jobd.set_pool(maxRunningPerUser=3)
     until(lambda: jobd.states(*ids) == ["running"] * 6)
 
 
 def test_a_member_sees_their_place_and_what_others_hold_but_nothing_of_their_jobs(idle, connect_as):
-    jobd = idle.start(CONFIG + "http = 127.0.0.1:0\n[resources]\nlicences = 3\n[pool default]\nsize = 1\n")
+    jobd = idle.start(CONFIG + "[resources]\nlicences = 3\n[pool default]\nsize = 1\n")
     gate, bob = Gate(jobd, "secret"), connect_as(BOB)
     theirs = queue_up(connect_as(ALICE), [gate.command] * 4, name="secret", needs={"licences": 2})
     until(lambda: jobd.states(theirs[0]) == ["running"])
@@ -86,7 +87,7 @@ def test_a_member_sees_their_place_and_what_others_hold_but_nothing_of_their_job
     screen = jobd.ctl("queue", **AS_BOB).stdout.decode()
     assert "licences=2" in screen and "secret" not in screen + json.dumps([seen, bob.call("metrics")])
     assert "STORED" in jobd.ctl("queue").stdout.decode() and "STORED" not in screen
-    metrics = samples(jobd.fetch("/metrics").text)
+    metrics = samples(jobd.ctl("stats", "--prometheus").stdout.decode())
     assert metrics['jobd_user_queued_jobs{user="daemon"}'] == 3
     assert metrics['jobd_user_resource_in_use{user="daemon",resource="licences"}'] == 2
     assert metrics['jobd_user_stored_bytes{user="bin"}'] > 0

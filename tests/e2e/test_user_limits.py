@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import proc_kib, until
-from support import ROOT, Gate, await_lines, free_bytes, mount_small_disk, needs_root, unsanitized
+from support import ROOT, Gate, await_lines, daemon_only, free_bytes, mount_small_disk, needs_root, unsanitized
 
 pytestmark = needs_root
 
@@ -24,6 +24,7 @@ def stored_bytes(jobd, name):
     return sum(user["storedBytes"] for user in jobd.call("queue")["users"] if user["user"] == name)
 
 
+@daemon_only("a node's history limits are its agent's; see test_cluster_agreement.py")
 def test_a_job_that_after_keeps_loses_its_output_and_the_others_keep_their_history(idle, connect_as):
     jobd = idle.start(CONFIG + "historyBytes = 8MiB\n")
     alice, bob = connect_as(ALICE), connect_as(BOB)
@@ -36,6 +37,7 @@ def test_a_job_that_after_keeps_loses_its_output_and_the_others_keep_their_histo
     assert jobd.output(kept) == b"once\n" and jobd.get(large)["state"] == "succeeded"
 
 
+@daemon_only("a node's history limits are its agent's; see test_cluster_agreement.py")
 def test_past_history_jobs_they_are_taken_from_whoever_has_most(idle, connect_as):
     jobd = idle.start(CONFIG + "historyJobs = 20\n")
     older = [run(connect_as(BOB), "true")["id"], jobd.wait(jobd.submit("true"))["id"]]
@@ -44,6 +46,7 @@ def test_past_history_jobs_they_are_taken_from_whoever_has_most(idle, connect_as
     assert jobd.ids()[:2] == older and many[-1] in jobd.ids()
 
 
+@daemon_only("it is about the daemon's disk")
 def test_with_the_defaults_a_member_cannot_fill_the_disk(idle, connect_as):
     mount_small_disk(idle, "size=64m")
     jobd = idle.start(CONFIG)
@@ -96,6 +99,7 @@ def test_the_output_of_jobs_that_are_to_run_again_counts(idle, connect_as):
     assert alice.call("clean")["removed"] == 4 and stored_bytes(jobd, "daemon") == 0
 
 
+@daemon_only("a cluster charges only jobs and their output")
 def test_after_counts_as_stored(idle, connect_as):
     jobd = idle.start(CONFIG + "maxBytesPerUser = 1MiB\n")
     jobd.call("pool.pause")
@@ -108,6 +112,7 @@ def test_after_counts_as_stored(idle, connect_as):
     assert alice.call("clean")["removed"] == 380 and stored_bytes(jobd, "daemon") == 0
 
 
+@daemon_only("a cluster charges only jobs and their output")
 def test_tokens_count_as_stored(idle, connect_as):
     jobd = idle.start(CONFIG + "maxBytesPerUser = 1MiB\n")
     alice = connect_as(ALICE)
@@ -118,6 +123,7 @@ def test_tokens_count_as_stored(idle, connect_as):
     assert alice.ask("cancel", id=job)["ok"]
 
 
+@daemon_only("a cluster has no crontabs")
 def test_a_strangers_crontab_leaves_descriptors_for_roots(cron, connect_as):
     gate, marks = Gate(cron.daemon), cron.daemon.folder / "marks"
     jobd = cron.daemon.start(prefix=["prlimit", "--nofile=256"])
@@ -154,6 +160,7 @@ def test_a_retry_revives_no_more_than_max_jobs_per_user(idle, connect_as):
 
 
 @unsanitized
+@daemon_only("the shared queue has no limit and no policy")
 def test_a_refused_batch_holds_its_input_once_and_drops_nobody_elses_hook(idle, connect_as):
     jobd = idle.start(CONFIG)
     gate, calls = Gate(jobd), jobd.folder / "calls"
@@ -168,6 +175,7 @@ def test_a_refused_batch_holds_its_input_once_and_drops_nobody_elses_hook(idle, 
 
 @unsanitized
 @pytest.mark.parametrize("load", ["unread replies", "blocked submits"])
+@daemon_only("a cluster limits neither a user's memory nor their firings")
 def test_forty_large_requests_stay_within_max_memory_per_user(idle, connect_as, load):
     jobd = idle.start(CONFIG + "[pool full]\nsize = 1\nqueueCapacity = 0\nrejectionPolicy = block\n")
     gate, large = Gate(jobd), "x" * (7 * MIB)
@@ -194,6 +202,7 @@ def test_forty_large_requests_stay_within_max_memory_per_user(idle, connect_as, 
     until(lambda: connect_as(ALICE).ask("get", id=job, stdin=True)["ok"])
 
 
+@daemon_only("a cluster limits neither a user's memory nor their firings")
 def test_a_long_list_of_schedules_is_shortened(idle, connect_as):
     idle.start(CONFIG)
     alice = connect_as(ALICE)
@@ -205,6 +214,7 @@ def test_a_long_list_of_schedules_is_shortened(idle, connect_as):
     assert len(alice.call("schedule.show", name="s199")["schedule"]["command"]) == 50001
 
 
+@daemon_only("a cluster limits neither a user's memory nor their firings")
 def test_schedules_that_skip_do_not_flood_the_log(idle, connect_as):
     jobd = idle.start(CONFIG)
     gate, alice = Gate(jobd), connect_as(ALICE)
@@ -215,6 +225,7 @@ def test_schedules_that_skip_do_not_flood_the_log(idle, connect_as):
     until(lambda: "were left out" in jobd.log.read_text())
 
 
+@daemon_only("a cluster limits neither a user's memory nor their firings")
 def test_a_users_firings_get_only_their_share_of_the_time(idle, connect_as):
     jobd = idle.start(CONFIG + "maxFiringTimePerUser = 1ms\n")
     rule = {"fixedRate": "2ms", "command": "true", "stdin": "x" * 2000000}
@@ -225,6 +236,7 @@ def test_a_users_firings_get_only_their_share_of_the_time(idle, connect_as):
     assert users.count("daemon") < 10
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_discard_oldest_drops_only_the_submitters_own(idle, connect_as):
     jobd = idle.start(CONFIG + "[pool default]\nsize = 1\nqueueCapacity = 2\nrejectionPolicy = discardOldest\n")
     gate, alice = Gate(jobd), connect_as(ALICE)
@@ -250,13 +262,19 @@ def test_one_users_batches_push_no_others_out_of_the_list(idle, connect_as):
     jobd = idle.start(CONFIG)
     alice, bob, job = connect_as(ALICE), connect_as(BOB), [{"command": "true", "delay": "1h"}]
     bob.call("batch", batch="bobs", jobs=job)
-    for first in range(0, 11000, 500):
+    count = 500 if jobd.is_cluster else 11000  # where each request takes a commit
+    for first in range(0, count, 500):
         alice.send(*[{"op": "batch", "batch": f"b{n}", "jobs": job} for n in range(first, first + 500)])
         assert all(alice.receive()["ok"] for _ in range(500))
     assert [batch["name"] for batch in bob.call("batch.list")["batches"]] == ["bobs"]
-    assert [batch["name"] for batch in jobd.call("batch.list", limit=3)["batches"]] == ["b10999", "b10998", "bobs"]
+    assert [batch["name"] for batch in jobd.call("batch.list", limit=3)["batches"]] == [
+        f"b{count - 1}",
+        f"b{count - 2}",
+        "bobs",
+    ]
 
 
+@daemon_only("a cluster has no crontabs")
 def test_one_strangers_idle_connections_lock_no_other_out_of_crontab(cron, connect_as):
     cron.daemon.start()
     idlers = [connect_as(STRANGER, STRANGER) for _ in range(100)]

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import until
-from support import ROOT, Gate, await_lines, needs_root, unsanitized
+from support import ROOT, Gate, await_lines, daemon_only, needs_root, unsanitized
 
 pytestmark = needs_root
 
@@ -76,6 +76,7 @@ def test_one_user_sees_and_changes_nothing_of_anothers(shared):
     events.communicate()
 
 
+@daemon_only("test_cluster.py has the agent's rules")
 def test_only_the_owner_changes_pools_or_the_daemon(shared):
     shared.set_pool(onTerminated="echo secret")
     for op in "reset", "pause", "resume", "prestart", "shutdown", "start", "delete", "set":
@@ -101,6 +102,7 @@ def test_those_outside_the_group_are_denied(shared):
     assert code_as(shared, ALICE, "submit", command="true") == "denied"
 
 
+@daemon_only("test_cluster.py has the agent's rules")
 def test_a_users_daemon_serves_that_user_alone(idle):
     idle.config.write_text(CONFIG)
     idle.process = subprocess.Popen(idle.command(), env=idle.environment, **ALICE)
@@ -125,6 +127,7 @@ def test_limits_per_user_spare_the_others_and_the_owner(idle):
         listener.communicate()
 
 
+@daemon_only("the shared queue has no limit and no policy")
 def test_a_parked_job_comes_back_as_its_user_and_never_as_root(shared):
     gate = Gate(shared)
     example, parked = ROOT / "conf/examples/park-rejected", shared.folder / "parked"

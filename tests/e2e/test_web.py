@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 from harness import fetch, until
 from selenium.webdriver import ActionChains, Keys
-from support import NOBODY, Gate, both_sockets, needs_root, only_plain
+from support import NOBODY, Gate, daemon_only, needs_root, only_plain
 from views import Browser
 
 
@@ -67,7 +67,6 @@ def test_a_browser_without_the_token_sees_nothing(page, url):
 
 
 @only_plain
-@both_sockets
 def test_output_arrives_and_the_job_can_be_cancelled_and_retried(jobd, page):
     gate = Gate(jobd)
     job = jobd.submit(f"echo attempt $JOBD_ATTEMPT; {gate.command}; echo later; echo oops >&2; sleep 600")
@@ -98,6 +97,7 @@ def test_output_that_begins_later_is_followed(jobd, page):
 
 @needs_root
 @only_plain
+@daemon_only("a cluster has no crontabs")
 def test_pause_hits_the_schedule_of_its_row_where_users_share_a_name(jobd, page):
     jobd.config.write_text("[daemon]\nsocketGroup = nogroup\n")
     jobd.call("reload")
@@ -128,6 +128,7 @@ def test_markup_and_escapes_show_as_text(jobd, page):
 
 
 @only_plain
+@daemon_only("a pool's settings are each node's own")
 def test_pools_can_be_paused_and_resized_by_keyboard(jobd, page):
     def reach(label):
         for _ in range(20):
@@ -148,7 +149,6 @@ def test_pools_can_be_paused_and_resized_by_keyboard(jobd, page):
 
 
 @only_plain
-@both_sockets
 def test_lists_page_and_filter_and_a_failed_schedule_is_one_click_from_its_output(jobd, page):
     jobs = [{"command": "false" if n == 7 else "true"} for n in range(60)]
     jobd.call("wait", ids=jobd.call("batch", jobs=jobs, batch="sixty")["ids"])

@@ -9,8 +9,20 @@ from pathlib import Path
 import pytest
 from cron_rig import ME, OTHER
 from harness import until
-from support import PROGRAMS, Gate, await_lines, fill, fill_with_jobs, free_bytes, mount_small_disk, needs_root
+from support import (
+    PROGRAMS,
+    Gate,
+    await_lines,
+    daemon_only,
+    fill,
+    fill_with_jobs,
+    free_bytes,
+    mount_small_disk,
+    needs_root,
+)
 from support import repair, shim
+
+pytestmark = daemon_only("the tests that upgrade a cluster make one themselves")
 
 RELEASE = Path(os.environ["JOBD_RELEASE"])
 MB = 1 << 20
@@ -205,10 +217,56 @@ def test_a_cluster_reads_the_same_and_its_running_jobs_get_their_results(idle, c
     assert node.output(node.submit("echo $0", interpreter="/bin/bash")) == b"/bin/bash\n"
 
 
+def test_a_clusters_old_jobs_can_be_steered(idle, cluster):
+    idle.programs = RELEASE
+    node, gate = cluster.join(idle.start("[pool default]\nsize = 2\n"), "alpha"), Gate(idle)
+    good, bad = (node.wait(node.submit(command))["id"] for command in ("true", "false"))
+    skipped = node.submit("echo revived", after=[good, bad])
+    node.call("pool.pause")
+    plain, paused, moved = node.batch(["echo old"] * 3)
+    met, unmet = node.submit("true", after=[good]), node.submit("true", after=[good, paused])
+    late = node.submit("true", after=[good], delay="9h")
+    jobs = [{"command": f"echo >>started; {gate.command}", "cwd": str(node.folder)}] * 2
+    sweep = node.call("batch", batch="sweep", jobs=jobs)["ids"]
+
+    node.stop()
+    idle.stop()
+    idle.programs = node.programs = PROGRAMS
+    idle.start()
+    node.join()
+
+    def in_line(state):
+        return [job["id"] for job in node.call("queue", state=state)["jobs"]]
+
+    assert in_line("queued") == [plain, paused, moved, met, *sweep] and sorted(in_line("waiting")) == [unmet, late]
+    assert f"job {paused}" in node.get(unmet)["reason"] and f"job {bad}" in node.get(skipped)["reason"]
+    assert node.error("update", id=paused, set={"after": [unmet]}) == "badRequest", "a circle through an old edge"
+    node.call("update", id=plain, set={"command": "echo new", "locks": ["db"], "needs": {"cpus": 1}})
+    node.call("update", id=bad, set={"command": "true"})
+    node.call("update", id=late, set={"delay": None})
+    node.call("first", id=moved)
+    node.call("pause", id=paused)
+    node.call("batch.set", batch="sweep", settings={"maxRunning": 1})
+    assert in_line("queued") == [moved, plain, met, late, *sweep]
+    node.call("retry", ids=[good, bad])
+    assert node.states(skipped, met, late) == ["waiting"] * 3
+    tidy, alert = node.submit("true", afterAny=[skipped]), node.submit("true", afterFailure=[met])
+
+    node.call("pool.resume")
+    assert node.call("wait", ids=[good, bad, skipped, plain, moved, met, late, tidy])["counts"]["succeeded"] == 8
+    assert [node.output(job) for job in (plain, moved, skipped)] == [b"new\n", b"old\n", b"revived\n"]
+    assert node.wait(alert)["unneeded"] and len(await_lines(node.folder / "started", 1)) == 1
+    assert node.states(*sweep, paused, unmet) == ["running", "queued", "waiting", "waiting"]
+    assert "batch" in node.get(sweep[1])["reason"]
+    gate.open()
+    node.call("resume", id=paused)
+    assert node.call("wait", ids=[*sweep, paused, unmet])["counts"]["succeeded"] == 4
+
+
 def test_an_upgraded_cluster_has_the_functions_of_a_new_one(idle, cluster):
     """It fails if a function has changed since the release, and CLUSTER_SCHEMA_VERSION has not."""
     code = (
-        "SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'jobd'::regnamespace"
+        "SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'jobd'::regnamespace AND prokind = 'f'"
         " UNION SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal ORDER BY 1"
     )
     idle.programs = RELEASE

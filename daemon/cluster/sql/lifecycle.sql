@@ -1,41 +1,90 @@
--- How jobs end, are cancelled and come back. The caller holds the lock.
+-- How jobs wait, end, are cancelled and come back. The caller holds the lock.
 
--- For a job that has not ended and does not run.
-CREATE OR REPLACE FUNCTION state_before_start(is_blocked boolean, ready_at timestamptz) RETURNS job_state
+CREATE FUNCTION state_before_start(parents text, ready_at timestamptz, paused boolean) RETURNS job_state
 LANGUAGE sql AS $$
-    SELECT CASE WHEN is_blocked OR ready_at > clock_timestamp() THEN 'waiting' ELSE 'queued' END::job_state
+    SELECT CASE WHEN parents IN ('broken', 'unneeded') THEN 'skipped'
+        WHEN parents = 'pending' OR ready_at > clock_timestamp() OR paused THEN 'waiting' ELSE 'queued' END::job_state
 $$;
 
--- Tells the jobs that depend on these, as far as they have ended.
-CREATE OR REPLACE FUNCTION settle(ids bigint[]) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    good bigint[];
-    bad bigint[];
-    children bigint[];
+-- The high bits of a place are the priority's. `first` gives a job low bits below those of any id.
+CREATE FUNCTION place_of(priority integer, rank bigint) RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
+    SELECT ((100 - priority)::bigint << 54) + (1::bigint << 53) + rank
+$$;
+
+CREATE FUNCTION rank_of(place bigint) RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
+    SELECT (place & ((1::bigint << 54) - 1)) - (1::bigint << 53)
+$$;
+
+CREATE FUNCTION lane_of(spec jsonb, owner text) RETURNS uuid LANGUAGE sql STABLE AS $$
+    SELECT fingerprint(jsonb_build_array(spec->'pool', spec->'needs', spec->'on', spec->'batch', spec ? 'locks'), owner)
+$$;
+
+-- Whether it is for a cancel that is still at work, and must not start meanwhile.
+CREATE FUNCTION is_doomed(job jobs, only_by_large boolean DEFAULT false) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT EXISTS (SELECT FROM edges WHERE parent = ANY (ids)) THEN
-        RETURN;
-    END IF;
-    SELECT array_agg(id) FILTER (WHERE state = 'succeeded'), array_agg(id) FILTER (WHERE state > 'succeeded')
-    INTO good, bad FROM jobs WHERE id = ANY (ids);
-
-    WITH met AS (DELETE FROM edges WHERE parent = ANY (good) RETURNING parent, child),
-        kept AS (INSERT INTO met_edges SELECT * FROM met)
-    SELECT array_agg(child) INTO children FROM met;
-    UPDATE jobs SET is_blocked = false, queued_at = clock_timestamp(),
-        state = CASE WHEN state = 'waiting' THEN state_before_start(false, ready_at) ELSE state END
-    WHERE id = ANY (children) AND is_blocked AND NOT EXISTS (SELECT FROM edges WHERE child = id OFFSET 0);
-
-    WITH RECURSIVE doomed(id) AS (
-        SELECT unnest(bad)
-        UNION SELECT child FROM doomed, LATERAL (SELECT child FROM edges WHERE parent = doomed.id OFFSET 0) edge
-        WHERE (SELECT state = 'waiting' AND is_blocked FROM jobs WHERE jobs.id = child))
-    SELECT array_agg(id) INTO children FROM doomed;
-    UPDATE jobs SET state = 'skipped', ended_at = clock_timestamp()
-    WHERE id = ANY (children) AND state::text = 'waiting';
+    RETURN EXISTS (SELECT FROM intents WHERE action = 'cancel' AND NOT is_done AND flag(details, 'newestFirst')
+        AND (flag(details, 'isLarge') OR NOT only_by_large) AND coalesce(job.id < cursor, true) AND ids @> job.id
+            AND is_to_be_cancelled(job, details));
 END $$;
 
-CREATE OR REPLACE FUNCTION observe(pool text, owner text, what text, took interval, bounds jsonb) RETURNS tallies[]
+-- What follows when these jobs have ended or come back. Only one who holds the lock alone may call it.
+CREATE FUNCTION settle(ids bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs;
+BEGIN
+    IF ids IS NULL THEN
+        RETURN;
+    END IF;
+    PERFORM start_spreads(ids);
+    FOR job IN SELECT * FROM jobs_of(ids) WHERE ended_at IS NOT NULL AND (schedule IS NOT NULL OR spec ? 'notify')
+        ORDER BY id LOOP
+        IF job.schedule IS NOT NULL THEN
+            PERFORM note_ended_run(job);
+        ELSE
+            PERFORM tell_of_job(job, CASE WHEN NOT is_success(job) THEN 'failure'
+                WHEN job.had_failed THEN 'recovery' ELSE 'success' END, '{}');
+        END IF;
+    END LOOP;
+    PERFORM note_changes_in_batches(ids);
+    PERFORM count_given_up(ids);
+END $$;
+
+CREATE FUNCTION is_success(job jobs) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT job.state = 'succeeded' OR job.is_unneeded
+$$;
+
+-- Puts jobs that are due to run, and do not, where their parents, time and pause say. One that has started in this
+-- round is past its parents.
+CREATE FUNCTION place_jobs(ids bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    moment timestamptz := clock_timestamp();
+    turned bigint[];
+BEGIN
+    IF cardinality(ids) = 0 THEN
+        RETURN;
+    END IF;
+    WITH judged AS MATERIALIZED (
+        SELECT id, ended_at IS NOT NULL AS was_ended, parents,
+            CASE WHEN ended_at IS NULL AND is_doomed(job, true) THEN 'cancelled'
+                ELSE state_before_start(parents, ready_at, paused) END AS next
+        FROM jobs_of(ids) job, LATERAL (SELECT CASE WHEN attempt > attempts_before AND NOT is_blocked THEN 'met'
+            ELSE parents_of(id, spec) END AS parents OFFSET 0) summed
+    ), changed AS (
+        UPDATE jobs SET state = next, is_blocked = parents = 'pending', result = NULL,
+            is_unneeded = next = 'skipped' AND parents = 'unneeded',
+            paused = paused AND next <> 'cancelled',
+            ready_at = CASE WHEN ready_at > moment THEN ready_at END,
+            queued_at = CASE WHEN state::text = 'queued' THEN queued_at ELSE moment END,
+            ended_at = CASE WHEN next >= 'succeeded' THEN moment END,
+            lane = lane_of(spec, owner), lock_set = fingerprint(spec->'locks', owner),
+            place = place_of(priority, CASE WHEN was_ended THEN jobs.id ELSE rank_of(place) END)
+        FROM judged WHERE jobs.id = judged.id AND jobs.id = ANY (ids)
+    )
+    SELECT array_agg(id) INTO turned FROM judged WHERE was_ended OR next >= 'succeeded';
+    PERFORM settle(turned);
+END $$;
+
+CREATE FUNCTION observe(pool text, owner text, what text, took interval, bounds jsonb) RETURNS tallies[]
 LANGUAGE sql STABLE AS $$
     SELECT ARRAY[(pool, owner, what || ' sum', NULL, extract(epoch FROM took) * 1000)::tallies,
         (pool, owner, what || ' ' || width_bucket(extract(epoch FROM took) - 1e-9,
@@ -43,19 +92,22 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Each of `results` has a claim's `id`, `fence` and `node`. One without a `result` never started. With a `delay` in
--- milliseconds, another attempt follows. One whose claim no longer stands changes nothing.
-CREATE OR REPLACE FUNCTION end_claims(results jsonb, bounds jsonb) RETURNS void LANGUAGE plpgsql AS $$
+-- milliseconds, another attempt follows. One whose claim no longer stands changes nothing. Returns the jobs that ended.
+CREATE FUNCTION end_claims(results jsonb, bounds jsonb, are_lost boolean) RETURNS bigint[]
+LANGUAGE plpgsql AS $$
 DECLARE
     ids bigint[] := ARRAY(SELECT (given->'id')::bigint FROM jsonb_array_elements(results) given);
     moment timestamptz := clock_timestamp();
     amounts tallies[];
+    freed bigint[];
+    ended bigint[];
 BEGIN
     WITH valid AS MATERIALIZED (
         SELECT given.*, job.attempt, job.pool, job.owner, job.claimed_at - job.queued_at AS waited,
-        CASE WHEN given.result IS NULL
-            THEN CASE WHEN job.cancel_requested THEN 'cancelled' ELSE 'queued' END::job_state
-            WHEN given.delay IS NULL OR job.cancel_requested THEN (given.result->>'state')::job_state
-            WHEN given.delay = 0 THEN 'queued' ELSE 'waiting' END AS next
+        CASE WHEN given.result IS NULL AND job.cancel_requested THEN 'cancelled'
+            WHEN given.result IS NOT NULL AND (given.delay IS NULL OR job.cancel_requested)
+            THEN (given.result->>'state')::job_state
+            WHEN given.delay > 0 OR job.paused THEN 'waiting' ELSE 'queued' END AS next
         FROM jsonb_to_recordset(results) given(id bigint, fence bigint, node text, result jsonb, delay bigint),
         LATERAL (SELECT * FROM jobs WHERE id = given.id OFFSET 0) job
         WHERE job.state = 'running' AND job.fence = given.fence AND job.node = given.node
@@ -63,158 +115,121 @@ BEGIN
         INSERT INTO earlier_attempts SELECT id, attempt, result FROM valid
         WHERE result IS NOT NULL AND next < 'succeeded'
     ), changed AS (
-        UPDATE jobs SET state = next, local_id = NULL, signals = NULL,
+        UPDATE jobs SET state = next, local_id = NULL, signals = NULL, held = NULL, granted = NULL,
         attempt = jobs.attempt - (valid.result IS NULL)::integer,
+        paused = paused AND next < 'succeeded',
         result = CASE WHEN next >= 'succeeded' THEN valid.result END,
         ended_at = CASE WHEN next >= 'succeeded' THEN moment END,
-        ready_at = moment + delay * interval '1 ms',
+        ready_at = moment + nullif(delay, 0) * interval '1 ms',
         queued_at = CASE WHEN valid.result IS NULL THEN queued_at ELSE moment END,
         bytes = bytes + (SELECT coalesce(sum(length(data)), 0) FROM outputs
             WHERE job = jobs.id AND attempt = jobs.attempt)
         FROM valid WHERE jobs.id = valid.id AND jobs.id = ANY (ids)
     )
-    SELECT array_agg(seen) INTO amounts FROM valid,
-        unnest(observe(pool, owner, 'queueWait', waited, bounds) ||
-            observe(pool, owner, 'runTime',
-                (result->>'finishedAt')::timestamptz - (result->>'startedAt')::timestamptz, bounds)) seen
-    WHERE result->>'state' <> 'interrupted' AND seen.measure IS NOT NULL;
+    SELECT (SELECT array_agg(seen) FROM valid,
+            unnest(observe(pool, owner, 'queueWait', waited, bounds) ||
+                observe(pool, owner, 'runTime',
+                    (result->>'finishedAt')::timestamptz - (result->>'startedAt')::timestamptz, bounds)) seen
+            WHERE result->>'state' <> 'interrupted' AND seen.measure IS NOT NULL),
+        array_agg(id), array_agg(id) FILTER (WHERE next >= 'succeeded')
+    INTO amounts, freed, ended FROM valid;
     PERFORM add_to_tallies(amounts);
-    PERFORM settle(ids);
+    PERFORM release_holdings(freed, are_lost);
+    RETURN ended;
 END $$;
 
-CREATE OR REPLACE FUNCTION cancel_jobs(ids bigint[], spares_running boolean DEFAULT false) RETURNS void
+-- `manner` may name the only `owner` or `parent`, spare the running jobs (`unstarted`), and spare those that are there
+-- for the case of a failure (`sparesCleanUps`).
+CREATE FUNCTION is_to_be_cancelled(job jobs, manner jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT job.state < 'succeeded' AND coalesce(job.owner = manner->>'owner', true)
+        AND (NOT manner ? 'parent' OR job.spec->'parent' IS NOT DISTINCT FROM manner->'parent')
+        AND NOT (flag(manner, 'unstarted') AND job.state = 'running')
+        AND NOT (flag(manner, 'sparesCleanUps') AND job.spec ?| '{afterAny,afterFailure}')
+$$;
+
+CREATE FUNCTION cancel_jobs(ids bigint[], manner jsonb DEFAULT '{}') RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    cancelled bigint[];
+    stopped record;
+BEGIN
+    ids := ARRAY(SELECT id FROM jobs_of(ids) job WHERE is_to_be_cancelled(job, manner));
+    WITH changed AS (UPDATE jobs SET state = 'cancelled', ended_at = clock_timestamp(), paused = false
+        WHERE id = ANY (ids) AND state::text <> 'running' RETURNING id)
+    SELECT array_agg(id) INTO cancelled FROM changed;
+    FOR stopped IN UPDATE jobs SET cancel_requested = true
+        WHERE id = ANY (ids) AND state::text = 'running' AND NOT cancel_requested RETURNING id, node LOOP
+        PERFORM announce('node ' || stopped.node);
+        PERFORM cancel_awaited_children(stopped.id);
+    END LOOP;
+    PERFORM settle(cancelled);
+END $$;
+
+-- Newest first, so that a child is cancelled and not skipped. The jobs that run need not wait for their turn.
+CREATE FUNCTION cancel_set(ids int8multirange, manner jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    is_large boolean := count_ids(ids) > 250;
+BEGIN
+    PERFORM defer('cancel', manner || jsonb_build_object('newestFirst', true, 'isLarge', is_large), ids);
+    IF is_large AND NOT flag(manner, 'unstarted') THEN
+        PERFORM lock_alone();
+        PERFORM cancel_jobs(ARRAY(SELECT id FROM running_jobs() WHERE ids @> id), manner);
+    END IF;
+END $$;
+
+CREATE FUNCTION obstacle_among_parents(job jobs) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    parents text := parents_of(job.id, job.spec);
+    broken bigint := CASE WHEN parents = 'broken' THEN first_parent(job.id, 'broken') END;
+BEGIN
+    RETURN refusal('conflict', CASE parents WHEN 'unneeded' THEN format(phrase('RUNS_ONLY_AFTER_FAILURE'), job.id)
+        WHEN 'broken' THEN format(phrase('NEEDS_FAILED_JOB'), job.id, broken,
+            phrase(coalesce((SELECT CASE WHEN is_unneeded THEN 'PARENT_IS_UNNEEDED' ELSE 'RETRY_PARENT' END
+                FROM jobs WHERE id = broken), 'PARENT_IS_GONE'))) END);
+END $$;
+
+-- Why each of these ended jobs cannot have a new round, if those before it get theirs; null if it can.
+CREATE FUNCTION obstacles_to_reopening(ids bigint[]) RETURNS TABLE (id bigint, obstacle jsonb)
 LANGUAGE plpgsql AS $$
 DECLARE
-    runs_on text;
+    known text[] := ARRAY(SELECT pool FROM served_pools) || '{notices+}';
+    job jobs;
+    taken jsonb := '{}';
+    rooms jsonb := '{}';
 BEGIN
-    UPDATE jobs SET state = 'cancelled', ended_at = clock_timestamp()
-    WHERE id = ANY (ids) AND state::text IN ('waiting', 'queued');
-    FOR runs_on IN UPDATE jobs SET cancel_requested = true
-        WHERE id = ANY (ids) AND state::text = 'running' AND NOT spares_running RETURNING node LOOP
-        PERFORM announce('node ' || runs_on);
+    FOR job IN SELECT * FROM jobs_of(ids) one ORDER BY one.id LOOP
+        id := job.id;
+        obstacle := CASE WHEN job.pool <> ALL (known) THEN refusal('notFound', no_such_pool(job.pool))
+            ELSE obstacle_among_parents(job) END;
+        IF obstacle IS NULL AND job.unique_hash IS NOT NULL THEN
+            SELECT refusal('conflict', format(phrase('NOW_HOLDS_KEY'), other, job.id)) INTO obstacle
+            FROM coalesce((taken->>job.unique_hash::text)::bigint,
+                (SELECT jobs.id FROM jobs WHERE unique_hash = job.unique_hash AND ended_at IS NULL)) other
+            WHERE other IS NOT NULL;
+        END IF;
+        IF obstacle IS NULL THEN
+            rooms := CASE WHEN rooms ? job.owner THEN rooms
+                ELSE rooms || jsonb_build_object(job.owner, room_for_jobs(job.owner)) END;
+            obstacle := CASE WHEN (rooms->>job.owner)::bigint <= 0
+                THEN too_many_jobs(job.owner, (rooms->>job.owner)::bigint) END;
+        END IF;
+        IF obstacle IS NULL THEN
+            rooms := rooms || jsonb_build_object(job.owner, (rooms->>job.owner)::bigint - 1);
+            taken := taken || member(job.unique_hash::text, CASE WHEN job.unique_hash IS NOT NULL
+                THEN to_jsonb(id) END);
+        END IF;
+        RETURN NEXT;
     END LOOP;
-    PERFORM settle(ids);
 END $$;
 
--- Why an ended job cannot have a new round; null if it can.
-CREATE OR REPLACE FUNCTION obstacle_to_retry(job jobs) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    other bigint;
-    its_state job_state;
+-- A job that is retried by name keeps only a time that was set after its end.
+CREATE FUNCTION reopen(ids bigint[], are_named boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF job.pool <> 'default' AND NOT EXISTS (SELECT FROM served_pools WHERE pool = job.pool) THEN
-        RETURN no_such_pool(job.pool);
-    END IF;
-    SELECT parent, state INTO other, its_state
-    FROM edges LEFT JOIN LATERAL (SELECT state FROM jobs WHERE id = parent OFFSET 0) needed ON true
-    WHERE child = job.id AND coalesce(state > 'succeeded', true) LIMIT 1;
-    IF FOUND THEN
-        RETURN format('job %s needs job %s, which did not succeed%s', job.id, other,
-            CASE WHEN its_state IS NULL THEN ' and is no longer kept; submit it anew'
-                ELSE '; retry that one' END);
-    END IF;
-    other := (SELECT id FROM jobs WHERE unique_hash = job.unique_hash AND ended_at IS NULL);
-    RETURN 'job ' || other || ' now holds the unique value of job ' || job.id;
-END $$;
-
-CREATE OR REPLACE FUNCTION reopen(job jobs) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    children bigint[];
-    needs_others boolean := EXISTS (SELECT FROM edges WHERE child = job.id OFFSET 0);
-BEGIN
-    INSERT INTO earlier_attempts SELECT job.id, job.attempt, job.result WHERE job.result IS NOT NULL;
-    UPDATE jobs SET state = state_before_start(needs_others, job.ready_at), is_blocked = needs_others,
-        ready_at = job.ready_at,
-        queued_at = clock_timestamp(), ended_at = NULL, result = NULL, attempts_before = attempt,
-        cancel_requested = false
-    WHERE id = job.id;
-    IF job.state <> 'succeeded' THEN
+    IF cardinality(ids) = 0 THEN
         RETURN;
     END IF;
-    -- Its children need its new result, unless they have started.
-    WITH unmet AS (DELETE FROM met_edges WHERE parent = job.id RETURNING parent, child),
-        kept AS (INSERT INTO edges SELECT * FROM unmet)
-    SELECT array_agg(child) INTO children FROM unmet;
-    UPDATE jobs SET state = 'waiting', is_blocked = true
-    WHERE id = ANY (children) AND state::text IN ('waiting', 'queued') AND attempt = attempts_before;
-END $$;
-
--- Those of these jobs that have ended, and all that were skipped for them. Parents come first, as their ids are lower.
-CREATE OR REPLACE FUNCTION candidates_for_retry(ids int8multirange) RETURNS bigint[] LANGUAGE sql AS $$
-    WITH RECURSIVE reached(id) AS (
-        SELECT id FROM jobs_in(ids) WHERE state >= 'succeeded'
-        UNION SELECT child FROM reached, LATERAL (SELECT child FROM edges WHERE parent = reached.id OFFSET 0) edge
-        WHERE (SELECT state FROM jobs WHERE jobs.id = child) = 'skipped')
-    SELECT ARRAY(SELECT id FROM reached ORDER BY id)
-$$;
-
--- `mostJobs` is absent for the node's owner.
-CREATE OR REPLACE FUNCTION check_quota(request jsonb) RETURNS void LANGUAGE sql AS $$
-    SELECT refuse('rejected',
-        format('you would have %s unfinished jobs, and maxJobsPerUser is %s; wait for some, or cancel them',
-            sum(amount), request->'mostJobs'))
-    FROM tallies WHERE request ? 'mostJobs' AND owner = request->>'asker'
-        AND measure IN ('waiting', 'queued', 'running')
-    HAVING sum(amount) > (request->'mostJobs')::bigint
-$$;
-
-CREATE OR REPLACE FUNCTION op_cancel(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM lock_alone();
-    PERFORM op_tally(request);
-    PERFORM cancel_jobs(ARRAY(SELECT id FROM jobs_in((request->>'ids')::int8multirange) WHERE state < 'succeeded'),
-        request->'unstarted' IS NOT DISTINCT FROM 'true');
-    RETURN CASE WHEN request ? 'id' THEN reply_with_job(request) ELSE op_tally(request) END;
-END $$;
-
-CREATE OR REPLACE FUNCTION op_retry(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
-DECLARE
-    ids int8multirange := request->>'ids';
-    job jobs;
-    wanted bigint;
-    obstacle text;
-    retried int8range[];
-    refused jsonb[] := '{}';
-BEGIN
-    IF request ? 'id' THEN
-        job := require_job(request);
-        IF job.state < 'succeeded' THEN
-            PERFORM refuse('conflict', format('job %s is still %s; only a job that has ended can be retried', job.id,
-                job.state));
-        END IF;
-    END IF;
-    PERFORM op_tally(request);
-    FOREACH wanted IN ARRAY candidates_for_retry(ids) LOOP
-        SELECT * INTO job FROM jobs WHERE id = wanted;
-        obstacle := obstacle_to_retry(job);
-        IF obstacle IS NULL THEN
-            job.ready_at := CASE WHEN NOT ids @> wanted THEN job.ready_at END;
-            PERFORM reopen(job);
-        END IF;
-        CONTINUE WHEN NOT ids @> wanted;
-        IF obstacle IS NULL THEN
-            retried := retried || int8range(wanted, wanted + 1);
-        ELSIF request ? 'id' THEN
-            PERFORM refuse('conflict', obstacle);
-        ELSE
-            refused := refused || jsonb_build_object('id', wanted,
-                'error', jsonb_build_object('code', 'conflict', 'message', obstacle));
-        END IF;
-    END LOOP;
-    PERFORM check_quota(request);
-    RETURN CASE WHEN request ? 'id' THEN reply_with_job(request)
-        ELSE jsonb_build_object('retried', ids_to_json((SELECT range_agg(part) FROM unnest(retried) part)),
-            'refused', refused) END;
-END $$;
-
-CREATE OR REPLACE FUNCTION op_signal(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
-DECLARE
-    job jobs := require_job(request);
-BEGIN
-    IF job.state <> 'running' THEN
-        PERFORM refuse('conflict', format('job %s is %s; only a running job can get a signal', job.id, job.state));
-    END IF;
-    UPDATE jobs SET signals = signals || (request->'signal')::integer WHERE id = job.id;
-    PERFORM announce('node ' || job.node);
-    RETURN reply_with_job(request);
+    INSERT INTO earlier_attempts SELECT id, attempt, result FROM jobs_of(ids) WHERE result IS NOT NULL;
+    UPDATE jobs SET attempts_before = attempt, cancel_requested = false, had_failed = NOT is_success(jobs),
+        ready_at = CASE WHEN are_named THEN retry_at ELSE ready_at END
+    WHERE id = ANY (ids);
+    PERFORM place_jobs(ids);
 END $$;

@@ -1,24 +1,24 @@
 -- stats and metrics. Workers are summed over the live nodes, as of their last heartbeats.
 
-CREATE OR REPLACE FUNCTION sum_of(reports jsonb[], figure text) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+CREATE FUNCTION sum_of(reports jsonb[], figure text) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN bool_or(report->>figure = 'unbounded') THEN '"unbounded"'
         ELSE to_jsonb(coalesce(sum(nullif(report->>figure, 'unbounded')::bigint), 0)) END
     FROM unnest(reports) report
 $$;
 
-CREATE OR REPLACE FUNCTION counts_of(reports jsonb[]) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+CREATE FUNCTION counts_of(reports jsonb[]) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
     SELECT jsonb_object_agg(figure, sum_of(reports, figure))
     FROM unnest(ARRAY['poolSize', 'activeCount', 'taskCount', 'completedTaskCount', 'queueSize', 'largestPoolSize',
         'rejectedCount']) figure
 $$;
 
 -- Each pool's tallies, by measure.
-CREATE OR REPLACE FUNCTION measures_of(of_pool text) RETURNS jsonb LANGUAGE sql STABLE AS $$
+CREATE FUNCTION measures_of(of_pool text) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT coalesce(jsonb_object_agg(measure, amount), '{}')
     FROM (SELECT measure, sum(amount) AS amount FROM tallies WHERE pool = of_pool GROUP BY measure) summed
 $$;
 
-CREATE OR REPLACE FUNCTION stats_of(of_pool text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION stats_of(of_pool text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE
     queued jsonb := coalesce(measures_of(of_pool)->'queued', '0');
     reports jsonb[] := ARRAY(SELECT pools->of_pool FROM nodes WHERE is_live(nodes) AND pools ? of_pool);
@@ -26,36 +26,41 @@ BEGIN
     RETURN counts_of(reports || jsonb_build_object('queueSize', queued, 'taskCount', queued)) || jsonb_build_object(
         'corePoolSize', sum_of(reports, 'corePoolSize'), 'maximumPoolSize', sum_of(reports, 'maximumPoolSize'),
         'queueCapacity', 'unbounded', 'runState', 'RUNNING', 'nodeCount', cardinality(reports),
+        -- Clients go by it to quote values, so an unusual one must not be hidden.
+        'interpreter', (SELECT report->'interpreter' FROM unnest(reports) report
+            ORDER BY report->>'interpreter' ~ '/(ba|da)?sh$', report->>'interpreter' = '/bin/sh' LIMIT 1),
         'paused', EXISTS (SELECT FROM paused_pools WHERE pool = of_pool));
 END $$;
 
-CREATE OR REPLACE FUNCTION op_stats(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION op_stats(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE
     by_name jsonb;
     reports jsonb[];
 BEGIN
     PERFORM require_pool(request);
     SELECT jsonb_object_agg(pool, stats), array_agg(stats) INTO by_name, reports
-    FROM pools, stats_of(pool) stats WHERE coalesce(pool = request->>'pool', true);
+    FROM (SELECT pool FROM pools UNION SELECT 'notices+') known, stats_of(pool) stats
+    WHERE coalesce(pool = request->>'pool', pool <> 'notices+');
     RETURN CASE WHEN request ? 'pool' THEN reports[1]
         ELSE counts_of(reports) END || jsonb_build_object('pools', by_name);
 END $$;
 
-CREATE OR REPLACE FUNCTION earliest_queued_at(of_pool text) RETURNS timestamptz
+CREATE FUNCTION earliest_queued_at(of_pool text) RETURNS timestamptz
 LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 BEGIN
     RETURN (SELECT queued_at FROM jobs WHERE state = 'queued' AND pool = of_pool ORDER BY queued_at LIMIT 1);
 END $$;
 
-CREATE OR REPLACE FUNCTION histogram_of(measures jsonb, what text, bounds jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
+CREATE FUNCTION histogram_of(measures jsonb, what text, bounds jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT jsonb_build_object('sum', coalesce((measures->(what || ' sum'))::float8 / 1000, 0),
         'counts', jsonb_agg(coalesce(measures->(what || ' ' || bucket), '0') ORDER BY bucket))
     FROM generate_series(0, jsonb_array_length(bounds)) bucket
 $$;
 
-CREATE OR REPLACE FUNCTION op_metrics(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION op_metrics(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     stats jsonb := op_stats(request);
+    of_notices jsonb := measures_of('notices+');
 BEGIN
     RETURN stats || op_node_list(request) || jsonb_build_object(
         'pools', (SELECT jsonb_object_agg(key, value || jsonb_build_object(
@@ -70,10 +75,16 @@ BEGIN
             'queueWait', histogram_of(measures, 'queueWait', request->'bounds'),
             'runTime', histogram_of(measures, 'runTime', request->'bounds')))
             FROM jsonb_each(stats->'pools'), measures_of(key) measures),
-        'schedules', ARRAY(SELECT last_run ||
+        'schedules', ARRAY(SELECT '{"lastRunSeconds": null}' || last_run ||
             jsonb_build_object('name', name, 'owner', owner, 'paused', paused, 'missed', missed,
                 'dueAt', CASE WHEN NOT paused THEN stamp(from_ms(coalesce(fire_at, due_at))) END)
             FROM schedules WHERE may_see(request, owner) ORDER BY id),
+        'users', ARRAY(SELECT one FROM jsonb_array_elements(report_users(NULL, true)) one
+            WHERE may_see(request, one->>'user')),
+        'resources', sum_resources(ARRAY(SELECT about->'resources' FROM nodes WHERE is_live(nodes))),
+        'noticesPending', (SELECT coalesce(sum(value::bigint), 0) FROM jsonb_each(of_notices)
+            WHERE key IN ('waiting', 'queued', 'running')),
+        'noticesGivenUp', coalesce(of_notices->'givenUp', '0'),
         'stateBytes', (SELECT sum(pg_total_relation_size(oid)) FROM pg_class
             WHERE relnamespace = 'jobd'::regnamespace AND relkind = 'r'),
         'startedAt', (SELECT stamp(created_at) FROM cluster), 'version', request->'version', 'storageHealthy', true);

@@ -1,7 +1,7 @@
 -- Nodes, their leases, and their claims.
 
 -- A name has one session. `isJoined` is false while another agent has it, or a node elsewhere may still come back.
-CREATE OR REPLACE FUNCTION join_cluster(joining jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION join_cluster(joining jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     lock_key integer := hashtext(joining->>'node') & 2147483647;
 BEGIN
@@ -23,89 +23,95 @@ BEGIN
     ON CONFLICT (name) DO UPDATE
     SET agent = excluded.agent, place = excluded.place, lease = excluded.lease, heartbeat_at = excluded.heartbeat_at,
         allows_root = excluded.allows_root;
-    RETURN jsonb_build_object('isJoined', true, 'cluster', (SELECT identity FROM cluster));
+    DELETE FROM waits WHERE node = joining->>'node';
+    -- A standby that is promoted starts a new timeline.
+    RETURN jsonb_build_object('isJoined', true, 'cluster', (SELECT identity FROM cluster),
+        'timeline', ('x' || left(pg_walfile_name(pg_current_wal_insert_lsn()), 8))::bit(32)::bigint);
 END $$;
 
-CREATE OR REPLACE FUNCTION describe_claim(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
+CREATE FUNCTION describe_claim(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT jsonb_build_object('id', job.id, 'fence', job.fence, 'node', job.node, 'daemon', job.daemon,
         'pool', job.pool, 'attempt', job.attempt, 'round', job.attempt - job.attempts_before,
-        'retries', job.spec->'retries',
-        'retryDelay', job.spec->'retryDelay', 'claimedAt', stamp(job.claimed_at), 'localId', job.local_id,
-        'isCancelled', job.cancel_requested, 'signals', job.signals)
+        'retries', job.spec->'retries', 'retryDelay', job.spec->'retryDelay', 'claimedAt', stamp(job.claimed_at),
+        'localId', job.local_id, 'held', job.held, 'isCancelled', job.cancel_requested, 'isPaused', job.paused,
+        'signals', job.signals, 'hasOwnNeeds', job.spec ? 'needs',
+        'isStaggered', job.spec ? 'batch' AND is_starting(job.id))
 $$;
 
+CREATE FUNCTION is_starting(job bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM batches WHERE starting_job = job);
+END $$;
+
 -- What a daemon needs to run it.
-CREATE OR REPLACE FUNCTION describe_order(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT job.spec - 'after' || secrets_of(job) || jsonb_build_object('user', job.owner)
+CREATE FUNCTION describe_order(job jobs) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT job.spec - '{after,afterAny,afterFailure}'::text[] || secrets_of(job) || jsonb_build_object('user',
+        job.owner) ||
+        member('slot', CASE WHEN job.spec ? 'batch' THEN to_jsonb(slot_of(job)) END)
 $$;
 
 -- What an agent needs to take up a claim that came without its order, or its predecessor's.
-CREATE OR REPLACE FUNCTION recall_claim(claim jsonb) RETURNS jsonb LANGUAGE sql STABLE AS $$
+CREATE FUNCTION recall_claim(claim jsonb) RETURNS jsonb LANGUAGE sql AS $$
     SELECT coalesce((SELECT jsonb_build_object(
         'order', CASE WHEN claim->'localId' = 'null' THEN describe_order(jobs) END,
         'stored', ARRAY[output_length(id, attempt, 'stdout'), output_length(id, attempt, 'stderr')])
         FROM jobs WHERE id = (claim->'id')::bigint AND fence = (claim->'fence')::bigint), '{}')
 $$;
 
-CREATE OR REPLACE FUNCTION claims_of(holder text) RETURNS jsonb LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
+CREATE FUNCTION claims_of(holder text) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT to_jsonb(ARRAY(SELECT describe_claim(job) FROM running_on(holder) job))
+$$;
+
+-- A reply is sent while the lock is held, which a slow link must not prolong. So only the first 500 kB of orders go
+-- with it.
+CREATE FUNCTION describe_new_claims(claimed jobs[]) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN to_jsonb(ARRAY(SELECT describe_claim(jobs) FROM jobs
-        WHERE state = 'running' AND node = holder ORDER BY fence));
+    RETURN to_jsonb(ARRAY(SELECT describe_claim(job) ||
+        CASE WHEN size_so_far <= 5e5 THEN jsonb_build_object('order', describe_order(job)) ELSE '{}' END
+        FROM (SELECT job, sum(weight) OVER (ORDER BY place) AS size_so_far FROM unnest(claimed) job) sized));
 END $$;
 
-CREATE OR REPLACE FUNCTION lock_head_of_lane(of_pool text, of_owner text, most integer)
-RETURNS TABLE (job bigint, rank smallint, size integer) LANGUAGE plpgsql SET enable_sort = off AS $$
-BEGIN
-    RETURN QUERY SELECT id, priority, weight FROM jobs WHERE state = 'queued' AND pool = of_pool AND owner = of_owner
-        ORDER BY priority DESC, id LIMIT most FOR UPDATE SKIP LOCKED;
-END $$;
-
--- Claims up to `most` jobs, or 16 MB. `has_more` tells whether asking again at once is worth it.
--- A reply is sent while the lock is held, which a slow link must not prolong. So only the first 500 kB of orders go with it.
-CREATE OR REPLACE FUNCTION claim_jobs(of_pool text, most integer, users text[], claimer text, by_daemon text,
-    OUT claims jsonb[], OUT has_more boolean) LANGUAGE plpgsql AS $$
-DECLARE
-    ids bigint[];
-    locked bigint;
-    moment timestamptz := clock_timestamp();
-BEGIN
-    SELECT array_agg(job) FILTER (WHERE place <= most AND size_before < 16e6), count(*) INTO ids, locked
-    FROM (SELECT job, row_number() OVER line AS place, sum(size) OVER line - size AS size_before
-        FROM unnest(users) owner, lock_head_of_lane(of_pool, owner, most)
-        WINDOW line AS (ORDER BY rank DESC, job)) heads;
-    has_more := locked >= most OR locked > cardinality(ids);
-    IF locked = 0 THEN
-        RETURN;
-    ELSIF locked > cardinality(ids) THEN
-        PERFORM announce('work'); -- others have skipped what was locked here and not taken
-    END IF;
-    -- From the clock, so that no fence comes twice even if a failover has lost the last one.
-    WITH claimed AS (UPDATE jobs
-        SET state = 'running', attempt = attempt + 1, node = claimer, daemon = by_daemon, claimed_at = moment,
-        fence = greatest(fence + 1, to_ms(moment))
-        WHERE id = ANY (ids) RETURNING jobs AS job)
-    SELECT array_agg(describe_claim(job)
-        || CASE WHEN size_so_far <= 5e5 THEN jsonb_build_object('order', describe_order(job)) ELSE '{}' END
-        ORDER BY (job).priority DESC, (job).id)
-    INTO claims
-    FROM (SELECT job, sum((job).weight) OVER (ORDER BY (job).priority DESC, (job).id) AS size_so_far FROM claimed) sized;
-END $$;
-
-CREATE OR REPLACE FUNCTION lock_for_results(results jsonb) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    ids bigint[] := ARRAY(SELECT (given->'id')::bigint FROM jsonb_array_elements(results) given);
+-- True if it has taken the lock alone, since one of the results concerns other jobs.
+CREATE FUNCTION lock_for_results(results jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lock_shared();
-    IF EXISTS (SELECT FROM edges WHERE parent = ANY (ids))
-        OR (SELECT count(schedule) FROM jobs WHERE id = ANY (ids)) > 0 THEN
+    IF EXISTS (SELECT FROM jsonb_array_elements(results) given, jobs_of(ARRAY[(given->'id')::bigint]) job
+        WHERE schedule IS NOT NULL OR spec ? 'notify' OR pool = 'notices+'
+            OR EXISTS (SELECT FROM edges WHERE parent = id OFFSET 0)
+            OR (spec ? 'batch' AND concerns_batch(job, (given->'result'->>'state')::job_state))) THEN
         RAISE SQLSTATE 'JD001'; -- which lets go of the shared lock
     END IF;
+    RETURN false;
 EXCEPTION WHEN SQLSTATE 'JD001' THEN
     PERFORM lock_alone();
+    RETURN true;
+END $$;
+
+CREATE FUNCTION store_results(results jsonb, bounds jsonb, are_lost boolean, is_alone boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    ended bigint[] := end_claims(results, bounds, are_lost);
+BEGIN
+    IF is_alone THEN
+        PERFORM settle(ended);
+        PERFORM work_off();
+    END IF;
+END $$;
+
+-- Each of `progress` has a claim's `id` and `fence`, its `localId`, and once it has started what it was `granted`.
+CREATE FUNCTION store_progress(progress jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    given jsonb;
+BEGIN
+    FOR given IN SELECT jsonb_array_elements(progress) LOOP
+        UPDATE jobs SET local_id = (given->'localId')::bigint, granted = coalesce(given->'granted', granted)
+        WHERE id = (given->'id')::bigint AND fence = (given->'fence')::bigint AND state::text = 'running';
+        PERFORM note_starts(ARRAY[(given->'id')::bigint]) WHERE FOUND AND given ? 'granted';
+    END LOOP;
 END $$;
 
 -- A node takes its pool's figures before it claims, just when workers have come free. So the claims are counted in.
-CREATE OR REPLACE FUNCTION with_claims(figures jsonb, claimed integer) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+CREATE FUNCTION with_claims(figures jsonb, claimed integer) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     active bigint := figures->'activeCount';
     taken bigint := least(claimed, greatest((figures->'poolSize')::bigint - active, 0));
@@ -116,78 +122,74 @@ BEGIN
 END $$;
 
 -- A node's whole turn: it renews its lease, stores output and results, and claims what it `wants` for its `users`.
--- It hears of the claims that it `holds` if it asks for a `review`, or if its lease had lapsed.
-CREATE OR REPLACE FUNCTION sync_node(turn jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+-- It hears of the claims that it `holds` if it asks for a `review`, or if its lease had lapsed; and then also of the
+-- last `lostFence` that still has holdings. It gives that back as `clearedFence` once it has stopped those jobs.
+CREATE FUNCTION sync_node(turn jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    me text := turn->>'node';
-    users text[] := ARRAY(SELECT jsonb_array_elements_text(turn->'users'));
-    report jsonb := turn->'pools';
-    before nodes;
-    answer jsonb := jsonb_build_object('schema', (SELECT number FROM version));
-    wish record;
+    is_alone boolean := lock_for_results(turn->'results');
+    me nodes;
+    answer jsonb := '{}';
     got record;
-    claims jsonb[] := '{}';
-    has_more boolean := false;
 BEGIN
-    PERFORM lock_for_results(turn->'results');
-    SELECT * INTO before FROM nodes WHERE name = me;
-    IF before.agent IS DISTINCT FROM turn->>'agent' THEN
-        PERFORM refuse('conflict', format('node %s has been removed', me));
+    PERFORM require_version(turn);
+    SELECT * INTO me FROM nodes WHERE name = turn->>'node';
+    IF me.agent IS DISTINCT FROM turn->>'agent' THEN
+        PERFORM refuse('conflict', format('node %s has been removed', turn->>'node'));
     END IF;
-    IF NOT is_live(before) THEN
-        turn := turn || '{"review": true}';
+    PERFORM store_output(piece, me.name) FROM jsonb_array_elements(turn->'output') piece;
+    PERFORM store_progress(turn->'progress') WHERE turn->'progress' <> '[]';
+    PERFORM store_results(turn->'results', turn->'bounds', false, is_alone) WHERE turn->'results' <> '[]';
+    PERFORM release_lost_holdings(me.name, (turn->'clearedFence')::bigint) WHERE turn ? 'clearedFence';
+    IF flag(turn, 'review') OR NOT is_live(me) THEN
+        answer := jsonb_build_object('holds', claims_of(me.name),
+            'lostFence', (SELECT max(fence) FROM holdings WHERE is_lost AND node = me.name));
     END IF;
-    PERFORM store_output(piece, me) FROM jsonb_array_elements(turn->'output') piece;
-    IF turn->'results' <> '[]' THEN
-        PERFORM end_claims(turn->'results', turn->'bounds');
+    me.about := turn->'about';
+    me.pools := turn->'pools';
+    -- A new user must not be passed over, so the node claims only once it knows of them.
+    IF (SELECT count(*) FROM pool_users) <> (turn->'poolUsers')::bigint THEN
+        answer := answer || (SELECT jsonb_build_object('poolUsers', count(*),
+            'users', coalesce(jsonb_agg(DISTINCT owner), '[]')) FROM pool_users);
+    ELSIF turn->'wants' <> '{}' AND NOT me.draining THEN
+        got := claim_jobs(me, turn->'wants', ARRAY(SELECT jsonb_array_elements_text(turn->'users')), turn->>'daemon');
+        me := got.host;
+        me.pools := me.pools || (SELECT coalesce(jsonb_object_agg(pool, with_claims(me.pools->pool, count)), '{}')
+            FROM (SELECT pool, count(*)::integer FROM unnest(got.claimed) GROUP BY pool) counted WHERE me.pools ? pool);
+        answer := answer || jsonb_build_object('claims', describe_new_claims(got.claimed), 'hasMore', got.has_more,
+            'lacksResources', got.lacks_resources, 'rest', first_end_of_rest() + 1 - to_ms(clock_timestamp()));
     END IF;
-    FOR wish IN SELECT * FROM jsonb_to_recordset(turn->'handed') handed(id bigint, fence bigint, "localId" bigint) LOOP
-        UPDATE jobs SET local_id = wish."localId" WHERE id = wish.id AND fence = wish.fence AND state::text = 'running';
-    END LOOP;
-    IF (turn->'review')::boolean THEN
-        answer := answer || jsonb_build_object('holds', claims_of(me));
-    END IF;
-    FOR wish IN SELECT key AS pool, value::integer AS most FROM jsonb_each(turn->'wants')
-        WHERE NOT before.draining AND NOT EXISTS (SELECT FROM paused_pools WHERE pool = key) LOOP
-        got := claim_jobs(wish.pool, wish.most, users, me, turn->>'daemon');
-        claims := claims || got.claims;
-        has_more := has_more OR got.has_more;
-        report := jsonb_set(report, ARRAY[wish.pool],
-            with_claims(report->wish.pool, coalesce(cardinality(got.claims), 0)));
-    END LOOP;
-    UPDATE nodes SET heartbeat_at = clock_timestamp(), pools = report WHERE name = me;
-    IF (SELECT count(*) FROM lanes) <> (turn->'lanes')::bigint THEN
-        answer := answer || (SELECT jsonb_build_object('lanes', count(*),
-            'users', coalesce(jsonb_agg(DISTINCT owner), '[]')) FROM lanes);
-    END IF;
-    RETURN answer || jsonb_build_object('claims', claims, 'hasMore', has_more);
+    UPDATE nodes SET heartbeat_at = clock_timestamp(), pools = me.pools, about = me.about, protected = me.protected,
+        turns = me.turns WHERE name = me.name;
+    RETURN answer;
 END $$;
 
 -- The claims of nodes that are gone. The asker must have had the database for a node's whole lease: `connected_for`
 -- milliseconds.
-CREATE OR REPLACE FUNCTION lapsed_claims(connected_for bigint) RETURNS jsonb LANGUAGE sql AS $$
+CREATE FUNCTION lapsed_claims(connected_for bigint) RETURNS jsonb LANGUAGE sql AS $$
     SELECT coalesce(jsonb_agg(claim), '[]') FROM nodes, jsonb_array_elements(claims_of(name)) claim
     WHERE NOT is_live(nodes) AND lease <= connected_for * interval '1 ms'
 $$;
 
-CREATE OR REPLACE FUNCTION expire(outcomes jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION expire(outcomes jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lock_alone();
-    PERFORM end_claims((SELECT coalesce(jsonb_agg(given), '[]') FROM jsonb_array_elements(outcomes->'results') given
-        WHERE NOT (SELECT is_live(nodes) FROM nodes WHERE name = given->>'node')), '[]');
+    PERFORM store_results((SELECT coalesce(jsonb_agg(given), '[]') FROM jsonb_array_elements(outcomes->'results') given
+        WHERE NOT (SELECT is_live(nodes) FROM nodes WHERE name = given->>'node')), '[]', true, true);
     RETURN '{}';
 END $$;
 
-CREATE OR REPLACE FUNCTION op_node_list(request jsonb) RETURNS jsonb LANGUAGE sql AS $$
+CREATE FUNCTION op_node_list(request jsonb) RETURNS jsonb LANGUAGE sql AS $$
     SELECT jsonb_build_object('nodes', coalesce(jsonb_agg(jsonb_build_object(
         'name', name, 'live', is_live(nodes), 'draining', draining, 'lastHeartbeatAt', stamp(heartbeat_at),
         'lease', trim_scale(extract(epoch FROM lease)), 'allowsRoot', allows_root,
-        'claims', jsonb_array_length(claims_of(name)), 'pools', pools) ORDER BY name), '[]'))
+        'version', about->'version', 'labels', coalesce(about->'labels', '[]'),
+        'resources', coalesce(about->'resources', '{}'),
+        'claims', (SELECT count(*) FROM running_on(name)), 'pools', pools) ORDER BY name), '[]'))
     FROM nodes
 $$;
 
 -- node.drain, node.resume and node.remove.
-CREATE OR REPLACE FUNCTION op_node_control(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION op_node_control(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     chosen nodes;
 BEGIN
@@ -202,16 +204,18 @@ BEGIN
                 format('node %s is not gone yet; stop its jobd-cluster, and wait for its lease to end', chosen.name));
         END IF;
         DELETE FROM nodes WHERE name = chosen.name;
+        PERFORM release_lost_holdings(chosen.name, NULL);
     END IF;
     PERFORM announce('work');
-    RETURN '{}';
+    RETURN jsonb_build_object('node', chosen.name);
 END $$;
 
 -- pool.pause and pool.resume.
-CREATE OR REPLACE FUNCTION op_pool_control(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION op_pool_control(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lock_alone();
     PERFORM require_pool(request);
+    PERFORM refuse('conflict', phrase('NOTICE_POOL_IS_BUILT_IN')) WHERE request->>'pool' = 'notices+';
     DELETE FROM paused_pools WHERE pool = request->>'pool';
     INSERT INTO paused_pools SELECT request->>'pool' WHERE request->>'op' = 'pool.pause';
     PERFORM announce('work');

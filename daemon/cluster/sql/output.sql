@@ -1,7 +1,7 @@
 -- Output, in the pieces in which the nodes have copied it. A stream may have a gap where its limit has cut it.
 
 -- A piece replaces its stream from the offset `from` on, so it may be sent again. Its `data` ends at `next`.
-CREATE OR REPLACE FUNCTION store_output(piece jsonb, sender text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION store_output(piece jsonb, sender text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     of_job bigint := piece->'id';
     of_stream text := piece->>'stream';
@@ -23,7 +23,7 @@ BEGIN
     PERFORM announce(format('change %s %s', of_job, of_job));
 END $$;
 
-CREATE OR REPLACE FUNCTION output_length(of_job bigint, number integer, of_stream text) RETURNS bigint
+CREATE FUNCTION output_length(of_job bigint, number integer, of_stream text) RETURNS bigint
 LANGUAGE sql STABLE AS $$
     SELECT coalesce((SELECT start + length(data) FROM outputs
         WHERE job = of_job AND attempt = number AND stream = of_stream
@@ -31,7 +31,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- The first unbroken stretch at or after `wanted`, of about `most` bytes at most. `first` is null if there is none.
-CREATE OR REPLACE FUNCTION read_output(of_job bigint, number integer, of_stream text, wanted bigint, most integer,
+CREATE FUNCTION read_output(of_job bigint, number integer, of_stream text, wanted bigint, most integer,
     OUT first bigint, OUT bytes bytea) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     piece outputs;
@@ -51,8 +51,12 @@ BEGIN
     bytes := coalesce((SELECT substr(string_agg(part, ''), 1, most) FROM unnest(parts) part), '');
 END $$;
 
+CREATE FUNCTION as_base64(bytes bytea) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT jsonb_build_object('base64', replace(encode(bytes, 'base64'), E'\n', ''))
+$$;
+
 -- The agent makes `data`, `next` and `eof` of the stretch.
-CREATE OR REPLACE FUNCTION op_logs(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION op_logs(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE
     one jobs := require_job(request);
     number bigint := coalesce((request->'attempt')::bigint, greatest(one.attempt, 1));
@@ -65,15 +69,41 @@ DECLARE
     stretch record;
 BEGIN
     IF number > greatest(one.attempt + (one.state < 'succeeded')::integer, 1) THEN
-        PERFORM refuse('notFound', format('job %s has no attempt %s; it has had %s', one.id, number, one.attempt));
+        PERFORM refuse('notFound', format(phrase('NO_SUCH_ATTEMPT'), one.id, number, one.attempt));
     END IF;
     total := coalesce((ending->>(of_stream || 'Bytes'))::bigint, output_length(one.id, number::integer, of_stream));
     wanted := greatest((request->'offset')::bigint, total - (request->'tail')::bigint, 0);
     stretch := read_output(one.id, number::integer, of_stream, wanted, (request->'mostBytes')::integer);
     stretch.first := coalesce(stretch.first, greatest(wanted, total));
-    RETURN jsonb_build_object('data', jsonb_build_object('base64', replace(encode(stretch.bytes, 'base64'), E'\n', '')),
+    RETURN jsonb_build_object('data', as_base64(stretch.bytes),
         'start', stretch.first, 'length', total, 'skipped', stretch.first - wanted, 'attempt', number,
         'live', NOT has_ended,
         'laterAttempt', has_ended AND (number < one.attempt OR one.state < 'succeeded'),
         'lost', coalesce(ending->'outputLost', 'false'));
+END $$;
+
+-- For the first jobs of the set, as far as they have ended; or the `unfinished` one to watch, if that is the first.
+CREATE FUNCTION op_outputs(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    ids int8multirange := request->>'ids';
+    asker jsonb := only_keys(request, 'asker', 'seesAll');
+    wanted bigint;
+    job jobs;
+    reports jsonb[] := '{}';
+BEGIN
+    FOR wanted IN SELECT id FROM unnest(ids) piece,
+        generate_series(lower(piece), least(upper(piece) - 1, lower(piece) + 499)) id LIMIT 500 LOOP
+        SELECT * INTO job FROM jobs WHERE id = wanted AND may_see(asker, owner);
+        PERFORM refuse('notFound', no_such_job(wanted)) WHERE NOT FOUND AND reports = '{}';
+        IF job.ended_at IS NULL THEN
+            RETURN CASE WHEN reports = '{}' THEN jsonb_build_object('unfinished', wanted)
+                ELSE jsonb_build_object('outputs', reports) END;
+        END IF;
+        reports := reports || (jsonb_build_object('id', job.id, 'attempt', job.attempt) ||
+            (SELECT coalesce(jsonb_object_agg(stream, as_base64(bytes)), '{}')
+            FROM unnest('{stdout,stderr}'::text[]) stream, read_output(job.id, job.attempt, stream, 0, 2000)
+            WHERE length(bytes) = coalesce((job.result->>(stream || 'Bytes'))::bigint, 0)
+                AND NOT flag(job.result, 'outputTruncated')));
+    END LOOP;
+    RETURN jsonb_build_object('outputs', reports);
 END $$;

@@ -1,0 +1,220 @@
+"""Where a cluster's jobs run, and what holds across its nodes: labels, needs, locks, batches, turns and waits."""
+
+import json
+
+from harness import until
+from support import NOBODY, Gate, await_lines, lines_of, needs_root
+
+
+def add_node(cluster, name, *options, config="", **settings):
+    node = cluster.prepare(name, *options, **settings)
+    node.daemon.config.write_text(node.daemon.config.read_text() + config)
+    node.daemon.call("reload")
+    return node.join()
+
+
+def running(node, job):
+    return until(lambda: (found := node.get(job))["state"] == "running" and found)
+
+
+def test_a_job_runs_only_where_its_labels_are(cluster):
+    a = cluster.add("a", "--label=gpu=a100", "--label=rack=1")
+    cluster.add("b", "--label=gpu=h100", "--label=rack=1")
+    for labels, nodes in [
+        (["gpu=h100"], {"b"}),
+        (["rack=1", "gpu=a100"], {"a"}),
+        (["node=b"], {"b"}),
+        (["node=a", "node=c"], {"a"}),
+    ]:
+        assert {a.wait(job)["node"] for job in a.batch(["true"] * 6, on=labels)} == nodes
+    assert a.ctl("run", "--on", "gpu=h100", "echo $JOBD_NODE").stdout == b"b\n"
+    assert a.about()["labels"] == ["gpu=a100", "rack=1"] and a.about()["version"] and a.about()["resources"]["cpus"]
+    assert b"gpu=h100" in a.ctl("node", "list").stdout
+
+
+def test_a_job_that_no_node_can_take_says_so_until_one_can(cluster):
+    a = add_node(cluster, "a", config="[resources]\ngpus = 2\n")
+    said = {}
+    for options, words in [
+        (["--gpus", 4], "it needs 4 gpus; node a has 2"),
+        (["--on", "site=x"], "none has site=x"),
+        (["--needs", "seats=1"], "it needs 1 seats; node a has 0"),
+    ]:
+        result = a.ctl("submit", *options, "true")
+        said[int(result.stdout)] = f"no node can take the job: {words}"
+        assert said[int(result.stdout)] in result.stderr.decode()
+    assert all(a.get(job)["reason"].startswith(words) for job, words in said.items())
+    assert a.wait(a.submit("true"))["state"] == "succeeded"
+    add_node(cluster, "b", "--label=site=x", config="[resources]\ngpus = 4\nseats = 1\n")
+    assert [a.wait(job)["node"] for job in said] == ["b"] * 3
+
+
+def test_the_reason_tells_of_a_pool_that_has_gone_and_of_nodes_that_drain(cluster):
+    a = cluster.add("a")
+    a.set_pool("brief", size=1)
+    a.call("node.drain")
+    homeless, other = a.submit("true", pool="brief"), a.submit("true")
+    assert "gone or draining" in a.get(other)["reason"]
+    a.daemon.call("pool.delete", pool="brief")
+    until(lambda: "no node can take the job: no node has a pool brief" in a.get(homeless)["reason"])
+
+
+def test_each_node_makes_one_batch_for_the_nodes_at_work(cluster):
+    a, _, _, d = (cluster.add(name, *["--label=role=web"] * (name != "c")) for name in "abcd")
+    d.call("node.drain")
+    assert a.ctl("run", "--each-node", "echo $JOBD_NODE").stdout == b"a: a\nb: b\nc: c\n"
+    reply = a.call("submit", command="true", eachNode=True, on=["role=web"], key="k")
+    assert reply["nodes"] == [a.wait(job)["node"] for job in a.ids(batch=reply["batch"])] == ["a", "b"]
+    assert a.call("submit", command="true", eachNode=True, on=["role=web"], key="k")["ids"] == reply["ids"]
+    assert a.error("submit", command="true", eachNode=True, on=["role=db"]) == "notFound"
+    assert a.error("batch", jobs=[{"command": "true", "eachNode": True}]) == "badRequest"
+
+    a.ctl("schedule", "add", "s", "--fixed-delay=10ms", "--each-node", "--on=role=web", "[ $JOBD_NODE = a ]")
+    until(lambda: len(a.ids(schedule="s")) >= 4)
+    d.call("node.resume")
+    until(lambda: "d" in {job["node"] for job in a.call("list", schedule="s")["jobs"]})
+    schedule = a.call("schedule.pause", name="s")["schedule"]
+    assert (schedule["lastState"], schedule["lastSuccessAt"]) == ("failed", None)
+    firings = [a.get(job)["batch"] for job in a.ids(schedule="s")]
+    assert firings[0] == firings[1] != firings[2] == firings[3]
+
+
+def test_a_node_claims_only_what_it_can_start(cluster):
+    a, gate = add_node(cluster, "a", config="[resources]\ngpus = 2\n", size=8), Gate(cluster)
+    b = add_node(cluster, "b", config="[resources]\ngpus = [5]\n", size=8)
+    jobs = a.batch([gate.command] * 6, needs={"gpus": 1})
+    until(lambda: all(a.get(job)["granted"] for job in jobs[:3]))
+    assert a.states(*jobs[3:]) == ["queued"] * 3 and a.get(jobs[3])["reason"] == "needs 1 gpu; 0 are free"
+    gpus = until(lambda: (found := b.call("resources")["resources"]["gpus"])["inUse"] == 3 and found)
+    assert sorted((job["node"], *job["devices"]) for job in gpus["jobs"]) == [("a", "0"), ("a", "1"), ("b", "5")]
+    assert gpus["total"] == 3 and b": 1 on 5" in a.ctl("resources").stdout
+    gate.open()
+    assert a.call("wait", ids=jobs)["counts"]["succeeded"] == 6 == len(a.daemon.ids() + b.daemon.ids())
+
+
+def test_a_large_job_does_not_starve_among_endless_small_ones(cluster):
+    a, _ = (add_node(cluster, name, config="[resources]\ngpus = 3\n", size=4) for name in "ab")
+    lengths = [f"sleep 0.0{3 + n % 7}" for n in range(400)]
+    a.call("pool.pause")
+    a.batch(lengths[:12], needs={"gpus": 1})
+    large = a.submit("true", needs={"gpus": 3})
+    later = a.batch(lengths, needs={"gpus": 1})
+    a.call("pool.resume")
+    assert a.wait(large)["state"] == "succeeded" and a.states(later[200]) == ["queued"]
+
+
+def test_locks_and_a_batchs_limits_hold_across_nodes(cluster):
+    a, _, _ = (cluster.add(name) for name in "abc")
+    alone = "mkdir {0} && sleep 0.02 && rmdir {0}"
+    locked = a.batch([alone.format("db")] * 15, locks=["db"])
+    jobs = [{"command": alone.format("slot$JOBD_SLOT") + " && [ $JOBD_SLOT -le 3 ]"}] * 40
+    limited = a.call("batch", batch="b", maxRunning=3, jobs=jobs, defaults={"cwd": str(cluster.folder)})["ids"]
+    assert a.call("wait", ids=locked + limited)["counts"]["succeeded"] == 55
+    assert len({a.get(job)["node"] for job in limited}) > 1
+
+
+def test_jobs_behind_a_held_lock_keep_no_other_lock_waiting(cluster):
+    a, gate = cluster.add("a"), Gate(cluster)
+    a.batch([gate.command] * 100, locks=["held"])
+    free = a.call("batch", jobs=[{"command": "true", "locks": [f"own{n}"]} for n in range(40)])["ids"]
+    assert a.call("wait", ids=free)["counts"]["succeeded"] == 40 and a.ids(state="running") == [1]
+
+
+@needs_root
+def test_users_take_turns_across_nodes(cluster):
+    a, _, gate = cluster.add("a"), cluster.add("b"), Gate(cluster)
+    a.call("pool.pause")
+    for user in "daemon", "bin":
+        a.batch([gate.command] * 20, user=user, cwd="/")
+    a.call("pool.resume")
+    users = until(lambda: len(found := a.call("list", state="running")["jobs"]) == 4 and found)
+    assert sorted(job["user"] for job in users) == ["bin", "bin", "daemon", "daemon"]
+    assert b"none runs jobs as" not in a.ctl("submit", "true", **NOBODY).stderr
+
+
+def test_parents_that_fill_every_node_are_told_of_the_deadlock(cluster):
+    a, _, gate = cluster.add("a", size=1), cluster.add("b", size=1), Gate(cluster)
+    parents = [a.submit(f"echo >>up; {gate.command}; jobctl run true") for _ in range(2)]
+    await_lines(a.folder / "up", 2)
+    gate.open()
+    ended = sorted((a.wait(job) for job in parents), key=lambda job: job["exitCode"])
+    assert [job["state"] for job in ended] == ["succeeded", "failed"]
+    assert b"would wait for ever" in a.output(ended[1]["id"], "stderr")
+
+
+def test_a_parent_whose_child_has_a_node_to_go_to_is_not_deadlocked_and_its_cancel_reaches_that(cluster):
+    a, b, gate = cluster.add("a", size=1), cluster.add("b", size=1), Gate(cluster)
+    running(a, a.submit(gate.command, on=["node=b"]))
+    parent = a.submit("jobctl wait $(jobctl submit 'echo >up; exec sleep 600')")
+    until(lambda: cluster.sql("SELECT count(*) FROM jobd.waits") == "1")
+    gate.open()
+    await_lines(a.folder / "up", 1)
+    b.call("cancel", id=parent)
+    assert [b.wait(job)["state"] for job in (parent, parent + 1)] == ["cancelled"] * 2
+
+
+def test_drain_waits_for_the_nodes_jobs(cluster):
+    a, gate = cluster.add("a"), Gate(cluster)
+    job = running(a, a.submit(gate.command))["id"]
+    with a.spawn_ctl("node", "drain", "--wait") as drain:
+        until(lambda: a.about()["draining"])
+        assert drain.poll() is None
+        gate.open()
+        assert drain.wait() == 0 and a.states(job) == ["succeeded"]
+
+
+def test_hooks_get_the_clusters_job(cluster):
+    a, seen = cluster.add("a"), cluster.folder / "seen"
+    a.daemon.wait(a.daemon.submit("true"))  # so that the daemon's ids are not the cluster's
+    a.daemon.set_pool(afterExecute=f"(cat; echo $JOBD_JOB_ID $(jobctl logs $JOBD_JOB_ID)) >>{seen}")
+    a.call("schedule.add", name="s", cron="@yearly", command="echo said", retries=2)
+    a.call("schedule.run", name="s")
+    job, said = await_lines(seen, 2)
+    expected = {"id": 1, "localId": 2, "schedule": "s", "node": "a", "retries": 2, "batch": None, "key": None}
+    assert expected.items() <= json.loads(job).items() and said == "1 said"
+
+
+def test_a_job_whose_node_is_lost_has_its_notice(cluster, receiver):
+    a, told = cluster.add("a", "--lease=1s"), cluster.folder / "told"
+    job = a.submit("echo so far; exec sleep 600", notify=[receiver.url])
+    a.call("logs", id=job, wait=True)
+    b = add_node(cluster, "b", config=f"[notifier ops]\ntarget = run:echo $JOBD_EVENT $JOBD_JOB_ID >{told}\n")
+    b.call("update", id=job, set={"notify": [receiver.url, "ops"]})
+    a.kill()
+    assert b.wait(job)["state"] == "interrupted"
+    (notice,) = receiver.take(b)
+    assert (notice["event"], notice["host"], notice["output"]) == ("failure", "a", "so far\n")
+    assert notice["subject"].endswith("was interrupted: its node was gone past its lease")
+    assert lines_of(told) == [f"failure {job}"]
+    assert [each["state"] for each in b.get(job)["notices"]] == ["arrived"] * 2
+
+
+def test_a_schedule_tells_of_its_first_failure_and_miss_and_of_its_recovery(cluster, receiver):
+    a = cluster.add("a")
+    a.call("schedule.add", name="s", cron="@yearly", command="[ -e ok ]", cwd=str(a.folder), notify=[receiver.url])
+
+    def run():
+        a.wait(a.call("schedule.run", name="s")["id"])
+        return [(notice["event"], notice["count"]) for notice in receiver.take(a)]
+
+    assert [run(), run(), run()] == [[("failure", 1)], [], []]
+    cluster.sql("""UPDATE jobd.schedules SET untold = jsonb_set(untold, '{failure,toldAt}', '0')""")  # an hour later
+    assert run() == [("failure", 3)]
+    (a.folder / "ok").touch()
+    assert [run(), run()] == [[("recovery", 4)], []]
+
+    a.call("pool.pause")
+    a.call("schedule.add", name="often", fixedRate="10ms", overlap="skip", command="true", notify=[receiver.url])
+    until(lambda: a.call("schedule.show", name="often")["schedule"]["missed"] > 3)
+    assert [(notice["event"], notice["count"]) for notice in receiver.take(a)] == [("missed", 1)]
+
+
+def test_a_notice_that_never_arrives_is_given_up_logged_and_counted(cluster):
+    a = cluster.add("a")
+    notice = a.wait(a.submit("true", notify=["run:false"]))["id"] + 1
+    until(lambda: a.get(notice)["waitingFor"] == "time")
+    assert a.call("metrics")["noticesPending"] == 1
+    cluster.sql("SET search_path = jobd; UPDATE jobs SET attempt = 34, ready_at = now() WHERE state = 'waiting'")
+    assert a.wait(notice)["attempt"] == 35 and a.get(1)["notices"][0]["state"] == "givenUp"
+    assert [a.call("metrics")[name] for name in ("noticesPending", "noticesGivenUp")] == [0, 1]
+    until(lambda: "tried again" in a.log.read_text() and f"notice {notice} is given up" in a.log.read_text())
