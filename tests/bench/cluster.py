@@ -121,6 +121,17 @@ def batch_with_keys(node: Daemon, _: ExitStack) -> Iterator[None]:
     assert all(node.call("batch", jobs=[{"key": str(n)} for n in range(LARGE // 5)], defaults=defaults)["ids"])
 
 
+def many_lanes(node: Daemon, _: ExitStack) -> Iterator[None]:
+    """20 starts among 5,000 jobs whose needs all differ"""
+    node.call("pool.pause")
+    ids = node.call(
+        "batch", jobs=[{"needs": {"memory": 2**24 + n}} for n in range(5000)], defaults={"argv": ["true"]}
+    )
+    yield
+    node.call("pool.resume")
+    assert node.wait(ids["ids"][19])["state"] == "succeeded"
+
+
 def retry_of_a_set(node: Daemon, _: ExitStack) -> Iterator[None]:
     """`retry` of 100,000"""
     jobs = queued_set(node)
@@ -164,6 +175,7 @@ LARGE_REQUESTS: list[Scenario] = [
     plain_batch,
     batch_with_keys,
     many_parents,
+    many_lanes,
     cancel_of_a_set,
     retry_of_a_set,
     update_of_a_set,

@@ -195,6 +195,21 @@ def test_an_agent_that_freezes_inside_a_reply_does_not_hold_up_the_others(cluste
             assert client.receive()["job"]["paused"] and b.get(job)["paused"]
 
 
+def test_an_agent_that_freezes_inside_the_last_step_of_a_request_loses_its_jobs(cluster):
+    a, b, gate = cluster.prepare("a", "--lease=7s"), cluster.add("b", "--lease=7s"), Gate(cluster)
+    with closing(Relay(cluster, marker=b"[2, 3, 4, 5")) as link:
+        a.conninfo = link.conninfo
+        job = a.join().submit(gate.command, on=["node=a"])
+        until(lambda: a.daemon.ids(state="running"))
+        with a.connect() as client:
+            client.send({"op": "batch", "defaults": {"command": "true", "paused": True}, "jobs": [{}] * 60000})
+            until(lambda: cluster.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'ClientWrite'") == "1")
+            a.process.send_signal(signal.SIGSTOP)
+            until(lambda: b.get(job)["state"] == "interrupted")
+            a.process.send_signal(signal.SIGCONT)
+            link.goes_on.set()
+
+
 def test_a_schedule_fires_once_for_each_due_time_while_nodes_come_and_go(cluster):
     nodes, chance = [cluster.add(name, "--lease=10m") for name in "abc"], random.Random(3)
     marks = cluster.folder / "marks"

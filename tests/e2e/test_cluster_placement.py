@@ -1,7 +1,9 @@
 """Where a cluster's jobs run, and what holds across its nodes: labels, needs, locks, batches, turns and waits."""
 
 import json
+import signal
 
+import pytest
 from harness import until
 from support import NOBODY, Gate, await_lines, lines_of, needs_root
 
@@ -38,7 +40,7 @@ def test_a_job_that_no_node_can_take_says_so_until_one_can(cluster):
     for options, words in [
         (["--gpus", 4], "it needs 4 gpus; node a has 2"),
         (["--on", "site=x"], "none has site=x"),
-        (["--needs", "seats=1"], "it needs 1 seats; node a has 0"),
+        (["--needs", "seats=1"], "no node has a resource named seats"),
     ]:
         result = a.ctl("submit", *options, "true")
         said[int(result.stdout)] = f"no node can take the job: {words}"
@@ -218,3 +220,42 @@ def test_a_notice_that_never_arrives_is_given_up_logged_and_counted(cluster):
     assert a.wait(notice)["attempt"] == 35 and a.get(1)["notices"][0]["state"] == "givenUp"
     assert [a.call("metrics")[name] for name in ("noticesPending", "noticesGivenUp")] == [0, 1]
     until(lambda: "tried again" in a.log.read_text() and f"notice {notice} is given up" in a.log.read_text())
+
+
+@pytest.mark.parametrize("leaves", ["is drained", "is gone"])
+def test_a_node_that_leaves_does_not_stop_a_schedule_on_the_others(cluster, leaves):
+    a, b, gate = cluster.add("a"), cluster.add("b", "--lease=1s", size=1), Gate(cluster)
+    running(a, b.submit(gate.command, on=["node=b"]))
+    a.ctl("schedule", "add", "s", "--fixed-rate=100ms", "--each-node", "true")
+    first = until(lambda: sorted(a.ids(schedule="s")))
+    if leaves == "is drained":
+        b.call("node.drain")
+    else:
+        b.stop(signal.SIGKILL)
+    until(lambda: len(a.ids(schedule="s", state="succeeded")) >= 3)
+    assert a.states(*first) == ["succeeded", "cancelled"]
+
+
+def test_a_need_of_none_is_for_a_node_that_has_the_resource(cluster):
+    a = cluster.add("a")
+    reply = a.call("submit", command="true", needs={"seats": 0})
+    assert "no node has a resource named seats" in reply["warning"]
+    add_node(cluster, "b", config="[resources]\nseats = 1\n")
+    assert [a.wait(reply["id"])[field] for field in ("node", "state")] == ["b", "succeeded"]
+
+
+def test_jobs_in_very_many_lanes_start_in_order(cluster):
+    a, marks = cluster.add("a", size=1), cluster.folder / "marks"
+    a.call("pool.pause")
+    elsewhere = [{"command": "true", "on": [f"host={n}"]} for n in range(210)]
+    here = [{"command": f"echo {n} >>{marks}", "on": ["node=a", f"node={n}"]} for n in range(60)]
+    a.call("batch", jobs=elsewhere + here)
+    a.call("pool.resume")
+    await_lines(marks, 60)
+    assert lines_of(marks) == [str(n) for n in range(60)]
+
+
+def test_fail_fast_takes_in_the_part_of_a_batch_that_is_not_stored_yet(cluster):
+    a = cluster.add("a", size=1)
+    ids = a.call("batch", batch="b", failFast=True, jobs=[{"command": "false"}] + [{"command": "sleep 60"}] * 6000)
+    until(lambda: a.call("tally", ids=ids["ids"])["counts"]["cancelled"] == 6000)

@@ -146,6 +146,8 @@ BEGIN
             PERFORM cancel_set(range_agg(int8range(first, last + 1)),
                 jsonb_build_object('owner', changed.owner, 'sparesCleanUps', true))
             FROM spans WHERE batch = changed.name;
+            UPDATE intents SET details = details || jsonb_build_object('failedFor', changed.owner)
+            WHERE action = 'submit' AND NOT is_done AND (details->'facts'->'batch')::text = changed.name;
         END IF;
     END LOOP;
 END $$;

@@ -163,18 +163,48 @@ BEGIN
     RETURN claimed;
 END $$;
 
+-- What the lanes of these first jobs offer the node.
+CREATE FUNCTION offers(host nodes, users text[], firsts jobs[]) RETURNS lane_head[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT head FROM unnest(firsts) job,
+        LATERAL (SELECT head_for(host, job) AS head WHERE job.owner = ANY (users)
+            AND suitability(host, job.spec) = 4 OFFSET 0) offer
+        WHERE (head).id IS NOT NULL AND NOT EXISTS (SELECT FROM paused_pools WHERE pool = job.pool));
+END $$;
+
+CREATE FUNCTION lanes_in(wants jsonb) RETURNS jobs[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT job FROM jsonb_object_keys(wants) wanted, lanes_of(wanted) job);
+END $$;
+
+-- Looking at many lanes takes long, so it is done before the lock is taken. Returns the foremost of each pool and user
+-- that offer something, or null if there are so few that all can be looked at under the lock.
+CREATE FUNCTION shortlist_lanes(turn jsonb) RETURNS lane_head[] LANGUAGE plpgsql AS $$
+DECLARE
+    firsts jobs[] := lanes_in(turn->'wants');
+    host nodes;
+BEGIN
+    IF cardinality(firsts) <= 200 THEN
+        RETURN NULL;
+    END IF;
+    SELECT * INTO host FROM nodes WHERE name = turn->>'node';
+    host.about := turn->'about';
+    host.pools := turn->'pools';
+    RETURN ARRAY(SELECT head FROM (SELECT head, row_number() OVER (PARTITION BY pool, owner ORDER BY place) AS rank
+        FROM unnest(offers(host, ARRAY(SELECT jsonb_array_elements_text(turn->'users')), firsts)) head) ranked
+        WHERE rank <= 50);
+END $$;
+
 -- Returns the node with its protections and turns. `has_more` tells whether asking again at once is worth it, and
 -- `lacks_resources` whether it is once more are free.
-CREATE FUNCTION claim_jobs(INOUT host nodes, wants jsonb, users text[], by_daemon text, OUT claimed jobs[],
-    OUT has_more boolean, OUT lacks_resources boolean) LANGUAGE plpgsql AS $$
+CREATE FUNCTION claim_jobs(INOUT host nodes, wants jsonb, users text[], by_daemon text, shortlist lane_head[],
+    OUT claimed jobs[], OUT has_more boolean, OUT lacks_resources boolean) LANGUAGE plpgsql AS $$
 DECLARE
     began_at timestamptz := clock_timestamp();
     free jsonb := host.about->'free';
     bytes bigint := 16e6;
-    heads lane_head[] := ARRAY(SELECT head FROM jsonb_object_keys(wants) wanted, lanes_of(wanted) job,
-        LATERAL (SELECT head_for(host, job) AS head WHERE job.owner = ANY (users)
-            AND suitability(host, job.spec) = 4 OFFSET 0) offer
-        WHERE (head).id IS NOT NULL AND NOT EXISTS (SELECT FROM paused_pools WHERE pool = wanted));
+    heads lane_head[] := offers(host, users, CASE WHEN shortlist IS NULL THEN lanes_in(wants)
+        ELSE ARRAY(SELECT first_in_lane(pool, lane) FROM unnest(shortlist)) END);
     loads jsonb := CASE WHEN (SELECT min(owner) <> max(owner) FROM unnest(heads)) THEN loads_of_users() END;
     passed lane_head[] := '{}';
     head lane_head;

@@ -40,7 +40,13 @@ $$;
 CREATE FUNCTION tick(agent jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     moment timestamptz := clock_timestamp();
+    connected_for bigint := agent->'connectedFor';
 BEGIN
+    IF stranded_runs(connected_for) <> '{}' THEN
+        PERFORM lock_alone();
+        PERFORM cancel_jobs(stranded_runs(connected_for));
+        PERFORM work_off();
+    END IF;
     IF first_ready_at() <= moment THEN
         PERFORM lock_alone();
         UPDATE jobs SET state = state_before_start('met', NULL, paused), ready_at = NULL, queued_at = clock_timestamp()
@@ -52,7 +58,7 @@ BEGIN
             WHERE fire_at <= to_ms(moment) ORDER BY fire_at LIMIT 100),
         'hasWork', has_work() OR EXISTS (SELECT FROM tokens WHERE request IS NOT NULL
             AND used_at < now() - interval '2 s'),
-        'lapsed', lapsed_claims((agent->'connectedFor')::bigint), 'now', stamp(moment),
+        'lapsed', lapsed_claims(connected_for), 'now', stamp(moment),
         'shortestLease', (SELECT (extract(epoch FROM min(lease)) * 1000)::bigint FROM nodes),
         'pause', least(to_ms(first_ready_at()) + 1, (SELECT min(fire_at) FROM schedules)) - to_ms(clock_timestamp()));
 END $$;

@@ -126,6 +126,7 @@ END $$;
 -- last `lostFence` that still has holdings. It gives that back as `clearedFence` once it has stopped those jobs.
 CREATE FUNCTION sync_node(turn jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
+    shortlist lane_head[] := CASE WHEN turn->'wants' <> '{}' THEN shortlist_lanes(turn) END;
     is_alone boolean := lock_for_results(turn->'results');
     me nodes;
     answer jsonb := '{}';
@@ -151,7 +152,11 @@ BEGIN
         answer := answer || (SELECT jsonb_build_object('poolUsers', count(*),
             'users', coalesce(jsonb_agg(DISTINCT owner), '[]')) FROM pool_users);
     ELSIF turn->'wants' <> '{}' AND NOT me.draining THEN
-        got := claim_jobs(me, turn->'wants', ARRAY(SELECT jsonb_array_elements_text(turn->'users')), turn->>'daemon');
+        got := claim_jobs(me, turn->'wants', ARRAY(SELECT jsonb_array_elements_text(turn->'users')), turn->>'daemon',
+            shortlist);
+        -- A shortlist does not know what this turn has changed, nor what other nodes have taken since.
+        got.has_more := got.has_more OR (shortlist IS NOT NULL AND (turn->'results' <> '[]' OR got.claimed <> '{}'
+            OR EXISTS (SELECT FROM unnest(shortlist) head, jobs_of(ARRAY[head.id]) job WHERE job.state <> 'queued')));
         me := got.host;
         me.pools := me.pools || (SELECT coalesce(jsonb_object_agg(pool, with_claims(me.pools->pool, count)), '{}')
             FROM (SELECT pool, count(*)::integer FROM unnest(got.claimed) GROUP BY pool) counted WHERE me.pools ? pool);

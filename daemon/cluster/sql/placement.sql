@@ -46,12 +46,19 @@ CREATE FUNCTION runs_jobs_of(host nodes, name text) RETURNS boolean LANGUAGE sql
         AND NOT coalesce(host.about->'refusedUsers' ? name, false)
 $$;
 
+-- One of the job's own needs that the node has no resource for, or null.
+CREATE FUNCTION unknown_need(host nodes, spec jsonb) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT min(name) FROM jsonb_object_keys(spec->'needs') name WHERE NOT host.about->'totals' ? name);
+END $$;
+
 -- How many of the conditions the node meets, in this order: pool, user, labels, needs. With 4 it can take the job.
 CREATE FUNCTION suitability(host nodes, spec jsonb) RETURNS integer LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN CASE WHEN NOT (host.pools ? (spec->>'pool') OR spec->>'pool' = 'notices+') THEN 0
         WHEN NOT runs_jobs_of(host, spec->>'user') THEN 1
         WHEN spec ? 'on' AND NOT has_labels(host, spec->'on') THEN 2
+        WHEN spec ? 'needs' AND unknown_need(host, spec) IS NOT NULL THEN 3
         WHEN NOT fits(needs_on(host, spec), host.about->'totals') THEN 3 ELSE 4 END;
 END $$;
 
@@ -70,20 +77,27 @@ CREATE FUNCTION placement_warning(spec jsonb) RETURNS jsonb LANGUAGE plpgsql STA
 DECLARE
     lead text := 'no node can take the job: ';
     best nodes;
+    unknown text;
 BEGIN
-    IF EXISTS (SELECT FROM nodes WHERE suitability(nodes, spec) = 4 OR about = '{}') THEN
+    IF EXISTS (SELECT FROM nodes WHERE suitability(nodes, spec) = 4 OR (about = '{}' AND is_live(nodes))) THEN
         RETURN NULL;
     END IF;
-    SELECT * INTO best FROM nodes
+    SELECT * INTO best FROM nodes WHERE about <> '{}'
     ORDER BY suitability(nodes, spec) DESC, (SELECT min(coalesce((about->'totals'->>key)::numeric, 0) / value::numeric)
         FROM jsonb_each(needs_on(nodes, spec)) WHERE value > '0') DESC, name LIMIT 1;
+    unknown := unknown_need(best, spec);
+    IF unknown IS NOT NULL AND NOT EXISTS (SELECT FROM nodes WHERE about->'totals' ? unknown) THEN
+        RETURN to_jsonb(format('%sno node has a resource named %s; `jobctl --cluster resources` shows what there is',
+            lead, unknown));
+    END IF;
     RETURN CASE WHEN best.name IS NULL THEN NULL ELSE CASE suitability(best, spec)
         WHEN 0 THEN to_jsonb(lead || no_such_pool(spec->>'pool'))
         WHEN 1 THEN to_jsonb(lead || CASE WHEN spec->>'user' = 'root'
             THEN 'none runs jobs as root; give --user, or start jobd-cluster with --allow-root'
             ELSE format('none runs jobs as %s', spec->>'user') END)
         WHEN 2 THEN to_jsonb(lead || format('none has %s; `jobctl --cluster node list` shows their labels',
-            (SELECT string_agg(label, ', ') FROM jsonb_array_elements_text(spec->'on') label)))
+            (SELECT string_agg(choice, ' together with ') FROM (SELECT string_agg(label, ' or ') AS choice
+                FROM jsonb_array_elements_text(spec->'on') label GROUP BY split_part(label, '=', 1)) keys)))
         ELSE shortage(lead || 'it ', needs_on(best, spec), best.about->'totals', 'node ' || best.name) END END;
 END $$;
 

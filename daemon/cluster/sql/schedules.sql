@@ -104,6 +104,16 @@ BEGIN
     RETURN jsonb_build_object('obstacle', obstacle);
 END $$;
 
+-- The jobs of `eachNode` firings that wait for a node which has left.
+-- They would hold up the schedule on all the others. `connected_for` is as in lapsed_claims.
+CREATE FUNCTION stranded_runs(connected_for bigint) RETURNS bigint[] LANGUAGE sql AS $$
+    SELECT ARRAY(SELECT run.id FROM schedules one, jobs_of(unfinished_runs_of(one.id)) run
+        WHERE flag(one.job, 'eachNode') AND run.state::text <> 'running'
+            AND NOT EXISTS (SELECT FROM nodes WHERE has_labels(nodes, run.spec->'on') AND NOT draining
+                AND (is_live(nodes) OR lease > connected_for * interval '1 ms'))
+        LIMIT 100)
+$$;
+
 CREATE FUNCTION report_schedule(one schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT one.job - '{env,stdin,links}'::text[] || one.rule ||
         '{"source": "added", "file": null, "line": null, "lastRunSeconds": null}' || one.last_run ||

@@ -151,8 +151,12 @@ BEGIN
     END IF;
 END $$;
 
+CREATE FUNCTION lock_key_of(token bytea) RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
+    SELECT (1785684582::bigint << 32) + (hashtext(encode(token, 'hex')) & 2147483647)
+$$;
+
 CREATE FUNCTION take_up_request(token bytea) RETURNS void LANGUAGE sql AS $$
-    SELECT pg_advisory_xact_lock(1785684582, hashtext(encode(token, 'hex'))),
+    SELECT pg_advisory_xact_lock(lock_key_of(token)),
         set_config('jobd.request', encode(token, 'hex'), true)
 $$;
 
@@ -219,6 +223,9 @@ DECLARE
     abandoned bytea := (SELECT hash FROM tokens WHERE request IS NOT NULL AND used_at < now() - interval '2 s'
         ORDER BY random() LIMIT 1);
 BEGIN
+    IF NOT pg_try_advisory_xact_lock(lock_key_of(abandoned)) THEN -- its agent is inside a step, and may be frozen there
+        abandoned := NULL;
+    END IF;
     IF abandoned IS NULL OR (has_work() AND random() < 0.5) THEN
         RETURN jsonb_build_object('hasMore', NOT work_off() OR abandoned IS NOT NULL);
     END IF;

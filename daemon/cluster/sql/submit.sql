@@ -151,6 +151,10 @@ BEGIN
     UPDATE intents SET cursor = first + admitted.stored,
         ids = CASE WHEN cursor IS NULL THEN int8multirange(int8range(first, first + count)) ELSE ids END
     WHERE id = intent.id;
+    -- The batch's failFast was set off by an earlier part.
+    PERFORM cancel_jobs(ARRAY(SELECT generate_series(first, first + admitted.stored - 1)),
+        jsonb_build_object('owner', intent.details->'failedFor', 'sparesCleanUps', true))
+    WHERE intent.details ? 'failedFor';
     RETURN to_jsonb(admitted.outcomes);
 END $$;
 
@@ -215,7 +219,7 @@ DECLARE
     intent bigint;
 BEGIN
     PERFORM check_submission(request);
-    answer := member('warning', coalesce(first_placement_warning(given), 
+    answer := member('warning', coalesce(first_placement_warning(given),
         CASE WHEN submission->>'op' = 'batch' THEN warning_of_fewer(report_batch_limits(batch_key(submission->'batch',
             given->0->0->>'user')) || (submission->'settings'), given->0->0) END));
     IF (SELECT state FROM jobs WHERE id = (submission->'caller')::bigint
