@@ -114,7 +114,7 @@ def test_wait_times_out_and_a_waiter_that_leaves_is_forgotten(jobd):
     gate = Gate(jobd)
     job = jobd.submit(gate.command)
     assert jobd.error("wait", id=job, timeout="20ms") == jobd.error("wait", id=job, timeout=0) == "timeout"
-    before = jobd.descriptors()
+    before = jobd.descriptors() + 3 * jobd.is_cluster  # an agent keeps the connections that it has opened for clients
     for _ in range(50):
         with jobd.connect() as client:
             client.send({"op": "wait", "id": job})
