@@ -13,7 +13,7 @@ PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 600
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libevent-dev libjansson-dev libsqlite3-dev libsystemd-dev \
-	libpam0g-dev libncurses-dev libcsv-dev libjs-chart.js tzdata
+	libpam0g-dev libncurses-dev libcsv-dev libjs-chart.js libjs-ansi-up tzdata
 CLUSTER_PACKAGES := libpq-dev
 TEST_PACKAGES := $(CLUSTER_PACKAGES) postgresql check python3 python3-pytest python3-pytest-xdist python3-pytest-timeout socat util-linux procps libfaketime \
 	systemd man-db zsh fish tmux prometheus chromium chromium-driver python3-selenium ansible-core keyutils libpam-modules parallel curl busybox-static tini
@@ -22,6 +22,7 @@ BENCH_PACKAGES := python3 $(CLUSTER_PACKAGES) postgresql task-spooler parallel t
 FUZZ_PACKAGES := clang libclang-rt-dev
 NEEDED_LIBRARIES := libevent_core libevent_extra libevent_pthreads jansson sqlite3
 CHART_JS ?= /usr/share/javascript/chart.js/chart.min.js
+ANSI_UP_JS ?= /usr/share/javascript/ansi_up/ansi_up.min.js
 
 # The optional ones that were found. WITHOUT="pam ncursesw" leaves some out.
 links = $(shell echo 'int main(void) { return 0; }' | $(CC) $(CPPFLAGS) $(LDFLAGS) -x c - $(1) -o /dev/null >/dev/null 2>&1 && echo yes)
@@ -29,7 +30,7 @@ FOUND := $(filter-out $(WITHOUT),$(foreach name,libsystemd ncursesw libpq,$(shel
 	$(if $(call links,-include security/pam_appl.h -lpam),pam) $(if $(call links,-include csv.h -lcsv),libcsv))
 with = $(if $(filter $(1),$(FOUND)),$(2),$(3))
 FEATURES := $(call with,libsystemd,,-DJOBD_WITHOUT_SYSTEMD) $(call with,pam,,-DJOBD_WITHOUT_PAM) \
-	$(call with,libcsv,,-DJOBD_WITHOUT_CSV) -DCHART_JS='"$(CHART_JS)"'
+	$(call with,libcsv,,-DJOBD_WITHOUT_CSV) -DCHART_JS='"$(CHART_JS)"' -DANSI_UP_JS='"$(ANSI_UP_JS)"'
 CSV_LINK := $(call with,libcsv,-lcsv)
 CAN_BE_STATIC := $(if $(call links,-static $(shell pkg-config --libs jansson 2>/dev/null) $(CSV_LINK)),-static)
 
@@ -62,6 +63,7 @@ all: $(PROGRAMS)
 	@$(call with,ncursesw,true,echo "Left out: jobctl top. It needs ncursesw (libncurses-dev).")
 	@$(call with,libcsv,true,echo "Left out: jobctl batch --csv. It needs libcsv (libcsv-dev).")
 	@test -e '$(CHART_JS)' || echo "Left out: the charts of jobctl web. They need Chart.js (libjs-chart.js); CHART_JS names its file."
+	@test -e '$(ANSI_UP_JS)' || echo "Left out: the colours of output in jobctl web. They need ansi_up (libjs-ansi-up); ANSI_UP_JS names its file."
 	@$(if $(CAN_BE_STATIC),true,echo "Left out: static linking of jobctl, which starts it faster. It needs the static libc and jansson.")
 
 libraries:

@@ -64,7 +64,7 @@ static void describe_rule(buffer *out, const json_t *schedule) {
     const json_t *period = json_object_get(schedule, has_rate ? "fixedRate" : "fixedDelay");
     if (period)
         buffer_format(out, has_rate ? "every %s" : "%s after each",
-                      units_format_duration((int64_t)(json_number_value(period) * 1000)).text);
+                      units_format_exact_duration((int64_t)(json_number_value(period) * 1000 + 0.5)).text);
     describe_value(out, json_object_get(schedule, "cron"));
     buffer_add_text(out, *text_at(schedule, "tz") ? " " : "");
     describe_value(out, json_object_get(schedule, "tz"));
@@ -76,8 +76,12 @@ static void add_row(table *rows, const json_t *schedule) {
     describe_rule(table_add(rows, PLAIN), schedule);
     bool has_error = *text_at(schedule, "error");
     buffer *next = table_add(rows, has_error ? RED : is_paused ? YELLOW : PLAIN);
-    describe_local_time(next, time_at(schedule, "nextAt"), false);
-    buffer_add_text(next, has_error ? "error" : is_paused ? "paused" : next->size ? "" : "-");
+    describe_due_time(next, time_at(schedule, "nextAt"));
+    buffer_add_text(next, has_error                               ? "error"
+                          : is_paused                             ? "paused"
+                          : next->size                            ? ""
+                          : has_text(schedule, "cron", "@reboot") ? "at boot"
+                                                                  : "after its run");
     const char *state = text_at(schedule, "lastState");
     buffer_add_text(table_add(rows, colour_of_state(state)), *state ? state : "-");
     describe_value(table_add(rows, PLAIN), json_object_get(schedule, "user"));

@@ -57,6 +57,7 @@ const field ARGUMENT_FIELDS[] = {
     {"jobs", FIELD_ARRAY, AT(jobs), IN_CLUSTER},
     {"more", FIELD_BOOLEAN, AT(more), IN_CLUSTER},
     {"replace", FIELD_BOOLEAN, AT(replace), IN_CLUSTER},
+    {"create", FIELD_BOOLEAN, AT(create), .help = NULL},
     {"target", FIELD_TEXT, AT(target), 1, LONGEST_TARGET, IN_CLUSTER},
     {"message", FIELD_OBJECT, AT(message), .help = NULL},
     {"endsAt", FIELD_INTEGER, AT(ends_at), 0, LARGEST_ID, .help = NULL},

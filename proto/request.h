@@ -36,6 +36,7 @@ typedef struct {
     int64_t usage;
     int64_t more;
     int64_t replace;
+    int64_t create;
     int64_t ends_at;
     batch_settings batch_settings;
     notify_settings notify;

@@ -281,9 +281,9 @@ class Daemon:
         return fetch(self.http_port(), path, method)
 
     @contextmanager
-    def web(self) -> Iterator[str]:
+    def web(self, **options: Any) -> Iterator[str]:
         """The URL of a `jobctl web`."""
-        with self.spawn_ctl("web") as process:
+        with self.spawn_ctl("web", **options) as process:
             try:
                 assert process.stdout
                 yield process.stdout.readline().decode().strip()

@@ -18,8 +18,17 @@ void describe_local_time(buffer *out, int64_t time, bool in_full) {
     char *end = buffer_reserve(out, 64);
     if (in_full)
         buffer_advance(out, strftime(end, 64, "%F %T %Z", &then));
+    else if (then.tm_year != today.tm_year)
+        buffer_advance(out, strftime(end, 64, "%F %R", &then));
     else
         buffer_advance(out, is_today ? strftime(end, 64, "%T", &then) : strftime(end, 64, "%b %d %R", &then));
+}
+
+void describe_due_time(buffer *out, int64_t time) {
+    struct tm then;
+    describe_local_time(out, time, false);
+    if (time != UNSET && localtime_r(&(time_t){time / 1000}, &then))
+        buffer_format(out, " %s", then.tm_zone);
 }
 
 void describe_run_time(buffer *out, const json_t *job) {

@@ -5,6 +5,8 @@
 
 /* These append nothing for what is unknown. */
 void describe_local_time(buffer *out, int64_t time, bool in_full);
+/* In short, with its zone. */
+void describe_due_time(buffer *out, int64_t time);
 void describe_run_time(buffer *out, const json_t *job);
 
 bool job_table_has_several_users(const json_t *jobs);

@@ -3,17 +3,21 @@
 #include "client/top/paint.h"
 #include "client/top/viewer.h"
 #include "proto/base/clock.h"
+#include "proto/base/text.h"
 
 #include <curses.h>
+#include <limits.h>
 #include <poll.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { REFRESH_MS = 1000, OUTPUT_REFRESH_MS = 300, NOTICE_MS = 4000, PATIENCE_MS = 3000, ESCAPE = 27, FAR = 1 << 20 };
+enum { REFRESH_MS = 1000, OUTPUT_REFRESH_MS = 300, NOTICE_MS = 4000, PATIENCE_MS = 3000, FAR = 1 << 20 };
+enum { ESCAPE = 27, DELETE = 127, LONGEST_SEARCH = 200 };
 
 static model known = {.daemon.patience_ms = PATIENCE_MS};
 static viewer output;
 static int64_t job_to_cancel; /* while the question stands */
+static bool is_typing;        /* a text to search for */
 static buffer notice;
 static int64_t notice_until;
 static int64_t refresh_at;
@@ -22,6 +26,14 @@ static buffer *new_notice(void) {
     buffer_truncate(&notice, 0);
     notice_until = clock_steady_ms() + NOTICE_MS;
     return &notice;
+}
+
+static void draw_search(const char *hint) {
+    buffer text = {0};
+    buffer_add_text(&text, "/");
+    text_escape(&text, known.search.data, known.search.size);
+    paint_buffer(0, YELLOW, &text);
+    paint_text(0, DIM, hint);
 }
 
 static void draw(void) {
@@ -33,12 +45,16 @@ static void draw(void) {
     paint_line(LINES - 1, false);
     if (job_to_cancel)
         paint_format(0, YELLOW, "Cancel job %lld? y/n", (long long)job_to_cancel);
+    else if (is_typing)
+        draw_search("Enter keeps it, Esc drops it");
     else if (notice.size && clock_steady_ms() < notice_until)
         paint_text(0, YELLOW, notice.data);
     else if (output.id)
         paint_text(0, DIM, "↑↓ PgUp PgDn Home End scroll  c cancel  r retry  q back");
+    else if (known.search.size)
+        draw_search("Esc shows all jobs  q quit");
     else
-        paint_text(0, DIM, "↑↓ Tab select  Enter output  c cancel  r retry  p pause/resume  q quit");
+        paint_text(0, DIM, "↑↓ Tab  Enter output  / search  c cancel  r retry  p pause  f first  q quit");
     refresh();
 }
 
@@ -55,14 +71,23 @@ static void act_on_job(const char *op, int64_t id) {
     json_t *reply = id ? model_ask(&known, json_pack("{sssI}", "op", op, "id", (json_int_t)id), new_notice()) : NULL;
     const char *state = text_at(json_object_get(reply, "job"), "state");
     bool is_stopping = strcmp(op, "cancel") == 0 && strcmp(state, "running") == 0;
+    bool is_paused = is_true_at(json_object_get(reply, "job"), "paused");
     if (reply)
-        buffer_format(&notice, "Job %lld is %s", (long long)id, is_stopping ? "being stopped" : state);
+        buffer_format(&notice, "Job %lld is %s%s", (long long)id,
+                      is_stopping ? "being stopped"
+                      : is_paused ? "paused"
+                                  : state,
+                      strcmp(op, "first") == 0 ? ", and was moved to the front" : "");
     json_decref(reply);
 }
 
 /* The selected schedule or pool, or the pool of the selected job. */
 static void pause_or_resume(void) {
     const json_t *row = model_selection(&known);
+    if (known.section == SECTION_NODES) {
+        buffer_add_text(new_notice(), "Use `jobctl --cluster node drain` for a node");
+        return;
+    }
     if (known.section == SECTION_JOBS)
         row = json_object_get(json_object_get(known.figures, "pools"), text_at(row, "pool"));
     bool is_schedule = known.section == SECTION_SCHEDULES;
@@ -89,9 +114,31 @@ static int rows_for(int key) {
     return 0;
 }
 
+static void type_search(int key) {
+    if (key == '\n' || key == KEY_ENTER) {
+        is_typing = false;
+        return;
+    }
+    if (key == ESCAPE) {
+        is_typing = false;
+        buffer_truncate(&known.search, 0);
+    } else if ((key == KEY_BACKSPACE || key == DELETE) && known.search.size) {
+        buffer_truncate(&known.search, known.search.size - 1);
+        text_end_on_whole_character(&known.search);
+    } else if (key >= ' ' && key != DELETE && key <= UCHAR_MAX && known.search.size < LONGEST_SEARCH) {
+        buffer_add(&known.search, &(char){(char)key}, 1);
+    }
+    model_begin_search(&known);
+}
+
 /* False when it is time to leave. */
 static bool take_key(int key) {
     int rows = rows_for(key);
+    if (is_typing || (key == ESCAPE && known.search.size && !output.id && !job_to_cancel)) {
+        type_search(key);
+        refresh_at = 0;
+        return true;
+    }
     if (job_to_cancel) {
         act_on_job("cancel", key == 'y' ? job_to_cancel : 0);
         job_to_cancel = 0;
@@ -110,7 +157,13 @@ static bool take_key(int key) {
         output.id = chosen_job();
     } else if (key == '\t') {
         model_next_section(&known);
-    } else if (key == 'p') {
+    } else if (key == '/') {
+        is_typing = true;
+    } else if (key == 'f') {
+        act_on_job("first", chosen_job());
+    } else if (key == 'p' && known.section == SECTION_JOBS) {
+        act_on_job(is_true_at(model_selection(&known), "paused") ? "resume" : "pause", chosen_job());
+    } else if (key == 'p' || key == 'P') {
         pause_or_resume();
     } else if (key == 'q') {
         return false;

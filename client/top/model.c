@@ -2,6 +2,7 @@
 
 #include "client/screen/terminal.h"
 #include "proto/base/clock.h"
+#include "proto/base/text.h"
 #include "proto/job_state.h"
 
 #include <sys/param.h>
@@ -101,21 +102,26 @@ static void sample_rate(model *self) {
     self->counted = completed;
 }
 
-static json_t *list_request(const char *states) {
-    return json_pack("{sssssi}", "op", "list", "state", states, "limit", JOBS_OF_A_KIND);
+static json_t *jobs_request(const model *self, const char *op, const char *states) {
+    return json_pack("{sssssiso*}", "op", op, "state", states, "limit", JOBS_OF_A_KIND, "grep",
+                     self->search.size ? text_to_json(self->search.data, self->search.size) : NULL);
 }
 
 void model_refresh(model *self) {
     json_t *replies = exchange_ask_all(
-        &self->daemon, json_pack("[{ss}ooo]", "op", "metrics", list_request("running"),
-                                 list_request("succeeded,failed,timedOut,cancelled,discarded,skipped,interrupted"),
-                                 list_request("queued,waiting")));
+        &self->daemon,
+        json_pack("[{ss}{sssb}ooo]", "op", "metrics", "op", "resources", "wait", false,
+                  jobs_request(self, "queue", "running"), jobs_request(self, "queue", "queued,waiting"),
+                  jobs_request(self, "list", "succeeded,failed,timedOut,cancelled,discarded,skipped,interrupted")));
     self->is_connected = json_is_true(json_object_get(json_array_get(replies, 0), "ok"));
     if (self->is_connected) {
         json_decref(self->figures);
         self->figures = json_incref(json_array_get(replies, 0));
+        json_decref(self->resources);
+        self->resources = json_incref(json_object_get(json_array_get(replies, 1), "resources"));
         replace_rows(self, SECTION_POOLS, pool_rows(self->figures));
-        replace_rows(self, SECTION_JOBS, job_rows(replies, 1));
+        replace_rows(self, SECTION_JOBS, job_rows(replies, 2));
+        replace_rows(self, SECTION_NODES, json_incref(json_object_get(self->figures, "nodes")));
         replace_rows(self, SECTION_SCHEDULES, schedule_rows(self->figures));
         sample_rate(self);
     }
@@ -141,6 +147,13 @@ void model_move(model *self, int rows) {
             return;
         }
     }
+}
+
+void model_begin_search(model *self) {
+    json_decref(self->rows[SECTION_JOBS]);
+    self->rows[SECTION_JOBS] = NULL;
+    self->selected[SECTION_JOBS] = 0;
+    self->section = SECTION_JOBS;
 }
 
 void model_next_section(model *self) {

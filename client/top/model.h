@@ -5,12 +5,14 @@
 
 enum { RATE_SAMPLES = 20 };
 
-typedef enum { SECTION_POOLS, SECTION_JOBS, SECTION_SCHEDULES, SECTION_COUNT } section;
+typedef enum { SECTION_POOLS, SECTION_JOBS, SECTION_SCHEDULES, SECTION_NODES, SECTION_COUNT } section;
 
 typedef struct {
     exchange daemon;
     bool is_connected; /* if not, the rest is what was last seen */
     json_t *figures;
+    json_t *resources;
+    buffer search;               /* only jobs with this in their name or command are listed */
     json_t *rows[SECTION_COUNT]; /* arrays; a pool has its `name` too */
     double rates[RATE_SAMPLES];  /* attempts a second; the newest is last */
     int64_t counted_at;
@@ -29,6 +31,8 @@ const json_t *model_selection(const model *self);
 /* Moves by rows, and on into the next section that has any. */
 void model_move(model *self, int rows);
 void model_next_section(model *self);
+/* After a change of `search`: drops the selected job, which may not match. */
+void model_begin_search(model *self);
 
 /* Takes the request over. NULL, with a line for the user in `complaint`, if it fails. */
 json_t *model_ask(model *self, json_t *request, buffer *complaint);

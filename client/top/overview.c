@@ -4,11 +4,12 @@
 #include "client/top/paint.h"
 #include "proto/base/clock.h"
 #include "proto/base/units.h"
+#include "proto/needs.h"
 
 #include <curses.h>
 #include <sys/param.h>
 
-enum { HEADER_LINES = 2, STALLED_SECONDS = 60 };
+enum { HEADER_LINES = 4, STALLED_SECONDS = 60, CONCERN_MS = 3000 };
 
 static int name_width(void) {
     return MIN(COLS / 7, 28);
@@ -31,6 +32,37 @@ static void draw_throughput(const model *known) {
     paint_format(0, BOLD, "%.1f/s", known->rates[RATE_SAMPLES - 1]);
 }
 
+static void paint_amount(const char *name, const json_t *resource) {
+    double used = json_number_value(json_object_get(resource, "inUse"));
+    double total = json_number_value(json_object_get(resource, "total"));
+    if (total <= 0)
+        return;
+    paint_text(0, DIM, name);
+    if (strcmp(name, MEMORY) == 0)
+        paint_format(0, PLAIN, "%s/%s", units_format_size((int64_t)used).text, units_format_size((int64_t)total).text);
+    else
+        paint_format(0, PLAIN, "%g/%g", used, total);
+}
+
+static void draw_resources(json_t *resources) {
+    const char *name;
+    const json_t *each;
+    json_object_foreach (resources, name, each)
+        paint_amount(name, each);
+}
+
+/* One line has room for one, so they take turns. */
+static void draw_concerns(const json_t *concerns) {
+    size_t count = json_array_size(concerns);
+    size_t index = count ? (size_t)(clock_steady_ms() / CONCERN_MS) % count : 0;
+    const json_t *concern = json_array_get(concerns, index);
+    buffer text = {0};
+    if (count > 1)
+        buffer_format(&text, "%zu of %zu: ", index + 1, count);
+    describe_value(&text, json_object_get(concern, "text"));
+    paint_buffer(0, has_text(concern, "severity", "critical") ? RED : YELLOW, &text);
+}
+
 static void draw_header(const model *known) {
     static const char *const counts[] = {"poolSize", "activeCount", "taskCount", "completedTaskCount", NULL};
     paint_line(0, false);
@@ -41,10 +73,12 @@ static void draw_header(const model *known) {
     paint_line(1, false);
     if (!known->is_connected)
         paint_text(0, RED, "The daemon does not answer. This is what was last seen; trying again.");
-    else if (json_is_false(json_object_get(known->figures, "storageHealthy")))
-        paint_text(0, RED, "Jobs cannot be stored: the daemon's disk is full.");
     else
         draw_throughput(known);
+    paint_line(2, false);
+    draw_resources(known->resources);
+    paint_line(3, false);
+    draw_concerns(json_object_get(known->figures, "concerns"));
 }
 
 static void draw_pool_titles(void) {
@@ -107,7 +141,9 @@ static void draw_job(const json_t *job) {
     buffer text = {0};
     const char *signal_name = integer_at(job, "signal") ? sigabbrev_np((int)integer_at(job, "signal")) : NULL;
     paint_format(integer_at(job, "id") > 9999999 ? 0 : -7, PLAIN, "%lld", (long long)integer_at(job, "id"));
-    paint_text(11, colour_of_state(text_at(job, "state")), text_at(job, "state"));
+    bool is_paused = is_true_at(job, "paused");
+    paint_text(11, is_paused ? YELLOW : colour_of_state(text_at(job, "state")),
+               is_paused ? "paused" : text_at(job, "state"));
     describe_value(&text, json_object_get(job, "exitCode"));
     buffer_add_text(&text, signal_name ? signal_name : "");
     paint_buffer(-4, PLAIN, &text);
@@ -118,13 +154,16 @@ static void draw_job(const json_t *job) {
     buffer_add_text(&text, text.size ? ": " : "");
     describe_program(&text, job);
     paint_buffer(0, PLAIN, &text);
+    buffer_add_text(&text, *text_at(job, "reason") ? "· " : "");
+    describe_value(&text, json_object_get(job, "reason"));
+    paint_buffer(0, DIM, &text);
 }
 
 static void draw_schedule_titles(void) {
-    paint_text(2 * name_width(), BOLD, "SCHEDULE");
+    paint_text(2 * name_width() - 6, BOLD, "SCHEDULE");
     paint_text(11, BOLD, "LAST RUN");
-    paint_text(13, BOLD, "LAST SUCCESS");
-    paint_text(13, BOLD, "NEXT");
+    paint_text(16, BOLD, "LAST SUCCESS");
+    paint_text(21, BOLD, "NEXT");
     paint_text(-6, BOLD, "MISSED");
     paint_text(0, BOLD, "OWNER");
 }
@@ -134,16 +173,35 @@ static void draw_schedule(const json_t *schedule) {
     int64_t due_at = time_at(schedule, "dueAt");
     bool is_paused = is_true_at(schedule, "paused");
     bool is_late = due_at != UNSET && due_at < clock_wall_ms() - STALLED_SECONDS * SECOND_MS;
-    paint_text(2 * name_width(), PLAIN, text_at(schedule, "name"));
+    paint_text(2 * name_width() - 6, PLAIN, text_at(schedule, "name"));
     paint_text(11, colour_of_state(text_at(schedule, "lastState")), text_at(schedule, "lastState"));
     describe_local_time(&text, time_at(schedule, "lastSuccessAt"), false);
-    paint_buffer(13, PLAIN, &text);
-    describe_local_time(&text, due_at, false);
-    buffer_add_text(&text, is_paused ? "paused" : "");
-    paint_buffer(13, is_paused ? YELLOW : is_late ? RED : PLAIN, &text);
+    paint_buffer(16, PLAIN, &text);
+    describe_due_time(&text, due_at);
+    if (!text.size)
+        buffer_add_text(&text, is_paused ? "paused" : *text_at(schedule, "error") ? "error" : "after its run or boot");
+    paint_buffer(21, is_paused ? YELLOW : is_late ? RED : PLAIN, &text);
     paint_format(-6, PLAIN, "%lld", (long long)integer_at(schedule, "missed"));
     describe_value(&text, json_object_get(schedule, "owner"));
     paint_buffer(0, PLAIN, &text);
+}
+
+static void draw_node_titles(void) {
+    paint_text(name_width(), BOLD, "NODE");
+    paint_text(8, BOLD, "STATE");
+    paint_text(-7, BOLD, "RUNNING");
+    paint_text(0, BOLD, "RESOURCES");
+}
+
+static void draw_node(const json_t *node) {
+    buffer name = {0};
+    bool is_live = is_true_at(node, "live");
+    bool is_draining = is_true_at(node, "draining");
+    describe_value(&name, json_object_get(node, "name"));
+    paint_buffer(name_width(), PLAIN, &name);
+    paint_text(8, !is_live ? RED : is_draining ? YELLOW : GREEN, !is_live ? "down" : is_draining ? "draining" : "up");
+    paint_format(-7, PLAIN, "%lld", (long long)integer_at(node, "claims"));
+    draw_resources(is_live ? json_object_get(node, "resources") : NULL);
 }
 
 /* `height` counts the titles. */
@@ -151,7 +209,10 @@ static void draw_section(const model *known, section which, int top, int height)
     static const struct {
         void (*titles)(void);
         void (*row)(const json_t *row);
-    } parts[] = {{draw_pool_titles, draw_pool}, {draw_job_titles, draw_job}, {draw_schedule_titles, draw_schedule}};
+    } parts[] = {{draw_pool_titles, draw_pool},
+                 {draw_job_titles, draw_job},
+                 {draw_schedule_titles, draw_schedule},
+                 {draw_node_titles, draw_node}};
     static size_t firsts[SECTION_COUNT];
     size_t count = json_array_size(known->rows[which]);
     size_t shown = (size_t)MAX(height - 1, 1);
@@ -168,20 +229,30 @@ static void draw_section(const model *known, section which, int top, int height)
     }
     if (!count) {
         paint_line(++top, false);
-        paint_text(0, DIM, "No jobs yet. Try: jobctl submit 'echo hello'");
+        paint_text(0, DIM, known->search.size ? "No job matches." : "No jobs yet. Try: jobctl submit 'echo hello'");
     }
+}
+
+/* With its titles; 0 for an empty one. */
+static int height_of(const model *known, section which, int most_rows) {
+    int rows = MIN((int)json_array_size(known->rows[which]), MAX(1, most_rows));
+    return rows + (rows > 0);
 }
 
 void overview_draw(const model *known) {
     int room = LINES - HEADER_LINES - 1;
     int gap = LINES >= 20;
-    int pools = 1 + MIN((int)json_array_size(known->rows[SECTION_POOLS]), MAX(1, room / 4));
-    int schedules = MIN((int)json_array_size(known->rows[SECTION_SCHEDULES]), MAX(1, room / 5));
-    int bottom = schedules ? gap + 1 + schedules : 0;
-    int jobs = room - 2 * gap - pools - bottom;
+    int heights[SECTION_COUNT] = {[SECTION_POOLS] = MAX(1, height_of(known, SECTION_POOLS, room / 4)),
+                                  [SECTION_SCHEDULES] = height_of(known, SECTION_SCHEDULES, room / 6),
+                                  [SECTION_NODES] = height_of(known, SECTION_NODES, room / 6)};
+    for (int which = 0; which < SECTION_COUNT; which++)
+        room -= heights[which] ? heights[which] + gap : 0;
+    heights[SECTION_JOBS] = MAX(room, 2);
     draw_header(known);
-    draw_section(known, SECTION_POOLS, HEADER_LINES + gap, pools);
-    draw_section(known, SECTION_JOBS, HEADER_LINES + 2 * gap + pools, jobs);
-    if (schedules && jobs > 1)
-        draw_section(known, SECTION_SCHEDULES, LINES - 2 - schedules, 1 + schedules);
+    for (int which = 0, top = HEADER_LINES; which < SECTION_COUNT && top < LINES - 1; which++) {
+        if (heights[which]) {
+            draw_section(known, (section)which, top, heights[which]);
+            top += heights[which] + gap;
+        }
+    }
 }

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+enum { FIRST_OUTPUT_PAIR = CYAN + 1 };
+
 static int line;
 static int column;
 static attr_t mark;
@@ -26,9 +28,17 @@ void paint_open(void) {
     curs_set(0);
     keypad(stdscr, true);
     set_escdelay(50);
-    if (*terminal_colour(stdout, RED) && start_color() == OK && use_default_colors() == OK)
+    if (*terminal_colour(stdout, RED) && start_color() == OK && use_default_colors() == OK) {
         for (int shade = RED; shade <= CYAN; shade++)
             init_pair((short)shade, colours[shade], -1);
+        /* Black and white are left to the terminal's own, so that they show on any background. */
+        for (int shade = COLOR_BLACK; shade <= COLOR_WHITE; shade++)
+            init_pair((short)(FIRST_OUTPUT_PAIR + shade), (short)(shade % COLOR_WHITE ? shade : -1), -1);
+    }
+}
+
+void paint_use_output_style(int ansi_colour, bool is_bold) {
+    attr_set(is_bold ? A_BOLD : A_NORMAL, (short)(ansi_colour < 0 ? 0 : FIRST_OUTPUT_PAIR + ansi_colour), NULL);
 }
 
 void paint_line(int row, bool is_marked) {

@@ -19,3 +19,6 @@ void paint_buffer(int width, colour shade, buffer *text);
 
 /* `full` and `present` are shares of the whole, and the first lies within the second. */
 void paint_bar(int width, colour shade, double full, double present);
+
+/* For what is written with ncurses itself from now on. The colour is 0 to 7, or -1 for none. */
+void paint_use_output_style(int ansi_colour, bool is_bold);

@@ -2,12 +2,13 @@
 
 #include "client/screen/job_table.h"
 #include "client/top/paint.h"
+#include "client/top/styled.h"
 #include "proto/base/text.h"
 
 #include <curses.h>
 #include <sys/param.h>
 
-enum { TAIL_BYTES = 128 * 1024, HEADER_LINES = 2, TAB_WIDTH = 8 };
+enum { TAIL_BYTES = 128 * 1024, HEADER_LINES = 2 };
 
 static const char *const STREAMS[] = {"stdout", "stderr"};
 
@@ -50,50 +51,6 @@ void viewer_refresh(viewer *self, model *known, buffer *complaint) {
             return;
 }
 
-/* Lines as they fit the screen, each a word of the buffer. */
-typedef struct {
-    buffer words;
-    int count;
-} folded;
-
-static void add_folded(folded *out, const char *text) {
-    do {
-        size_t bytes;
-        terminal_measure(text, MAX(COLS, 2), &bytes);
-        buffer_format(&out->words, "%.*s%c", (int)bytes, text, 0);
-        out->count++;
-        text += bytes;
-    } while (*text);
-}
-
-static void add_line(folded *out, const char *start, const char *end) {
-    buffer line = {0};
-    buffer_reserve(&line, 0);
-    end -= end > start && end[-1] == '\r';
-    int width = 0;
-    for (const char *tab; (tab = memchr(start, '\t', (size_t)(end - start))); start = tab + 1) {
-        size_t known = line.size;
-        text_escape(&line, start, (size_t)(tab - start));
-        width += terminal_measure(line.data + known, INT32_MAX / 2, &known);
-        buffer_format(&line, "%*s", TAB_WIDTH - width % TAB_WIDTH, "");
-        width = 0;
-    }
-    text_escape(&line, start, (size_t)(end - start));
-    add_folded(out, line.data);
-    buffer_free(&line);
-}
-
-static folded fold(const buffer *data) {
-    folded lines = {0};
-    for (size_t start = 0; start < data->size;) {
-        const char *end = memchr(data->data + start, '\n', data->size - start);
-        end = end ? end : data->data + data->size;
-        add_line(&lines, data->data + start, end);
-        start = (size_t)(end - data->data) + 1;
-    }
-    return lines;
-}
-
 static void draw_header(const viewer *self) {
     buffer text = {0};
     paint_line(0, false);
@@ -121,10 +78,8 @@ static int draw_stream(const viewer *self, int stream, const folded *lines, int 
     int hidden = lines->count - (height - 1);
     int row = 1 - MAX(0, hidden - self->lines_from_end);
     BUFFER_EACH_WORD (line, &lines->words) {
-        if (row >= 1 && row < height) {
-            paint_line(top + row, false);
-            paint_text(0, PLAIN, line);
-        }
+        if (row >= 1 && row < height)
+            styled_paint(top + row, line);
         row++;
     }
     return hidden;
@@ -132,8 +87,8 @@ static int draw_stream(const viewer *self, int stream, const folded *lines, int 
 
 void viewer_draw(viewer *self) {
     draw_header(self);
-    folded out = fold(&self->streams[0]);
-    folded errors = fold(&self->streams[1]);
+    folded out = styled_fold(&self->streams[0]);
+    folded errors = styled_fold(&self->streams[1]);
     int room = MAX(LINES - HEADER_LINES - 1, 0);
     int wanted_below = errors.count + (errors.count > 0);
     int above = MIN(out.count + (out.count > 0), MAX(room / 2, room - wanted_below));

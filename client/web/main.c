@@ -59,7 +59,8 @@ static const char *reason_to_refuse(struct evhttp_request *request) {
 
 static void route(struct evhttp_request *request) {
     http_add_header(request, "Content-Security-Policy",
-                    "default-src 'self'; img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'");
+                    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; "
+                    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'");
     http_add_header(request, "Referrer-Policy", "same-origin");
     const char *refusal = reason_to_refuse(request);
     if (refusal) {

@@ -12,10 +12,12 @@
 
 enum { PATIENCE_SECONDS = 8 };
 
-static const char *const READS[] = {"metrics",    "list",          "get",           "logs",
-                                    "batch.list", "schedule.list", "schedule.show", NULL};
-static const char *const CHANGES[] = {"cancel",   "retry",          "pool.pause",      "pool.resume",
-                                      "pool.set", "schedule.pause", "schedule.resume", NULL};
+static const char *const READS[] = {"metrics",       "list",          "queue", "failures", "select",
+                                    "tally",         "resources",     "get",   "logs",     "batch.list",
+                                    "schedule.list", "schedule.show", NULL};
+static const char *const CHANGES[] = {
+    "cancel",   "retry",          "pause",           "resume",       "first",      "pool.pause",  "pool.resume",
+    "pool.set", "schedule.pause", "schedule.resume", "schedule.run", "node.drain", "node.resume", NULL};
 /* Other settings, such as hooks, would let the page run commands. */
 static const char *const SIZES[] = {"size", "corePoolSize", "maximumPoolSize", NULL};
 

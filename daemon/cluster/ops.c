@@ -7,6 +7,7 @@
 #include "daemon/cluster/timing.h"
 #include "daemon/cluster/wording.h"
 #include "daemon/os/accounts.h"
+#include "proto/attention.h"
 #include "proto/base/memory.h"
 #include "proto/frame.h"
 #include "proto/job_spec.h"
@@ -63,7 +64,10 @@ static json_t *serve_clean(query *self) {
 static json_t *serve_metrics(query *self) {
     query_set(self, "bounds", database_bounds());
     query_set(self, "version", json_string(JOBD_VERSION));
-    return serve_plainly(self);
+    json_t *figures = serve_plainly(self);
+    if (figures)
+        attention_add_concerns(figures);
+    return figures;
 }
 
 static json_t *serve_pool_control(query *self) {
@@ -113,6 +117,7 @@ static const cluster_op HANDLERS[] = {
     {"show", serve_plainly, "op_get"},
     {"list", serve_list, "op_list"},
     {"queue", serve_list, "op_queue"},
+    {"failures", serve_list, "op_failures"},
     {"resources", serve_plainly, "op_resources"},
     {"select", serve_select, "op_select"},
     {"tally", serve_plainly, "op_tally"},

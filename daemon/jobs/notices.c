@@ -12,6 +12,7 @@
 #include "daemon/store/edges.h"
 #include "daemon/store/job_changes.h"
 #include "daemon/store/store.h"
+#include "proto/base/clock.h"
 #include "proto/base/environment.h"
 #include "proto/base/members.h"
 #include "proto/base/memory.h"
@@ -25,6 +26,16 @@
 enum { KEPT_OUTPUT = 2000, LONGEST_REPORTED_VALUE = 1024, MOST_REPORTED = 2 * MOST_TARGETS };
 
 static int64_t given_up;
+static int64_t given_up_at = UNSET;
+
+static void note_given_up(void) {
+    store_assign(&given_up, given_up + 1);
+    store_assign(&given_up_at, clock_wall_ms());
+}
+
+int64_t notices_last_given_up_at(void) {
+    return given_up_at;
+}
 
 int64_t notices_count_given_up(void) {
     return given_up;
@@ -35,7 +46,7 @@ static int64_t store(job_spec spec, int64_t uid, notice_topic topic, const notic
     problem why;
     if (!quota_check_notice(uid, &why)) {
         store_log_for(uid, LOG_ERR, "a notice (%s) for %s is given up: %s", row->event, spec.user.data, why.message);
-        store_assign(&given_up, given_up + 1);
+        note_given_up();
         return UNSET;
     }
     spec.name = (buffer){.data = (char *)row->event, .size = strlen(row->event)};
@@ -278,7 +289,7 @@ static void observe_notice(const job_change *change) {
         return;
     bool is_given_up = job_state_has_ended(job->state);
     if (is_given_up)
-        store_assign(&given_up, given_up + 1);
+        note_given_up();
     if (is_given_up || job->attempt == job->attempts_before + 1)
         log_failure(job, &row, is_given_up);
 }

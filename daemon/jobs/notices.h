@@ -41,5 +41,6 @@ void notices_report(json_t *object, notice_topic topic);
 
 /* Since the daemon's start. */
 int64_t notices_count_given_up(void);
+int64_t notices_last_given_up_at(void);
 
 job_observer notices_observe;

@@ -3,6 +3,7 @@
 #include "daemon/pools/pools.h"
 #include "daemon/store/job_search.h"
 #include "daemon/store/store.h"
+#include "proto/attention.h"
 #include "proto/base/clock.h"
 
 #include <sys/param.h>
@@ -14,7 +15,17 @@ typedef struct {
     histogram run_time;
 } readings;
 
+enum { RECENT_MINUTES = 15 };
+
 typedef struct {
+    int64_t minute;
+    int64_t results;
+    int64_t failures;
+} minute_of_results;
+
+typedef struct {
+    minute_of_results recent[RECENT_MINUTES]; /* a ring */
+    int64_t rejected_at;                      /* 0 for never */
     readings stored;
     readings pending; /* of the transaction in progress */
     bool has_pending;
@@ -36,10 +47,27 @@ static void add_readings(readings *sum, const readings *more) {
     histogram_add(&sum->run_time, &more->run_time);
 }
 
+static int64_t current_minute(void) {
+    return clock_steady_ms() / (60 * SECOND_MS);
+}
+
+static void add_recent(pool_metrics *self, const readings *more) {
+    int64_t minute = current_minute();
+    minute_of_results *slot = &self->recent[minute % RECENT_MINUTES];
+    if (slot->minute != minute)
+        *slot = (minute_of_results){.minute = minute};
+    for (int state = JOB_SUCCEEDED; state < JOB_STATE_COUNT; state++) {
+        slot->results += more->results[state];
+        slot->failures += job_state_in(state, FAILURE_STATES) ? more->results[state] : 0;
+    }
+}
+
 static void settle_pending(void *subject, int64_t is_committed) {
     pool_metrics *self = subject;
-    if (is_committed)
+    if (is_committed) {
         add_readings(&self->stored, &self->pending);
+        add_recent(self, &self->pending);
+    }
     self->pending = (readings){0};
     self->has_pending = false;
 }
@@ -69,6 +97,24 @@ void pool_metrics_observe(const job_change *change) {
         histogram_observe(&pending_of(job)->run_time, (double)(result->finished_at - result->started_at) / 1000);
 }
 
+void pool_metrics_note_rejection(const pool *home) {
+    ((pool_metrics *)pool_part(home, &observer))->rejected_at = clock_wall_ms();
+}
+
+static json_t *describe_lately(const pool *home, const pool_metrics *self) {
+    json_int_t results = 0;
+    json_int_t failures = 0;
+    for (const minute_of_results *slot = self->recent; slot < self->recent + RECENT_MINUTES; slot++) {
+        if (slot->minute > current_minute() - RECENT_MINUTES) {
+            results += slot->results;
+            failures += slot->failures;
+        }
+    }
+    return json_pack("{sIsIsIso}", "recentResults", results, "recentFailures", failures, "waitingForRoomCount",
+                     (json_int_t)store_jobs_count_awaiting_room(pool_name(home), MOST_AWAITING_ROOM), "lastRejectedAt",
+                     field_number_to_json(FIELD_TIME, self->rejected_at ? self->rejected_at : UNSET));
+}
+
 void pool_metrics_describe(const pool *home, json_t *stats) {
     pool_metrics *self = pool_part(home, &observer);
     if (!self->has_counted_waiting)
@@ -78,6 +124,7 @@ void pool_metrics_describe(const pool *home, json_t *stats) {
     int64_t oldest = store_jobs_earliest_queued_at(pool_name(home), &cursor);
     store_assign(&self->queue_cursor, cursor);
 
+    json_object_update_new(stats, describe_lately(home, self));
     readings now = self->stored;
     add_readings(&now, &self->pending);
     json_t *results = json_object();

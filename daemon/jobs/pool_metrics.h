@@ -10,4 +10,5 @@ void pool_metrics_init(void);
 /* Adds the pool's metrics to its stats. */
 void pool_metrics_describe(const pool *home, json_t *stats);
 
+void pool_metrics_note_rejection(const pool *home);
 job_observer pool_metrics_observe;

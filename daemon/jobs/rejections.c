@@ -1,6 +1,7 @@
 #include "daemon/jobs/rejections.h"
 
 #include "daemon/attempts/hook_queue.h"
+#include "daemon/jobs/pool_metrics.h"
 #include "daemon/jobs/report.h"
 #include "daemon/os/usage.h"
 #include "proto/base/environment.h"
@@ -68,6 +69,7 @@ static void release(void *subject) {
 }
 
 void rejections_report(rejections *self, const pool *home, const job_spec *spec, const char *reason) {
+    pool_metrics_note_rejection(home);
     const buffer *command = &pool_settings_of(home)->on_rejected;
     if (!command->size || !hook_queue_has_room(self->user, self->exempt, pool_name(home), "onRejected"))
         return;

@@ -1,5 +1,6 @@
 #include "daemon/jobs/resource_report.h"
 
+#include "daemon/jobs/report.h"
 #include "daemon/jobs/visibility.h"
 #include "daemon/os/containment.h"
 #include "daemon/pools/pools.h"
@@ -56,13 +57,27 @@ json_t *resource_report_amounts(void) {
     return take_snapshot(NULL);
 }
 
-static void add_holder(json_t *resources, int64_t id, const char *held) {
-    NEEDS_EACH (each, held)
-        if (each.amount) /* a resource that a reload has removed has no list, and the entry is freed */
-            json_array_append_new(json_object_get(json_object_get(resources, each.name), "jobs"),
-                                  json_pack("{sIsoso*}", "id", (json_int_t)id, "amount",
-                                            needs_amount_to_json(each.amount), "devices",
-                                            each.devices ? needs_devices_to_json(&each) : NULL));
+static json_t *user_of(const job_row *job) {
+    json_t *report = report_job(job, 0);
+    json_t *user = json_incref(json_object_get(report, "user"));
+    json_decref(report);
+    return user;
+}
+
+/* The job's id is shown only to one who may see it. */
+static void add_holder(json_t *resources, const job_row *job, bool is_seen, const char *held) {
+    NEEDS_EACH (each, held) {
+        json_t *resource = json_object_get(resources, each.name); /* a reload may have removed it */
+        if (!each.amount || !resource)
+            continue;
+        if (!is_seen && !json_object_get(resource, "others"))
+            json_object_set_new(resource, "others", json_array());
+        json_array_append_new(json_object_get(resource, is_seen ? "jobs" : "others"),
+                              json_pack("{sososo*}", is_seen ? "id" : "user",
+                                        is_seen ? json_integer(job->id) : user_of(job), "amount",
+                                        needs_amount_to_json(each.amount), "devices",
+                                        each.devices ? needs_devices_to_json(&each) : NULL));
+    }
 }
 
 static json_t *describe_containment(void) {
@@ -81,9 +96,12 @@ json_t *resource_report_whole(int64_t viewer) {
         json_object_set_new(each, "jobs", json_array());
     job_row job;
     problem unseen;
-    for (size_t index = json_array_size(holders); index--;) /* the earliest first */
-        if (visibility_load_job(integer_at(json_array_get(holders, index), "id"), viewer, &job, &unseen))
-            add_holder(resources, job.id, text_at(json_array_get(holders, index), "held"));
+    for (size_t index = json_array_size(holders); index--;) { /* the earliest first */
+        const json_t *holder = json_array_get(holders, index);
+        bool is_seen = visibility_load_job(integer_at(holder, "id"), viewer, &job, &unseen);
+        if (is_seen || store_job_load(integer_at(holder, "id"), &job))
+            add_holder(resources, &job, is_seen, text_at(holder, "held"));
+    }
     json_decref(holders);
     return json_pack("{soso}", "resources", resources, "containment", describe_containment());
 }

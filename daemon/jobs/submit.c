@@ -2,6 +2,7 @@
 
 #include "daemon/jobs/change.h"
 #include "daemon/jobs/parents.h"
+#include "daemon/jobs/pool_metrics.h"
 #include "daemon/jobs/queueing.h"
 #include "daemon/jobs/quota.h"
 #include "daemon/jobs/rejections.h"
@@ -122,6 +123,7 @@ static void discard_displaced(const pool *home, int64_t id) {
     if (!store_job_load(id, &job))
         return;
     change_discard(&job);
+    pool_metrics_note_rejection(home);
     if (!pool_settings_of(home)->on_rejected.size)
         return;
     job_spec spec;

@@ -85,6 +85,7 @@ void schedule_notices_note_miss(schedule_row *row, int64_t due_at, const char *c
     store_log_for(row->uid, LOG_WARNING, "schedule %s did not run at %s: %s", row->name, units_format_time(due_at).text,
                   cause);
     row->missed++;
+    row->last_missed_at = clock_wall_ms();
     row->missed_notices.untold++;
     if (may_tell(&row->missed_notices))
         tell_of_misses(row, due_at, cause, false);

@@ -36,7 +36,7 @@ int64_t schedules_put(const schedule_row *wanted) {
     if (!is_known) {
         row = *wanted;
         row.id = row.last_due = row.last_job = row.last_state = row.last_exit_code = row.last_finished_at = UNSET;
-        row.last_success_at = row.last_run_time = UNSET;
+        row.last_missed_at = row.last_success_at = row.last_run_time = UNSET;
     }
     row.origin = wanted->origin;
     row.file = wanted->file;

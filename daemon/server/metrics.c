@@ -12,6 +12,8 @@
 #include "daemon/store/db_info.h"
 #include "daemon/store/schedule_rows.h"
 #include "daemon/store/store.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
 #include "proto/version.h"
 
 json_t *metrics_without_store(void) {
@@ -21,6 +23,16 @@ json_t *metrics_without_store(void) {
                            json_pack("{sssosb}", "version", JOBD_VERSION, "startedAt",
                                      field_number_to_json(FIELD_TIME, site.started_at_ms), "storageHealthy", false));
     return metrics;
+}
+
+static void describe_trouble(json_t *schedule, const schedule_row *row) {
+    job_row last;
+    bool has_failed = row->last_state != UNSET && job_state_in((job_state)row->last_state, FAILURE_STATES);
+    json_object_update_new(
+        schedule, json_pack("{sosososo*}", "lastMissedAt", field_number_to_json(FIELD_TIME, row->last_missed_at),
+                            "lastFinishedAt", field_number_to_json(FIELD_TIME, row->last_finished_at), "error",
+                            *row->fault ? text_to_json_escaped(row->fault) : json_null(), "lastJobIsKept",
+                            has_failed ? json_boolean(store_job_load(row->last_job, &last)) : NULL));
 }
 
 static void describe_schedule(void *schedules, const schedule_row *row) {
@@ -34,6 +46,7 @@ static void describe_schedule(void *schedules, const schedule_row *row) {
                                     "lastState", row->last_state == UNSET ? NULL : JOB_STATE_NAMES[row->last_state],
                                     "lastJob", field_number_to_json(FIELD_INTEGER, row->last_job), "lastRunSeconds",
                                     field_number_to_json(FIELD_DURATION, row->last_run_time)));
+    describe_trouble(json_array_get(schedules, json_array_size(schedules) - 1), row);
 }
 
 static store_status try_writing(store_op *op) {
@@ -52,6 +65,9 @@ json_t *metrics_gather(int64_t viewer) {
                                      resource_report_amounts(), "containsJobs", !containment_why_not(),
                                      "noticesPending", (json_int_t)store_notices_count_pending(), "noticesGivenUp",
                                      (json_int_t)notices_count_given_up()));
+    json_object_update_new(
+        metrics, json_pack("{sososb}", "now", field_number_to_json(FIELD_TIME, clock_wall_ms()), "lastNoticeGivenUpAt",
+                           field_number_to_json(FIELD_TIME, notices_last_given_up_at()), "isOwner", viewer == UNSET));
     json_t *schedules = json_array();
     store_schedules_each_progress(viewer, describe_schedule, schedules);
     /* Only a write can show that a failure is over, and the store repeats this one until it fits. */

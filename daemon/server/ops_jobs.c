@@ -9,6 +9,7 @@
 #include "daemon/pools/pools.h"
 #include "daemon/server/handlers.h"
 #include "daemon/server/selection.h"
+#include "daemon/store/edges.h"
 #include "daemon/store/schedule_rows.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -16,6 +17,8 @@
 
 #include <inttypes.h>
 #include <sys/param.h>
+
+enum { MOST_DEPENDANTS = 20 };
 
 static bool load_named_job(call *self, job_row *job) {
     return visibility_load_job(self->arguments.id, call_viewer(self), job, &self->why);
@@ -55,6 +58,19 @@ static void add_usage(call *self) {
         json_object_update_new(job, live_usage_describe(runner, self->arguments.id, integer_at(job, "attempt")));
 }
 
+static void add_dependants(const call *self, json_t *job) {
+    json_t *ids = json_array();
+    edge at = {.parent = self->arguments.id};
+    job_row child;
+    problem unseen;
+    for (int count = 0; count < MOST_DEPENDANTS && store_edge_next_child(&at); count++)
+        if (visibility_load_job(at.child, call_viewer(self), &child, &unseen))
+            json_array_append_new(ids, json_integer(child.id));
+    if (json_array_size(ids))
+        json_object_set(job, "dependants", ids);
+    json_decref(ids);
+}
+
 static call_status op_get(call *self) {
     job_row job;
     if (!load_named_job(self, &job))
@@ -67,6 +83,7 @@ static call_status op_get(call *self) {
                            json_pack("{soso}", "reason", reasons_describe(&job), "position",
                                      field_number_to_json(FIELD_INTEGER, lineup_position(&job))));
     notices_report(json_object_get(self->reply, "job"), (notice_topic){.job = job.id});
+    add_dependants(self, json_object_get(self->reply, "job"));
     if (!wants_env)
         json_object_del(json_object_get(self->reply, "job"), "env");
     if (!wants_input)
@@ -152,6 +169,15 @@ static call_status op_list(call *self) {
     return op_reply_with_jobs(self, &filter, find_newest, report_briefly, NULL);
 }
 
+static size_t find_failures(const call *self, const job_filter *filter, int64_t *ids, size_t limit) {
+    (void)filter;
+    return store_jobs_latest_failures(call_viewer(self), ids, limit);
+}
+
+static call_status op_failures(call *self) {
+    return op_reply_with_jobs(self, NULL, find_failures, report_briefly, NULL);
+}
+
 static void leave_out_firings(id_set *ids) {
     id_set firings = {0};
     id_set others = {0};
@@ -233,6 +259,7 @@ const op_handler JOB_HANDLERS[] = {
     {"get", op_get, .reply_size = JOB_REPLY_SIZE},
     {"show", op_get, .reply_size = JOB_REPLY_SIZE},
     {"list", op_list, .goes_alone = true},
+    {"failures", op_failures, .goes_alone = true},
     {"select", op_select, .goes_alone = true},
     {"tally", op_tally, .goes_alone = true},
     {"wait", op_wait, .goes_alone = true, .leave = op_wait_leave, .release = call_free_state},

@@ -6,7 +6,10 @@
 #include "daemon/pools/wide_pool.h"
 #include "daemon/server/handlers.h"
 #include "daemon/server/metrics.h"
+#include "proto/attention.h"
 #include "proto/frame.h"
+
+#include <sys/param.h>
 
 static const char *named_pool(const call *self) {
     return self->arguments.pool.data ? self->arguments.pool.data : DEFAULT_POOL;
@@ -31,14 +34,30 @@ static call_status op_stats(call *self) {
 }
 
 static call_status op_metrics(call *self) {
-    return call_reply(self, metrics_gather(call_viewer(self)));
+    json_t *figures = metrics_gather(call_viewer(self));
+    attention_add_concerns(figures);
+    return call_reply(self, figures);
+}
+
+/* A pool grows past its core size only once its queue is full. */
+static json_t *warn_of_idle_maximum(const call *self) {
+    const pool_settings *now = pool_settings_of(pools_find(named_pool(self)));
+    const json_t *changed = self->arguments.settings;
+    if (json_object_size(changed) != 1 || !json_object_get(changed, "maximumPoolSize") || now->growth == POOL_EAGER ||
+        now->queue_capacity != UNBOUNDED || now->maximum_size <= now->core_size)
+        return NULL;
+    return json_pack("{so}", "warning",
+                     json_sprintf("pool %s still runs only %lld at once: it grows past corePoolSize when its queue is "
+                                  "full, and that is unbounded. Raise corePoolSize too, or set growth=eager",
+                                  named_pool(self), (long long)MAX(now->core_size, 1)));
 }
 
 static call_status op_pool_set(call *self) {
-    return conclude(self, notice_pool_check_is_other(named_pool(self), &self->why) &&
-                              wide_pool_check_is_other(named_pool(self), &self->why) &&
-                              field_check_name(named_pool(self), &self->why) &&
-                              pool_control_set(named_pool(self), self->arguments.settings, &self->why));
+    const char *name = named_pool(self);
+    bool is_set = notice_pool_check_is_other(name, &self->why) && wide_pool_check_is_other(name, &self->why) &&
+                  field_check_name(name, &self->why) && (self->arguments.create != false || find_pool(self)) &&
+                  pool_control_set(name, self->arguments.settings, &self->why);
+    return is_set ? call_reply(self, warn_of_idle_maximum(self)) : call_fail(self);
 }
 
 static call_status op_pool_reset(call *self) {

@@ -67,7 +67,9 @@ void op_await_gpus(call *self) {
 
 static bool op_resources_parse(call *self, const json_t *job) {
     (void)job;
-    if (resources_expect(GPUS "=1"))
+    if (self->arguments.wait == false)
+        resources_watch_gpus();
+    else if (resources_expect(GPUS "=1"))
         call_prepare_in(self, BLOCKING_GPUS, op_await_gpus);
     return true;
 }

@@ -243,6 +243,23 @@ int64_t store_jobs_count_waiting(const char *pool) {
         sql("SELECT count(*) FROM jobs INDEXED BY jobs_by_state WHERE state = {waiting} AND pool = ?", "s", pool));
 }
 
+int64_t store_jobs_count_awaiting_room(const char *pool, int64_t most) {
+    return sql_value(sql("SELECT count(*) FROM (SELECT 1 FROM jobs INDEXED BY jobs_awaiting_room"
+                         " WHERE waits_for = 3 AND pool = ? LIMIT ?)",
+                         "si", pool, most));
+}
+
+size_t store_jobs_latest_failures(int64_t uid, int64_t *ids, size_t limit) {
+    size_t count = 0;
+    for (sqlite3_stmt *row = sql("SELECT id FROM jobs INDEXED BY failures_by_end"
+                                 " WHERE state IN ({failed}, {timedOut}, {interrupted}) AND coalesce(uid = ?, 1)"
+                                 " AND pool <> ? ORDER BY finished_at DESC, id DESC LIMIT ?",
+                                 "isi", uid, NOTICE_POOL, (int64_t)limit);
+         sql_row(row);)
+        ids[count++] = sql_integer(row, 0);
+    return count;
+}
+
 int64_t store_jobs_earliest_queued_at(const char *pool, int64_t *cursor) {
     int64_t earliest =
         value_or(sql_value(sql("SELECT max(ready_at, submitted_at) FROM jobs INDEXED BY jobs_queued_later"

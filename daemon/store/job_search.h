@@ -51,6 +51,10 @@ int64_t store_jobs_last_unfinished(const id_set *ids, int64_t highest);
 
 int64_t store_jobs_count_unfinished(int64_t uid);
 int64_t store_jobs_count_waiting(const char *pool);
+int64_t store_jobs_count_awaiting_room(const char *pool, int64_t most);
+
+/* The last to have ended first, without notices. Returns how many. */
+size_t store_jobs_latest_failures(int64_t uid, int64_t *ids, size_t limit);
 
 /* When the job that has been longest in the pool's queue entered it; UNBOUNDED if there is none. `cursor` starts as 0,
  * and spares each call the jobs that earlier ones have passed over. */

@@ -7,7 +7,8 @@
 
 #define PROGRESS_COLUMNS                                                                                               \
     "paused, due_at, fire_at, last_due, missed, last_job, last_state, last_exit_code, last_finished_at, "              \
-    "last_run_time, last_success_at, failures, untold_failures, failure_told_at, untold_misses, miss_told_at, fault"
+    "last_run_time, last_success_at, failures, untold_failures, failure_told_at, untold_misses, miss_told_at, "        \
+    "last_missed_at, fault"
 #define SMALL_COLUMNS "uid, origin, line, " PROGRESS_COLUMNS ", name"
 #include <string.h>
 
@@ -34,6 +35,7 @@ static int read_small_columns(sqlite3_stmt *found, schedule_row *row) {
                                &row->failure_notices.told_at,
                                &row->missed_notices.untold,
                                &row->missed_notices.told_at,
+                               &row->last_missed_at,
                                NULL});
     sql_string(found, column++, row->fault, sizeof row->fault);
     sql_string(found, column, row->name, sizeof row->name);
@@ -80,11 +82,12 @@ void store_schedule_free(schedule_row *row) {
 }
 
 void store_schedule_save_progress(const schedule_row *row) {
-    sql_run(sql("UPDATE schedules SET (" PROGRESS_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?",
-                "iiiiiiiiiiiiiiiisi", row->paused, row->due_at, row->fire_at, row->last_due, row->missed, row->last_job,
-                row->last_state, row->last_exit_code, row->last_finished_at, row->last_run_time, row->last_success_at,
-                row->failures, row->failure_notices.untold, row->failure_notices.told_at, row->missed_notices.untold,
-                row->missed_notices.told_at, *row->fault ? row->fault : NULL, row->id));
+    sql_run(sql("UPDATE schedules SET (" PROGRESS_COLUMNS ") = (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?",
+                "iiiiiiiiiiiiiiiiisi", row->paused, row->due_at, row->fire_at, row->last_due, row->missed,
+                row->last_job, row->last_state, row->last_exit_code, row->last_finished_at, row->last_run_time,
+                row->last_success_at, row->failures, row->failure_notices.untold, row->failure_notices.told_at,
+                row->missed_notices.untold, row->missed_notices.told_at, row->last_missed_at,
+                *row->fault ? row->fault : NULL, row->id));
 }
 
 /* The job's input is kept apart, since JSON is slow to read, and each firing writes the schedule's row anew. */

@@ -20,6 +20,7 @@ typedef struct {
     int64_t fire_at; /* when to look at it next; UNSET while it is paused, has a fault or waits for a run to end */
     int64_t last_due;
     int64_t missed;
+    int64_t last_missed_at;
     /* Of the run that ended last. */
     int64_t last_job;
     int64_t last_state;

@@ -146,6 +146,8 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     "UPDATE schedules SET failures = coalesce(last_state > 3, 0),"
     " last_run_time = (SELECT max(0, finished_at - started_at) FROM jobs WHERE id = last_job AND state < 9);"
     "CREATE INDEX schedules_by_user ON schedules(uid, origin);"
+    "ALTER TABLE schedules ADD COLUMN last_missed_at INTEGER;"
+    "CREATE INDEX failures_by_end ON jobs(finished_at) WHERE state IN (4, 5, 9);"
     /* What a job that is a notice is about. */
     "CREATE TABLE notices(job INTEGER PRIMARY KEY, subject INTEGER, mailed_attempt INTEGER, schedule INTEGER,"
     " uid INTEGER NOT NULL, batch TEXT, event TEXT NOT NULL, pool TEXT NOT NULL, target TEXT NOT NULL);"

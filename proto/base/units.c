@@ -170,6 +170,20 @@ units_text units_format_duration(int64_t milliseconds) {
     return out;
 }
 
+units_text units_format_exact_duration(int64_t milliseconds) {
+    if (milliseconds < 60000 && milliseconds % 100 == 0)
+        return units_format_duration(milliseconds);
+    units_text out = {""};
+    for (size_t unit = 1, length = 0; unit < COUNT_OF(DURATION_UNITS); unit++) {
+        int64_t count = milliseconds / DURATION_UNITS[unit].milliseconds;
+        milliseconds %= DURATION_UNITS[unit].milliseconds;
+        if (count)
+            length += (size_t)snprintf(out.text + length, sizeof out.text - length, "%" PRId64 "%s", count,
+                                       DURATION_UNITS[unit].name);
+    }
+    return out;
+}
+
 units_text units_format_size(int64_t bytes) {
     static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     double amount = (double)bytes;

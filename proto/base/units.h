@@ -33,3 +33,5 @@ bool units_parse_time(const char *text, int64_t *milliseconds);
 units_text units_format_duration(int64_t milliseconds);
 units_text units_format_size(int64_t bytes);
 units_text units_format_time(int64_t milliseconds);
+/* For a setting, which must not be rounded. */
+units_text units_format_exact_duration(int64_t milliseconds);

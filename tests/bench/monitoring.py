@@ -6,16 +6,17 @@ import pty
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from bench.rig import MILLION, Rig, cpu_time, in_blocks, interleave, milliseconds, ratios
 from harness import Daemon, fetch
 
 CONFIG = "[daemon]\nhttp = 127.0.0.1:0\nhistoryJobs = unbounded\n"
-PAGE_FILES = ["", "style.css", "chart.min.js"]
-PAGE_FILES += [f"{name}.js" for name in "app api charts dom format job lists overview".split()]
-PAGE_REQUESTS: list[object] = [{"op": "metrics"}]
-PAGE_REQUESTS += [{"op": "list", "state": state, "limit": 5} for state in ("running", "failed,timedOut,interrupted")]
+PAGE_FILES = ["", "style.css", "chart.min.js", "ansi_up.min.js"]
+PAGE_FILES += [script.name for script in (Path(__file__).parents[2] / "client/web/page").glob("*.js")]
+PAGE_REQUESTS: list[object] = [{"op": "metrics"}, {"op": "resources", "wait": False}, {"op": "failures", "limit": 5}]
+PAGE_REQUESTS += [{"op": "queue", "state": state, "limit": 5} for state in ("running", "queued,waiting")]
 
 
 def scrape(daemon: Daemon, _: str = "") -> None:

@@ -18,6 +18,7 @@ from harness import Daemon  # noqa: E402
 from only_node import OnlyNode  # noqa: E402
 from receiver import Receiver  # noqa: E402
 from support import PROGRAMS  # noqa: E402
+from views import open_browser  # noqa: E402
 
 # A shell ignores SIGINT for what it runs in the background, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -162,3 +163,26 @@ def cron(idle):
 def receiver():
     with closing(Receiver()) as server:
         yield server
+
+
+@pytest.fixture
+def url(jobd):
+    with jobd.web() as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with open_browser(tmp_path_factory.mktemp("home")) as opened:
+        yield opened
+
+
+@pytest.fixture
+def page(browser, url):
+    browser.set_window_size(1200, 900)
+    browser.get(url)
+    browser.shows("poolSize")
+    yield browser
+    print(browser.text())
+    browser.get("about:blank")
+    assert browser.complaints() == []

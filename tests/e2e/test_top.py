@@ -20,9 +20,12 @@ def test_it_shows_pools_jobs_and_schedules_in_80_by_24(jobd, top):
     jobd.batch([gate.command] * 40)
     top.shows(r"poolSize 2 +activeCount 2 +taskCount 41 +completedTaskCount 1")
     top.shows(r"default +■+ +2/2 +■+·+ 38 .* working")
+    top.shows(r"Schedule nightly: its last run failed")
+    top.shows(r"3 running.*\n +4 queued.*\n +5 queued")
+    top.shows(r"nightly +failed +\d{4}-01-01 00:00 \w+")
+    top.press("Tab", "End")
     top.shows(r"1 failed +3 .* nightly: echo")
-    top.shows(r"nightly +failed")
-    top.press("Tab", "Tab", "Enter")
+    top.press("Tab", "Enter")
     top.shows("stderr ──\nno space left")
 
 
@@ -39,11 +42,11 @@ def test_keys_follow_cancel_and_retry_a_job_and_pause_its_pool(jobd, top):
     assert jobd.states(job) == ["running"]
     top.press("y")
     assert jobd.wait(job)["state"] == "cancelled"
-    top.press("q", "p")
+    top.press("q", "P")
     top.shows("default .* paused")
     top.press("r")
     until(lambda: jobd.states(job) == ["queued"])
-    top.press("p")
+    top.press("P")
     until(lambda: jobd.get(job)["attempt"] == 2)
     top.press("q")
     top.shows("exited with 0")
@@ -79,6 +82,34 @@ def test_the_end_of_both_streams_shows_also_past_the_output_limit(jobd, top, lim
     top.shows("1 succeeded")
     top.press("Down", "Enter")
     top.shows(rf"(?s)stdout: its end.*\n{lines}\nFATAL\n── stderr.*\n100\n")
+
+
+def test_keys_search_pause_and_put_first(jobd, top):
+    jobd.call("pool.pause")
+    _, wanted = jobd.submit("echo other"), jobd.submit("echo needle")
+    top.shows(r"cpus 0/\d+")
+    top.press("/", "needx", "BSpace", "Enter")
+    top.shows(r"COMMAND\n +2 queued.*\n\n")
+    top.press("f")
+    until(lambda: jobd.get(wanted)["position"] == 1)
+    top.press("p")
+    top.shows("2 paused")
+    top.press("p", "Escape")
+    top.shows(r"2 queued.*\n +1 queued")
+
+
+def test_output_has_its_colours_and_the_last_state_of_a_line(jobd, top):
+    jobd.wait(jobd.submit(r"printf '\033[31mred\033[0m \033[38;5;46mgreen\033[m\n10%%\r\033[K100%%\n'"))
+    top.shows("1 succeeded")
+    top.press("Down", "Enter")
+    top.shows("──\nred green\n100%\n")
+    assert "\x1b[31mred" in top.text("-e") and "\x1b[32mgreen" in top.text("-e")
+
+
+def test_it_shows_the_nodes_of_a_cluster(cluster):
+    a, _ = cluster.add("a"), cluster.add("b").call("node.drain")
+    with Top(a) as top:
+        top.shows(r"a +up +0 +cpus 0/.*\nb +draining")
 
 
 def test_it_outlasts_the_daemon(jobd, top):

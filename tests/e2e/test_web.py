@@ -7,30 +7,6 @@ import pytest
 from harness import fetch, until
 from selenium.webdriver import ActionChains, Keys
 from support import NOBODY, Gate, daemon_only, needs_root, only_plain
-from views import Browser
-
-
-@pytest.fixture
-def url(jobd):
-    with jobd.web() as address:
-        yield address
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    with Browser(tmp_path_factory.mktemp("home")) as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(chromium, url):
-    chromium.set_window_size(1200, 900)
-    chromium.get(url)
-    chromium.shows("poolSize")
-    yield chromium
-    print(chromium.text())
-    chromium.get("about:blank")
-    assert [entry for entry in chromium.get_log("browser") if entry["source"] != "network"] == []
 
 
 def test_token_host_origin_and_method_are_checked(jobd, url):
@@ -78,6 +54,7 @@ def test_output_arrives_and_the_job_can_be_cancelled_and_retried(jobd, page):
     page.shows("^attempt 1\nlater\n$", "#stdout")
     page.shows("oops", "#stderr")
     page.click("Cancel")
+    page.click("Yes")
     assert jobd.wait(job)["state"] == "cancelled"
     page.click("Retry")
     page.shows("attempt 2", "#stdout")
@@ -110,8 +87,8 @@ def test_pause_hits_the_schedule_of_its_row_where_users_share_a_name(jobd, page)
 
 @only_plain
 def test_markup_and_escapes_show_as_text(jobd, page):
-    text = "<script>document.title=1</script><img src=x onerror=alert(1)>\x1b[31m\u202e"
-    shown = r"<script>document.title=1</script><img src=x onerror=alert\(1\)>\\x1b\[31m\\u202e"
+    text = "<script>document.title=1</script><img src=x onerror=alert(1)>\x1b[2J\u202e"
+    shown = r"<script>document.title=1</script><img src=x onerror=alert\(1\)>\\x1b\[2J\\u202e"
     jobs = [{"command": f"echo '{text}'; printf '\\377'; false", "name": text}]
     jobd.wait(jobd.call("batch", jobs=jobs, batch=text)["ids"][0])
     jobd.call("schedule.add", name="n", cron="0 0 1 1 *", command=f"echo '{text}'")
@@ -123,7 +100,7 @@ def test_markup_and_escapes_show_as_text(jobd, page):
     ):
         page.click(view)
         page.shows(f"(?si){heading}.*{shown}")
-        assert page.title == "jobd" and not page.find_elements("css selector", "body script, img")
+        assert page.title.endswith(" · jobd") and not page.find_elements("css selector", "body script, img")
     page.shows(shown, "#command")
 
 

@@ -1,13 +1,20 @@
-"""jobctl top in tmux, and jobctl web in Chromium."""
+"""jobctl top in tmux, and jobctl web in Chromium or Firefox."""
 
+import os
 import re
 import shlex
+import shutil
 import subprocess
 
 from harness import until
 from selenium import webdriver
-from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
+from selenium.common.exceptions import (
+    ElementClickInterceptedException,
+    NoSuchElementException,
+    StaleElementReferenceException,
+)
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.firefox.service import Service as FirefoxService
 from support import IS_ROOT
 
 
@@ -42,7 +49,43 @@ class Top:
         self.tmux("resize-window", "-x", columns, "-y", rows)
 
 
-class Browser(webdriver.Chrome):
+class Page:
+    def text(self, selector="body"):
+        return self.execute_script("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
+
+    def shows(self, pattern, selector="body"):
+        until(lambda: re.search(pattern, self.text(selector)))
+
+    def click(self, label):
+        """A link or a button, by its text or its label."""
+
+        def clicked():
+            try:
+                path = f"//*[self::a or self::button][@aria-label='{label}' or normalize-space()='{label}']"
+                path += "[not(@aria-disabled)]"
+                return self.find_element("xpath", path).click() or True
+            except (ElementClickInterceptedException, NoSuchElementException, StaleElementReferenceException):
+                return False
+
+        until(clicked)
+
+    def find(self, selector):
+        return until(lambda: self.find_elements("css selector", selector))[0]
+
+    def button(self, label):
+        return self.find(f"button[aria-label='{label}']:not([aria-disabled])")
+
+    def go(self, fragment):
+        self.execute_script("location.hash = arguments[0]", fragment)
+
+    def refreshes(self):
+        """Waits until the page has drawn what it has asked for after this call."""
+        count = "return performance.getEntriesByType('resource').filter(each => each.name.includes('metrics')).length"
+        self.execute_script("performance.clearResourceTimings()")
+        until(lambda: self.execute_script(count) >= 2)
+
+
+class Chromium(Page, webdriver.Chrome):
     def __init__(self, home):
         options = webdriver.ChromeOptions()
         for flag in "headless", "disable-gpu", "disable-component-update", "disable-dev-shm-usage", "no-proxy-server":
@@ -56,20 +99,21 @@ class Browser(webdriver.Chrome):
         environment = {"HOME": str(home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
         super().__init__(service=Service("/usr/bin/chromedriver", env=environment), options=options)
 
-    def text(self, selector="body"):
-        return self.execute_script("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
+    def complaints(self):
+        return [entry for entry in self.get_log("browser") if entry["source"] != "network"]
 
-    def shows(self, pattern, selector="body"):
-        until(lambda: re.search(pattern, self.text(selector)))
 
-    def click(self, label):
-        """A link or a button, by its text or its label."""
+class Firefox(Page, webdriver.Firefox):
+    def __init__(self, home):
+        options = webdriver.FirefoxOptions()
+        options.add_argument("-headless")
+        environment = {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+        service = FirefoxService(shutil.which("geckodriver"), log_path=os.devnull, env=environment)
+        super().__init__(service=service, options=options)
 
-        def clicked():
-            try:
-                path = f"//*[self::a or self::button][@aria-label='{label}' or normalize-space()='{label}']"
-                return self.find_element("xpath", path).click() or True
-            except (NoSuchElementException, StaleElementReferenceException):
-                return False
+    def complaints(self):
+        return []  # its driver does not give the console
 
-        until(clicked)
+
+def open_browser(home):
+    return (Firefox if os.environ.get("TEST_BROWSER") == "firefox" else Chromium)(home)

@@ -1,22 +1,34 @@
-// Chooses the view from the URL's fragment, keeps it fresh, and carries out what the user clicks.
-import {change, read, Unreachable} from "./api.js";
+// Chooses the view from the URL's fragment, and keeps it fresh.
+import {carryOut} from "./acts.js";
+import {longestWait, read, Unreachable} from "./api.js";
+import {batchesView} from "./batches.js";
 import {addSample} from "./charts.js";
-import {byId, element, patch} from "./dom.js";
+import {address, byId, element, patch} from "./dom.js";
+import {now, setClock, time} from "./format.js";
+import {withAimKept} from "./hold.js";
 import {jobView} from "./job.js";
-import {batchesView, jobsView, schedulesView} from "./lists.js";
+import {jobsView, queueView} from "./jobs.js";
+import {nodesView} from "./machine.js";
+import {takeClick} from "./output.js";
 import {overviewView, summary} from "./overview.js";
+import {schedulesView} from "./schedules.js";
 
 const REFRESH_MS = 1000;
-const NOTICE_MS = 6000;
+const SILENCE_MS = 3000;
 /** @type {Map<string, View>} */
 const VIEWS = new Map([
-    [ "overview", overviewView ], [ "jobs", jobsView ], [ "job", jobView ], [ "batches", batchesView ],
-    [ "schedules", schedulesView ]
+    [ "overview", overviewView ], [ "jobs", jobsView ], [ "queue", queueView ], [ "job", jobView ],
+    [ "batches", batchesView ], [ "schedules", schedulesView ], [ "nodes", nodesView ]
 ]);
 
 /** @type {string | null} */
 let shownFragment = null;
-let noticeTimer = 0;
+/** The form already says what this one does, and may have more typed into it by now. */
+let fragmentOfForm = "";
+/** @type {Map<string, number>} */
+const scrollPositions = new Map();
+let viewDueAt = 0;
+let seenAt = 0;
 let isWanted = false;
 /** @type {() => void} */
 let wake = () => {};
@@ -27,101 +39,92 @@ let wake = () => {};
  * @param {Figures} figures
  * @returns {void}
  */
-function show(name, content, figures) {
-    const isNew = shownFragment !== location.hash;
+function draw(name, content, figures) {
     const focused = document.activeElement;
     const outputs = [...document.querySelectorAll("section pre") ];
-    if (isNew && name !== "jobs")
-        byId("view").replaceChildren();
     byId("charts").hidden = name !== "overview";
+    byId("nodes-tab").hidden = !figures.nodes;
     patch(byId("summary"), name === "overview" ? summary(figures) : []);
     patch(byId("view"), content);
-    for (const tab of document.querySelectorAll("nav a"))
-        tab.ariaCurrent = tab.getAttribute("href") === `#${name}` ? "page" : null;
-    if (isNew)
-        document.querySelector("form#filters")?.closest("form")?.reset();
     for (const output of document.querySelectorAll("section pre"))
         if (!outputs.includes(output))
             output.scrollTop = output.scrollHeight;
     if (focused && !focused.isConnected)
         document.querySelector("main")?.focus({preventScroll : true});
+}
+
+/**
+ * @param {string} name
+ * @param {Child[]} content
+ * @param {Figures} figures
+ * @returns {void}
+ */
+function enter(name, content, figures) {
+    const keepsForm = location.hash === fragmentOfForm;
+    fragmentOfForm = "";
+    [...byId("view").children].filter(child => !keepsForm || child.id !== "filters").forEach(child => child.remove());
+    document.body.style.cssText = "";
+    draw(name, content, figures);
+    for (const tab of document.querySelectorAll("nav a"))
+        tab.setAttribute("aria-current", tab.getAttribute("href") === `#${name}` ? "page" : "false");
+    scrollTo(0, scrollPositions.get(location.hash) ?? 0);
     shownFragment = location.hash;
 }
 
 /** @returns {Promise<void>} */
 async function refresh() {
     const fragment = location.hash;
-    const [wanted, query] = fragment.slice(1).split("?");
+    const [wanted, parameters] = fragment.slice(1).split("?");
     const name = VIEWS.has(wanted) ? wanted : "overview";
+    const query = new URLSearchParams(parameters);
     const figures = await read("metrics");
-    const content = await VIEWS.get(name)?.(new URLSearchParams(query), figures).catch(error => {
+    setClock(figures.now);
+    seenAt = now();
+    addSample(figures);
+    const title = name[0].toUpperCase() + name.slice(1) + (name === "job" ? ` ${Number(query.get("id"))}` : "");
+    document.title = `${figures.concerns.length ? `(${figures.concerns.length}) ` : ""}${title} · jobd`;
+    const started = performance.now();
+    if (started < viewDueAt)
+        return;
+    const content = await VIEWS.get(name)?.(query, figures).catch(error => {
         if (error instanceof Unreachable)
             throw error;
         return [ element("p", {class : "banner bad"}, error.message) ];
-    });
-    if (fragment === location.hash)
-        show(name, content ?? [], figures);
-    addSample(figures);
+    }) ?? [];
+    // Counting a huge batch or searching all jobs takes the daemon a while, which must stay a small part of its time.
+    const isCostly = (name === "batches" || query.has("grep")) && !isWanted;
+    viewDueAt = isCostly ? started + 20 * (performance.now() - started) : 0;
+    if (fragment === location.hash && fragment === shownFragment)
+        withAimKept(() => draw(name, content, figures));
+    else if (fragment === location.hash)
+        enter(name, content, figures);
+}
+
+/**
+ * @param {string} trouble
+ * @returns {void}
+ */
+function showTrouble(trouble) {
+    patch(byId("trouble"), [ trouble, trouble && seenAt > 0 && ` This is how things stood at ${time(seenAt)}.` ]);
+    byId("trouble").hidden = !trouble;
+    document.body.classList.toggle("stale", !!trouble);
 }
 
 /** @returns {void} */
 function refreshNow() {
     isWanted = true;
+    viewDueAt = 0;
     wake();
 }
 
 /** @returns {Promise<never>} */
 async function keepFresh() {
     for (;;) {
-        const started = performance.now();
         isWanted = false;
-        const trouble = await refresh().then(() => "", error => String(error.message));
-        if (trouble)
-            addSample(null);
-        patch(byId("trouble"), [ trouble ]);
-        byId("trouble").hidden = !trouble;
-        document.body.classList.toggle("stale", !!trouble);
-        // Counting a huge batch takes the daemon a while, which must stay a small part of its time.
-        const isCostly = !trouble && location.hash.startsWith("#batches");
-        const pause = Math.max(REFRESH_MS, isCostly ? 20 * (performance.now() - started) : 0);
+        showTrouble(await refresh().then(() => "", error => String(error.message)));
         if (!isWanted)
-            await new Promise(resolve => setTimeout(wake = () => resolve(null), pause));
+            await new Promise(resolve => setTimeout(wake = () => resolve(null), REFRESH_MS));
     }
-}
-
-/**
- * @param {string} what
- * @param {object} request
- * @returns {Promise<void>}
- */
-async function carryOut(what, request) {
-    byId("notice").textContent =
-        await change(request).then(() => `${what}: done`, error => `${what}: ${error.message}`);
-    clearTimeout(noticeTimer);
-    noticeTimer = setTimeout(() => byId("notice").replaceChildren(), NOTICE_MS);
-    refreshNow();
-}
-
-/**
- * @param {DOMStringMap} pool
- * @returns {void}
- */
-function askForSizes(pool) {
-    const dialog = /** @type {HTMLDialogElement} */ (byId("resize"));
-    const [core, maximum] = dialog.querySelectorAll("input");
-    const what = byId("resize-title").textContent = `Resize pool ${pool.resize}`;
-    core.value = pool.core ?? "";
-    maximum.value = pool.maximum ?? "";
-    dialog.returnValue = "";
-    dialog.onclose = () => {
-        const settings = {
-            corePoolSize : Number(core.value),
-            maximumPoolSize : maximum.value === "unbounded" ? "unbounded" : Number(maximum.value)
-        };
-        if (dialog.returnValue)
-            carryOut(what, {op : "pool.set", pool : pool.resize, settings});
-    };
-    dialog.showModal();
 }
 
 /**
@@ -133,20 +136,29 @@ function applyFilters(event) {
     if (!(form instanceof HTMLFormElement))
         return;
     event.preventDefault();
-    location.hash =
-        "jobs?" + new URLSearchParams(
-                      [...new FormData(form) ].map(([ name, value ]) => [name, String(value)]).filter(pair => pair[1]));
+    const given = [...new FormData(form) ].map(([ name, value ]) => [name, String(value)]).filter(pair => pair[1]);
+    location.hash = address(form.dataset.view ?? "", Object.fromEntries(given));
+    fragmentOfForm = location.hash;
 }
 
-document.addEventListener("click", ({target}) => {
-    if (!(target instanceof HTMLButtonElement))
-        return;
-    if (target.dataset.request)
-        carryOut(target.getAttribute("aria-label") ?? "", JSON.parse(target.dataset.request));
-    else if (target.dataset.resize)
-        askForSizes(target.dataset);
+document.addEventListener("click", event => {
+    const target = /** @type {Element} */ (event.target);
+    const control = target.closest("a, button");
+    // The second click of a double click may land on whatever the first has brought up.
+    if (control && (event.detail > 1 || control.getAttribute("aria-disabled")))
+        event.preventDefault();
+    else if (control instanceof HTMLAnchorElement)
+        scrollPositions.delete(control.hash);
+    else if (control instanceof HTMLButtonElement && (control.dataset.act || control.dataset.stream))
+        (control.dataset.act ? carryOut(control) : takeClick(control)).finally(refreshNow);
+    else if (target instanceof HTMLInputElement && target.id === "tick-all")
+        document.querySelectorAll("input[data-job]")
+            .forEach(box => /** @type {HTMLInputElement} */ (box).checked = target.checked);
 });
 document.addEventListener("submit", applyFilters);
 document.addEventListener("change", applyFilters);
+history.scrollRestoration = "manual";
+window.addEventListener("scroll", () => shownFragment === location.hash && scrollPositions.set(location.hash, scrollY));
 window.addEventListener("hashchange", refreshNow);
+setInterval(() => longestWait() > SILENCE_MS && byId("trouble").hidden && showTrouble("There is no answer."), 500);
 keepFresh();

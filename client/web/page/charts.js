@@ -1,7 +1,9 @@
 // The live charts of the last two minutes.
 import {byId} from "./dom.js";
+import {time} from "./format.js";
 
 const SAMPLES = 120;
+const LONGEST_STEP = 3; // seconds that are no gap
 const SERIES = {
     workers : [ "active", "alive" ],
     queue : [ "queued" ],
@@ -64,18 +66,8 @@ function labelOfSample(index) {
 }
 
 /**
- * @param {Figures | null} figures null while the daemon is away, which leaves a gap
- * @returns {number | null} attempts a second since the last sample
- */
-function measureRate(figures) {
-    const before = last;
-    last = figures && {at : performance.now(), completed : figures.completedTaskCount};
-    // The count starts again with each daemon.
-    return last && before && Math.max(0, last.completed - before.completed) * 1000 / (last.at - before.at);
-}
-
-/**
- * @param {Figures | null} figures
+ * Each point stands for one second, so a time without figures is a gap.
+ * @param {Figures} figures
  * @returns {void}
  */
 export function addSample(figures) {
@@ -83,20 +75,29 @@ export function addSample(figures) {
         byId("charts").textContent = "The charts need Chart.js, which Debian has as libjs-chart.js.";
         return;
     }
-    if (last && performance.now() - last.at < 900)
+    const before = last;
+    const at = Date.parse(figures.now);
+    const steps = before ? Math.min(SAMPLES, Math.abs(Math.floor(at / 1000) - Math.floor(before.at / 1000))) : 1;
+    if (!steps)
         return;
-    /** @type {Record<string, number | null | undefined>} */
+    last = {at, completed : figures.completedTaskCount};
+    const isUnbroken = before && at > before.at && steps <= LONGEST_STEP;
+    /** @type {Record<string, number | null>} */
     const values = {
-        active : figures?.activeCount,
-        alive : figures?.poolSize,
-        queued : figures?.queueSize,
-        completed : measureRate(figures),
+        active : figures.activeCount,
+        alive : figures.poolSize,
+        queued : figures.queueSize,
+        // The count starts again with each daemon.
+        completed : isUnbroken ? Math.max(0, last.completed - before.completed) * 1000 / (at - before.at) : null,
     };
+    /** @type {<T>(old: T[], value: T, gap: T) => T[]} */
+    const shifted =
+        (old, value, gap) => [...old, ...Array(steps - 1).fill(isUnbroken ? value : gap), value].slice(-SAMPLES);
     for (const [id, labels] of Object.entries(SERIES)) {
         const chart = charts.get(id) ?? create(id, labels);
         charts.set(id, chart);
-        chart.data.labels = [...chart.data.labels.slice(1), new Date().toLocaleTimeString("en-GB") ];
-        chart.data.datasets.forEach((set, index) => set.data = [...set.data.slice(1), values[labels[index]] ?? null ]);
+        chart.data.labels = shifted(chart.data.labels, time(at), "");
+        chart.data.datasets.forEach((set, index) => set.data = shifted(set.data, values[labels[index]], null));
         chart.update();
     }
 }

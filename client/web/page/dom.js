@@ -1,4 +1,5 @@
 // Builds and updates elements. Text only ever becomes text nodes, so nothing that a job says can be markup.
+import {isInUse} from "./hold.js";
 
 /**
  * @param {string} tag
@@ -41,17 +42,51 @@ function identity(node) {
 }
 
 /**
+ * Leaves what the two begin with alone, and with it a selection there.
+ * @param {Text} old
+ * @param {string} wanted
+ * @returns {void}
+ */
+function updateText(old, wanted) {
+    const text = old.data;
+    let same = wanted.startsWith(text) ? text.length : 0;
+    while (same < text.length && text[same] === wanted[same])
+        same++;
+    if (text !== wanted)
+        old.replaceData(same, text.length - same, wanted.slice(same));
+}
+
+/**
+ * Nothing comes, goes or moves. What would have gone is marked, and its buttons do nothing.
+ * @param {Element} parent
+ * @param {Node[]} fresh
+ * @returns {void}
+ */
+function updateInPlace(parent, fresh) {
+    for (const old of parent.children) {
+        const match = fresh.find(node => identity(node) === identity(old));
+        if (match) {
+            update(old, match);
+            continue;
+        }
+        old.classList.add("left");
+        old.querySelectorAll("button").forEach(button => button.setAttribute("aria-disabled", "true"));
+    }
+    parent.toggleAttribute("data-is-behind", [...parent.children ].map(identity).join() !== fresh.map(identity).join());
+}
+
+/**
  * @param {Node} old
  * @param {Node} fresh
  * @returns {void}
  */
 function update(old, fresh) {
     if (!(old instanceof Element && fresh instanceof Element)) {
-        if (old.nodeValue !== fresh.nodeValue)
-            old.nodeValue = fresh.nodeValue;
+        updateText(/** @type {Text} */ (old), fresh.nodeValue ?? "");
         return;
     }
-    const follows = old.tagName === "PRE" && old.scrollTop + old.clientHeight >= old.scrollHeight - 4;
+    const follows = old.tagName === "PRE" && old.scrollTop + old.clientHeight >= old.scrollHeight - 4 &&
+                    !(getSelection()?.type === "Range" && isInUse(old));
     for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames() ])) {
         const value = fresh.getAttribute(name);
         if (value === null)
@@ -66,12 +101,17 @@ function update(old, fresh) {
 
 /**
  * Gives `parent` these children. It keeps the elements that stay, and with them focus, selection and scrolling. One
- * with a data-key is never reused for another, so a focused button cannot come to mean another job.
+ * with a data-key is never reused for another, so a focused button cannot come to mean another job. One with
+ * data-holds keeps its children in their places while the user is at them.
  * @param {Element} parent
  * @param {Child[]} children
  * @returns {void}
  */
 export function patch(parent, children) {
+    if (parent.hasAttribute("data-holds") && parent.children.length && isInUse(parent)) {
+        updateInPlace(parent, nodes(children));
+        return;
+    }
     const unused = [...parent.childNodes ];
     const wanted = nodes(children).map(fresh => {
         const index = unused.findIndex(old => identity(old) === identity(fresh));
@@ -89,37 +129,78 @@ export function patch(parent, children) {
 }
 
 /**
+ * Bytes that are not text travel in a parameter whose name ends with 64.
  * @param {string} view
- * @param {Record<string, string | number>} query
+ * @param {Query} query
+ * @returns {string}
+ */
+export function address(view, query) {
+    const pairs = Object.entries(query).flatMap(([ name, value ]) => value === undefined || value === null ? []
+                                                                     : typeof value === "object"
+                                                                         ? [ [ name + "64", value.base64 ] ]
+                                                                         : [ [ name, String(value) ] ]);
+    return `#${view}?${new URLSearchParams(pairs)}`;
+}
+
+/**
+ * @param {string} view
+ * @param {Query} query
  * @param {Child[]} children
  * @returns {HTMLElement}
  */
 export function link(view, query, ...children) {
-    const pairs = Object.entries(query).map(([ name, value ]) => [name, String(value)]);
-    return element("a", {href : `#${view}?${new URLSearchParams(pairs)}`}, ...children);
+    return element("a", {href : address(view, query)}, ...children);
 }
 
 /**
- * A button that sends `request` to the daemon.
+ * A button for one of the acts in acts.js. It keeps its place while it does not apply, so no other can take that.
+ * @param {string} verb
+ * @param {string} subject
+ * @param {Act} act
+ * @param {boolean} applies
+ * @returns {HTMLElement}
+ */
+export function action(verb, subject, act, applies = true) {
+    return element("button", {
+        type : "button",
+        "data-key" : verb,
+        "data-act" : JSON.stringify(act),
+        "aria-label" : `${verb} ${subject}`,
+        "aria-disabled" : !applies && "true"
+    },
+                   verb);
+}
+
+/**
  * @param {string} verb
  * @param {string} subject
  * @param {object} request
+ * @param {string} done what is true once the daemon has agreed
+ * @param {boolean} applies
  * @returns {HTMLElement}
  */
-export function action(verb, subject, request) {
-    return element("button", {"data-request" : JSON.stringify(request), "aria-label" : `${verb} ${subject}`}, verb);
+export function order(verb, subject, request, done, applies) {
+    return action(verb, subject, {kind : "order", request, done}, applies);
+}
+
+/**
+ * @param {string} title
+ * @param {Child[]} more
+ * @returns {HTMLElement}
+ */
+export function heading(title, ...more) {
+    return element("h2", {"data-key" : title}, title, " ", ...more);
 }
 
 /**
  * The column titled "Command" takes the spare width, and an untitled one holds buttons.
+ * @param {string} name
  * @param {string[]} titles
- * @param {{key: string | number, cells: Child[][]}[]} rows
+ * @param {Row[]} rows
  * @param {string} whenEmpty
  * @returns {HTMLElement}
  */
-export function table(titles, rows, whenEmpty) {
-    if (!rows.length)
-        return element("p", {class : "card"}, whenEmpty);
+export function table(name, titles, rows, whenEmpty) {
     /** @type {(content: Child[], column: number) => HTMLElement} */
     const cell = (content, column) => element(
         "td",
@@ -127,6 +208,7 @@ export function table(titles, rows, whenEmpty) {
         ...content);
     const head = element("tr", {}, ...titles.map(title => element("th", {scope : "col"}, title)));
     const body = rows.map(row => element("tr", {"data-key" : row.key}, ...row.cells.map(cell)));
-    return element("div", {class : "card"},
-                   element("table", {}, element("thead", {}, head), element("tbody", {}, ...body)));
+    return element("div", {class : "card", id : name, "data-key" : name},
+                   element("table", {}, element("thead", {}, head), element("tbody", {"data-holds" : true}, ...body)),
+                   element("p", {class : "when-empty"}, whenEmpty));
 }

@@ -8,6 +8,22 @@ export const STATES = [
 export const UNFINISHED = STATES.slice(0, 3);
 export const FAILURES = [ "failed", "timedOut", "interrupted" ];
 
+/** How far the daemon's clock is ahead of the browser's. */
+let clockOffset = 0;
+
+/**
+ * @param {string} value
+ * @returns {void}
+ */
+export function setClock(value) {
+    clockOffset = Date.parse(value) - Date.now();
+}
+
+/** @returns {number} */
+export function now() {
+    return Date.now() + clockOffset;
+}
+
 /**
  * @param {Bytes} value
  * @returns {Uint8Array}
@@ -63,17 +79,62 @@ export function duration(seconds) {
 }
 
 /**
- * @param {string | null} value
+ * For a setting, which must not be rounded.
+ * @param {number} seconds
+ * @returns {string}
+ */
+export function exactDuration(seconds) {
+    const parts = [ seconds / 86400, seconds % 86400 / 3600, seconds % 3600 / 60 ].map(Math.floor);
+    return [...parts, Number((seconds % 60).toFixed(3)) ]
+        .map((part, index) => part ? part + "dhms"[index] : "")
+        .join("");
+}
+
+/**
+ * @param {number} value
+ * @returns {string}
+ */
+export function size(value) {
+    const power = Math.min(4, Math.floor(Math.log2(Math.max(1, value)) / 10));
+    return `${Number((value / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/**
+ * @param {string} name
+ * @param {number} value
+ * @returns {string}
+ */
+export function amount(name, value) {
+    return name === "memory" ? size(value) : String(value);
+}
+
+/**
+ * @param {Record<string, number> | undefined} held
+ * @returns {string}
+ */
+export function amounts(held) {
+    /** @type {(name: string, value: number) => string} */
+    const unit = (name, value) => value === 1 ? name.replace(/^([cg]pu)s$/, "$1") : name;
+    return Object.entries(held ?? {})
+        .map(([ name, value ]) => `${amount(name, value)} ${unit(name, value)}`)
+        .join(", ");
+}
+
+/**
+ * With its zone, and with as much of the date as differs from today's.
+ * @param {string | number | null | undefined} value
  * @returns {string}
  */
 export function time(value) {
     if (!value)
         return "";
-    const moment = new Date(value);
-    const day = moment.toDateString() === new Date().toDateString()
+    const [moment, today] = [ new Date(value), new Date(now()) ];
+    const year = moment.getFullYear() === today.getFullYear() ? undefined : "numeric";
+    const day = moment.toDateString() === today.toDateString()
                     ? ""
-                    : moment.toLocaleDateString("en", {month : "short", day : "numeric"}) + " ";
-    return day + moment.toLocaleTimeString("en-GB");
+                    : moment.toLocaleDateString("en", {year, month : "short", day : "numeric"}) + " ";
+    return day + moment.toLocaleTimeString(
+                     "en-GB", {hour : "2-digit", minute : "2-digit", second : "2-digit", timeZoneName : "short"});
 }
 
 /**
@@ -83,7 +144,7 @@ export function time(value) {
 export function runTime(attempt) {
     if (!attempt.startedAt || attempt.state === "interrupted")
         return "";
-    const end = attempt.finishedAt ? Date.parse(attempt.finishedAt) : Date.now();
+    const end = attempt.finishedAt ? Date.parse(attempt.finishedAt) : now();
     return duration(Math.max(0, end - Date.parse(attempt.startedAt)) / 1000);
 }
 

@@ -1,44 +1,28 @@
-// The first view: what needs attention, the four counts, the pools and the newest jobs.
+// The first view: what needs attention, the four counts, the pools, the resources, and the jobs of the moment.
 import {read} from "./api.js";
-import {action, element, link, table} from "./dom.js";
-import {count, duration, FAILURES} from "./format.js";
-import {jobTable} from "./lists.js";
+import {action, element, heading, link, order, table} from "./dom.js";
+import {count, duration, FAILURES, text, time} from "./format.js";
+import {jobTable} from "./jobs.js";
+import {resourcesSection} from "./machine.js";
 
-const LATE_SECONDS = 60;
 const MOST_CONCERNS = 6;
+const JOBS_OF_A_KIND = 5;
 
 /**
- * @param {string} kind
- * @param {Child[]} content
+ * @param {Concern} concern
  * @returns {HTMLElement}
  */
-function banner(kind, ...content) {
-    return element("p", {class : `banner ${kind}`}, ...content);
-}
-
-/**
- * @param {Figures} figures
- * @returns {HTMLElement[]}
- */
-function concerns(figures) {
-    const found = figures.storageHealthy ? [] : [ banner("bad", "Jobs cannot be stored: the daemon's disk is full.") ];
-    for (const node of figures.nodes?.filter(each => !each.live) ?? [])
-        found.push(banner("bad", `Node ${node.name} is gone.`));
-    for (const [pool, {paused, queueSize, oldestQueuedSeconds}] of Object.entries(figures.pools))
-        if (oldestQueuedSeconds >= LATE_SECONDS || (paused && queueSize))
-            found.push(banner("warn",
-                              `Pool ${pool} is ${paused ? "paused" : "backed up"}: ${count(queueSize)} queued, `,
-                              `the oldest for ${duration(oldestQueuedSeconds)}. `,
-                              link("jobs", {pool, state : paused ? "queued" : "running"}, "See its jobs")));
-    for (const {name, lastState, lastJob, dueAt} of figures.schedules) {
-        if (lastJob && FAILURES.includes(lastState ?? ""))
-            found.push(banner(
-                "bad", `Schedule ${name}: its last run ${lastState === "failed" ? "" : "ended as "}${lastState}. `,
-                link("job", {id : lastJob}, "See its output")));
-        if (dueAt && Date.parse(dueAt) < Date.now() - LATE_SECONDS * 1000)
-            found.push(banner("warn", `Schedule ${name} is overdue. `, link("jobs", {name}, "See its jobs")));
-    }
-    return found;
+function concernBanner({kind, severity, text : message, job, schedule, owner, node, pool, state}) {
+    const next = job        ? link("job", {id : job}, "See its output")
+                 : schedule ? link("schedules", {name : schedule}, "See the schedule")
+                 : node
+                     ? link("nodes", {}, "See the nodes")
+                     : pool && link(state?.match(/queued|waiting/) ? "queue" : "jobs", {pool, state}, "See its jobs");
+    return element("p", {
+        class : `banner ${severity === "critical" ? "bad" : "warn"}`,
+        "data-key" : [ kind, pool, schedule, owner, node ].join()
+    },
+                   text(message), " ", next);
 }
 
 /**
@@ -46,13 +30,16 @@ function concerns(figures) {
  * @returns {Child[]}
  */
 export function summary(figures) {
-    const found = concerns(figures);
+    const found = figures.concerns;
+    const showsAll = location.hash.includes("concerns=all") || found.length <= MOST_CONCERNS + 1;
     const names = /** @type {const} */ ([ "poolSize", "activeCount", "taskCount", "completedTaskCount" ]);
     return [
-        element("div", {}, ...found.slice(0, MOST_CONCERNS),
-                found.length > MOST_CONCERNS && banner("warn", `And ${found.length - MOST_CONCERNS} more.`),
-                !found.length && banner("good", figures.activeCount ? "Jobs are running, and nothing is stuck."
-                                                                    : "Idle, and nothing is stuck.")),
+        element("div", {id : "concerns"}, ...(showsAll ? found : found.slice(0, MOST_CONCERNS)).map(concernBanner),
+                !showsAll && element("p", {class : "banner warn", "data-key" : "more"},
+                                     link("overview", {concerns : "all"}, `And ${found.length - MOST_CONCERNS} more`)),
+                !found.length && element("p", {class : "banner good"},
+                                         figures.activeCount ? "Jobs are running, and nothing is stuck."
+                                                             : "No job is running, and nothing is stuck.")),
         element("dl", {class : "counts"},
                 ...names.map(name => element("div", {}, element("dt", {}, name),
                                              element("dd", {id : name}, count(figures[name]))))),
@@ -62,11 +49,11 @@ export function summary(figures) {
 /**
  * @param {string} name
  * @param {Pool} pool
- * @param {boolean} isOfCluster
+ * @param {Figures} figures
  * @returns {Child[][]}
  */
-function poolCells(name, pool, isOfCluster) {
-    const isLate = pool.oldestQueuedSeconds >= LATE_SECONDS;
+function poolCells(name, pool, {concerns, nodes, isOwner}) {
+    const isLate = concerns.some(concern => concern.kind === "backedUp" && concern.pool === name);
     const [state, kind] = pool.paused                   ? [ "paused", "warn" ]
                           : pool.runState !== "RUNNING" ? [ pool.runState, "warn" ]
                           : isLate                      ? [ "backed up", "bad" ]
@@ -74,12 +61,13 @@ function poolCells(name, pool, isOfCluster) {
                                                         : [ "idle", "muted" ];
     const most = pool.maximumPoolSize === "unbounded" ? pool.poolSize : pool.maximumPoolSize;
     const failed = FAILURES.reduce((total, each) => total + pool.results[each], 0);
-    const resize = {
-        "data-resize" : name,
-        "data-core" : pool.corePoolSize,
-        "data-maximum" : pool.maximumPoolSize,
-        "aria-label" : `Resize pool ${name}`
-    };
+    const sizes = {corePoolSize : pool.corePoolSize, maximumPoolSize : pool.maximumPoolSize};
+    const subject = `pool ${name}`;
+    const buttons = [
+        !nodes && action("Resize", subject, {kind : "resize", pool : name, sizes}, !pool.locked),
+        order("Pause", subject, {op : "pool.pause", pool : name}, `Pool ${name} is paused.`, !pool.paused),
+        order("Resume", subject, {op : "pool.resume", pool : name}, `Pool ${name} is resumed.`, pool.paused),
+    ];
     return [
         [ link("jobs", {pool : name}, name) ],
         [ element("span", {class : `state ${kind}`}, state) ],
@@ -94,29 +82,33 @@ function poolCells(name, pool, isOfCluster) {
         [ count(pool.completedTaskCount) ],
         [ failed ? link("jobs", {pool : name, state : FAILURES.join()}, count(failed)) : 0 ],
         [ count(pool.rejectedCount) ],
-        [
-            !pool.locked && !isOfCluster && element("button", {...resize, "data-key" : "resize"}, "Resize"),
-            action(pool.paused ? "Resume" : "Pause", `pool ${name}`,
-                   {op : pool.paused ? "pool.resume" : "pool.pause", pool : name})
-        ],
+        isOwner ? buttons : [],
     ];
 }
 
 /** @type {View} */
 export async function overviewView(_, figures) {
-    const [running, failed] =
-        await Promise.all([ "running", FAILURES.join() ].map(state => read("list", {state, limit : 5})));
+    const limit = JOBS_OF_A_KIND;
+    const [running, next, failed] = await Promise.all([
+        read("queue", {state : "running", limit}), read("queue", {state : "queued,waiting", limit}),
+        read("failures", {limit})
+    ]);
     const pools =
-        Object.entries(figures.pools).map(([ name,
-                                             pool ]) => ({key : name, cells : poolCells(name, pool, !!figures.nodes)}));
+        Object.entries(figures.pools).map(([ name, pool ]) => ({key : name, cells : poolCells(name, pool, figures)}));
+    const since =
+        figures.nodes ? "Completed and Rejected count from each node's start, and Failed from" : "Counts are since";
     return [
-        element("h2", {}, "Pools"),
-        table([ "Pool", "State", "Workers", "Queued", "Oldest", "Waiting", "Completed", "Failed", "Rejected", "" ],
+        heading("Pools", element("small", {class : "muted"}, `${since} ${time(figures.startedAt)}`)),
+        table("pools",
+              [ "Pool", "State", "Workers", "Queued", "Oldest", "Waiting", "Completed", "Failed", "Rejected", "" ],
               pools, ""),
-        element("h2", {}, "Running ", running.more && link("jobs", {state : "running"}, "(all)")),
-        jobTable(running.jobs,
+        ...await resourcesSection(running.users ?? []),
+        heading("Running", running.more && link("queue", {state : "running"}, "(all)")),
+        jobTable("running", [ "Pool", "User", "Started", "Time" ], running.jobs,
                  figures.taskCount ? "Nothing is running." : "Nothing is running. Try: jobctl submit 'echo hello'"),
-        element("h2", {}, "Latest failures ", failed.more && link("jobs", {state : FAILURES.join()}, "(all)")),
-        jobTable(failed.jobs, "No job has failed."),
+        heading("Next", next.more && link("queue", {}, "(all)")),
+        jobTable("next", [ "Pool", "User", "Needs" ], next.jobs, "Nothing is queued or waiting."),
+        heading("Latest failures", failed.more && link("jobs", {state : FAILURES.join()}, "(all)")),
+        jobTable("failures", [ "Pool", "Ended", "Time" ], failed.jobs, "None of the jobs that are kept has failed."),
     ];
 }

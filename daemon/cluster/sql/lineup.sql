@@ -185,14 +185,18 @@ BEGIN
         'isShared', EXISTS (SELECT FROM jsonb_array_elements(users) one WHERE one->'user' <> request->'asker'));
 END $$;
 
--- A node's resources, each with the `jobs` of the cluster that hold some and that the asker may see.
+-- A node's resources, each with the cluster's jobs that hold some: as `jobs` if the asker may see them, else `others`.
 CREATE FUNCTION report_resources(host nodes, request jsonb) RETURNS jsonb LANGUAGE sql AS $$
-    WITH running AS MATERIALIZED (SELECT id, fence, held, granted FROM running_on(host.name)
-        WHERE may_see(request, owner))
-    SELECT coalesce(jsonb_object_agg(key, value || jsonb_build_object('jobs', ARRAY(
-        SELECT jsonb_build_object('id', id, 'amount', held->key, 'node', host.name) ||
-            member('devices', CASE WHEN jsonb_typeof(granted->key) = 'array' THEN granted->key END)
-        FROM running WHERE held->key > '0' ORDER BY fence, id))), '{}')
+    WITH running AS MATERIALIZED (SELECT id, owner, fence, held, granted, may_see(request, owner) AS is_seen
+        FROM running_on(host.name))
+    SELECT coalesce(jsonb_object_agg(key, value || (
+        SELECT jsonb_build_object('jobs', coalesce(jsonb_agg(share || jsonb_build_object('id', id) ORDER BY fence, id)
+                FILTER (WHERE is_seen), '[]')) ||
+            member('others', jsonb_agg(share || jsonb_build_object('user', owner) ORDER BY fence, id)
+                FILTER (WHERE NOT is_seen))
+        FROM running, LATERAL (SELECT jsonb_build_object('amount', held->key, 'node', host.name) ||
+            member('devices', CASE WHEN jsonb_typeof(granted->key) = 'array' THEN granted->key END) AS share) shares
+        WHERE held->key > '0')), '{}')
     FROM jsonb_each(host.about->'resources')
 $$;
 
@@ -201,7 +205,7 @@ CREATE FUNCTION sum_resources(reports jsonb[]) RETURNS jsonb LANGUAGE sql STABLE
     SELECT coalesce(jsonb_object_agg(key, figures || (SELECT coalesce(jsonb_object_agg(list, (
             SELECT coalesce(jsonb_agg(item), '[]') FROM unnest(entries) entry, jsonb_array_elements(entry->list) item)),
                 '{}')
-        FROM unnest('{devices,jobs}'::text[]) list WHERE EXISTS (SELECT FROM unnest(entries) entry
+        FROM unnest('{devices,jobs,others}'::text[]) list WHERE EXISTS (SELECT FROM unnest(entries) entry
             WHERE entry ? list))), '{}')
     FROM (SELECT key, array_agg(value) AS entries,
             jsonb_build_object('total', sum((value->>'total')::numeric), 'inUse',

@@ -57,13 +57,26 @@ CREATE FUNCTION histogram_of(measures jsonb, what text, bounds jsonb) RETURNS js
     FROM generate_series(0, jsonb_array_length(bounds)) bucket
 $$;
 
+-- By pool, of each user's newest 200 results within 15 minutes.
+CREATE FUNCTION recent_results() RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT jsonb_object_agg(pool, counts) FROM (
+        SELECT pool, jsonb_build_object('recentResults', count(*),
+            'recentFailures', count(*) FILTER (WHERE is_failure(state))) AS counts
+        FROM (SELECT DISTINCT owner FROM pool_users) users, LATERAL (SELECT pool, state FROM jobs
+            WHERE owner = users.owner AND ended_at > now() - interval '15 min' ORDER BY ended_at DESC LIMIT 200) job
+        GROUP BY pool) counted
+$$;
+
 CREATE FUNCTION op_metrics(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     stats jsonb := op_stats(request);
     of_notices jsonb := measures_of('notices+');
+    recent jsonb := recent_results();
 BEGIN
     RETURN stats || op_node_list(request) || jsonb_build_object(
-        'pools', (SELECT jsonb_object_agg(key, value || jsonb_build_object(
+        'pools', (SELECT jsonb_object_agg(key, value ||
+            coalesce(recent->key, '{"recentResults": 0, "recentFailures": 0}') || jsonb_build_object(
+            'waitingForRoomCount', 0, 'lastRejectedAt', NULL,
             'completedTaskCountTotal', (SELECT coalesce(sum(count.value::bigint), 0)
                 FROM jsonb_each(measures) count
                 WHERE count.key ~ '^runTime [0-9]'),
@@ -75,7 +88,9 @@ BEGIN
             'queueWait', histogram_of(measures, 'queueWait', request->'bounds'),
             'runTime', histogram_of(measures, 'runTime', request->'bounds')))
             FROM jsonb_each(stats->'pools'), measures_of(key) measures),
-        'schedules', ARRAY(SELECT '{"lastRunSeconds": null}' || last_run ||
+        'schedules', ARRAY(SELECT '{"lastRunSeconds": null, "lastMissedAt": null, "error": null}' || last_run ||
+            member('lastJobIsKept', CASE WHEN is_failure((last_run->>'lastState')::job_state)
+                THEN to_jsonb(EXISTS (SELECT FROM jobs WHERE jobs.id = (last_run->>'lastJob')::bigint)) END) ||
             jsonb_build_object('name', name, 'owner', owner, 'paused', paused, 'missed', missed,
                 'dueAt', CASE WHEN NOT paused THEN stamp(from_ms(coalesce(fire_at, due_at))) END)
             FROM schedules WHERE may_see(request, owner) ORDER BY id),
@@ -85,6 +100,9 @@ BEGIN
         'noticesPending', (SELECT coalesce(sum(value::bigint), 0) FROM jsonb_each(of_notices)
             WHERE key IN ('waiting', 'queued', 'running')),
         'noticesGivenUp', coalesce(of_notices->'givenUp', '0'),
+        'lastNoticeGivenUpAt', CASE WHEN of_notices->'givenUp' > '0' THEN (SELECT stamp(max(ended_at)) FROM jobs
+            WHERE pool = 'notices+' AND is_failure(state)) END,
+        'now', stamp(clock_timestamp()), 'isOwner', flag(request, 'seesAll'),
         'stateBytes', (SELECT sum(pg_total_relation_size(oid)) FROM pg_class
             WHERE relnamespace = 'jobd'::regnamespace AND relkind = 'r'),
         'startedAt', (SELECT stamp(created_at) FROM cluster), 'version', request->'version', 'storageHealthy', true);

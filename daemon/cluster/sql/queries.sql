@@ -64,6 +64,8 @@ BEGIN
             VARIADIC ARRAY(SELECT name FROM unnest('{env,stdin}'::text[]) name WHERE flag(request, name)))
                 ELSE '{}' END ||
         report_notices(ARRAY(SELECT job FROM notices WHERE subject = one.id ORDER BY job + 0 DESC LIMIT 16)) ||
+        member('dependants', (SELECT jsonb_agg(id ORDER BY id) FROM jobs_of(ARRAY(SELECT child FROM edges
+            WHERE parent = one.id ORDER BY parent, child LIMIT 20)) WHERE may_see(request, owner))) ||
         jsonb_build_object('attempts', attempts, 'reason', reason_of(one),
             'position', CASE WHEN one.state = 'queued' THEN position_of(one) END));
 END $$;
@@ -96,6 +98,12 @@ END $$;
 
 CREATE FUNCTION op_list(request jsonb) RETURNS jsonb LANGUAGE sql AS $$
     SELECT reply_with_jobs(request, find_jobs(request, (request->'limit')::bigint + 1), false)
+$$;
+
+CREATE FUNCTION op_failures(request jsonb) RETURNS jsonb LANGUAGE sql SET enable_sort = off AS $$
+    SELECT reply_with_jobs(request, ARRAY(SELECT id FROM jobs WHERE state IN ('failed', 'timedOut', 'interrupted')
+        AND may_see(request, owner) AND pool <> 'notices+' ORDER BY ended_at DESC, id DESC
+        LIMIT (request->'limit')::bigint + 1), false)
 $$;
 
 CREATE FUNCTION op_select(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$

@@ -98,8 +98,8 @@ BEGIN
             obstacle := SQLERRM;
         END;
     END IF;
-    UPDATE schedules SET missed = missed + 1, due_at = (plan->'else'->>0)::bigint, fire_at = (plan->'else'->>1)::bigint
-    WHERE id = one.id;
+    UPDATE schedules SET missed = missed + 1, due_at = (plan->'else'->>0)::bigint, fire_at = (plan->'else'->>1)::bigint,
+        last_run = last_run || jsonb_build_object('lastMissedAt', stamp(clock_timestamp())) WHERE id = one.id;
     PERFORM tell_of_miss(one, one.due_at, obstacle);
     RETURN jsonb_build_object('obstacle', obstacle);
 END $$;
@@ -116,7 +116,8 @@ $$;
 
 CREATE FUNCTION report_schedule(one schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT one.job - '{env,stdin,links}'::text[] || one.rule ||
-        '{"source": "added", "file": null, "line": null, "lastRunSeconds": null}' || one.last_run ||
+        '{"source": "added", "file": null, "line": null, "lastRunSeconds": null}' ||
+        (one.last_run - 'lastMissedAt') ||
         jsonb_build_object('name', one.name, 'owner', one.owner, 'paused', one.paused, 'missed', one.missed,
             'nextAt', stamp(from_ms(one.fire_at)))
 $$;

@@ -1,0 +1,258 @@
+"""Working in the page: a click does what was aimed at, and what the page says is true."""
+
+import re
+import signal
+
+import pytest
+from harness import until
+from selenium.webdriver import ActionChains, Keys
+from support import NOBODY, Gate, daemon_only, fill, mount_small_disk, needs_root, only_plain
+
+pytestmark = only_plain
+in_the_page = daemon_only("it is about the page itself")
+
+
+def top_of(page, element):
+    return page.execute_script("return Math.round(arguments[0].getBoundingClientRect().top)", element)
+
+
+@in_the_page
+def test_a_double_click_acts_once_and_nothing_moves_under_the_pointer(jobd, page):
+    jobd.call("pool.set", pool="other", settings={"size": 1})
+    first, second = (jobd.submit("true", pool="other", delay=600) for _ in range(2))
+    pause = page.button("Pause pool other")
+    place = top_of(page, pause)
+    ActionChains(page).double_click(pause).perform()
+    jobd.call("pool.pause"), jobd.submit("true")
+    page.shows("(?s)default is paused.*other is paused", "#concerns")
+    assert top_of(page, pause) == place and jobd.call("stats", pool="other")["paused"]
+
+    page.go("jobs?state=waiting")
+    page.shows("Tick all")
+    cancel = page.button(f"Cancel job {second}")
+    ActionChains(page).move_to_element(cancel).perform()
+    third = jobd.submit("true", delay=600)
+    page.find("tbody[data-is-behind]")
+    ActionChains(page).double_click().perform()
+    page.find("tr.left")
+    ActionChains(page).click().perform()
+    page.refreshes()
+    assert jobd.states(first, second, third) == ["waiting", "cancelled", "waiting"]
+    ActionChains(page).move_to_element(page.find("h1")).perform()
+    page.button(f"Cancel job {third}")
+
+
+@in_the_page
+def test_stopping_asks_first_and_the_answer_is_the_daemons(jobd, page):
+    gate = Gate(jobd)
+    ending = jobd.submit(gate.command, name="the long one")
+    stubborn = jobd.submit("trap '' TERM; echo ready; sleep 600", killGrace=60)
+    page.click(f"Cancel job {ending}")
+    page.shows("(?s)Job 1 is running.*the long one", "#question")
+    gate.open()
+    jobd.wait(ending)
+    page.click("Yes")
+    page.shows("was not cancelled: it had already ended as succeeded", "#notice")
+    page.click(f"Cancel job {stubborn}")
+    page.click("Yes")
+    page.shows("Job 2 is being stopped", "#notice")
+    jobd.call("signal", id=stubborn, signal=9)
+
+
+@in_the_page
+def test_updates_leave_typing_selection_focus_and_scrolling(jobd, page):
+    gate = Gate(jobd)
+    jobd.call("wait", ids=jobd.batch(["true"] * 45))
+    job = jobd.submit(f"echo keep this; {gate.command}; echo more; sleep 600")
+    page.go("jobs")
+    page.find("[name=name]").send_keys("n", Keys.TAB, "ab")
+    page.shows("No job matches")
+    ActionChains(page).send_keys("c").perform()
+    assert page.find("[name=batch]").get_attribute("value") == "abc"
+
+    page.click("Jobs")
+    page.click(3)
+    page.shows("Job 3")
+    page.back()
+    page.shows("Tick all")
+    until(lambda: page.execute_script("return scrollY") > 500)
+
+    page.go(f"job?id={job}")
+    page.shows("keep this", "#stdout")
+    page.execute_script("const text = stdout.firstChild.firstChild; getSelection().setBaseAndExtent(text, 0, text, 4)")
+    gate.open()
+    page.shows("more", "#stdout")
+    assert page.execute_script("return String(getSelection())") == "keep"
+
+    page.go("overview")
+    page.find("#running a").send_keys(Keys.TAB)
+    jobd.call("cancel", id=job)
+    page.find("#running tr.left")
+    assert page.switch_to.active_element.get_attribute("aria-label") == f"Cancel job {job}"
+
+
+@in_the_page
+def test_resize_sends_only_the_change_and_keeps_the_input(jobd, page):
+    jobd.call("pool.set", pool="p", settings={"corePoolSize": 2, "maximumPoolSize": 4})
+    page.click("Resize pool p")
+    jobd.call("pool.set", pool="p", settings={"corePoolSize": 3})
+    maximum = page.find("[name=maximumPoolSize]")
+    maximum.send_keys(Keys.END, "0", Keys.ENTER)
+    page.shows("still runs only 3", "#resize-answer")
+    assert jobd.call("stats", pool="p")["maximumPoolSize"] == 40
+    jobd.call("pool.delete", pool="p")
+    maximum.send_keys("0", Keys.ENTER)
+    page.shows("no pool", "#resize-answer")
+    assert maximum.get_attribute("value") == "400" and "p" not in jobd.stats()["pools"]
+
+
+@in_the_page
+def test_with_a_hung_daemon_an_act_is_not_sent_and_the_charts_have_a_gap(jobd, page):
+    pause = page.button("Pause pool default")
+    jobd.process.send_signal(signal.SIGSTOP)
+    try:
+        pause.click()
+        page.shows("it was not sent", "#notice")
+        page.shows(r"no answer. This is how things stood at \d\d:\d\d:\d\d \w+", "#trouble")
+    finally:
+        jobd.process.send_signal(signal.SIGCONT)
+    until(lambda: not page.find("#trouble").is_displayed())
+    page.refreshes()
+    points = page.execute_script("return Chart.getChart('queue').data.datasets[0].data")
+    assert re.search("0-+0", "".join("-" if point is None else "0" for point in points))
+    assert not jobd.stats()["paused"]
+
+
+@in_the_page
+def test_concerns_lead_somewhere_and_times_are_whole(jobd, page):
+    page.execute_script("const real = Date.now; Date.now = () => real() + 4e10")
+    jobd.call("schedule.add", name="yearly", cron="0 0 1 1 *", command="true")
+    jobd.call("schedule.add", name="busy", fixedDelay="24.5h", command="sleep 600")
+    jobd.call("schedule.run", name="yearly")
+    page.refreshes()
+    page.shows("nothing is stuck")
+    for number in range(8):
+        jobd.call("pool.set", pool=f"p{number}", settings={"size": 1})
+        jobd.call("pool.pause", pool=f"p{number}")
+        jobd.submit("true", pool=f"p{number}", name=f"in p{number}")
+    page.click("And 2 more")
+    page.shows("Pool p7 is paused")
+    page.click("See its jobs")
+    page.shows("in p0", "#lineup")
+    assert page.title == "(8) Queue · jobd"
+    page.click("Schedules")
+    page.shows(r"Jan 1, \d{4} 00:00:00 \w+", "#schedules")
+    page.shows("1d30m after each", "#schedules")
+
+
+def test_output_has_colours_its_attempt_and_both_halves(jobd, page):
+    colours = r"printf '\033[31m<b>red\033[0m\n1%%\r\033[K99%%\n' >&2; [ $JOBD_ATTEMPT = 2 ]"
+    job = jobd.wait(jobd.submit(f"seq 20000; {colours}", retries=1, retryDelay=0, outputLimit="10K"))["id"]
+    page.go(f"job?id={job}&attempt=1")
+    page.shows(r"(?s)stderr of attempt 1: failed.*stdout of attempt 1")
+    assert page.text("#stderr") == "<b>red\n99%\n" and page.text("#stderr .ansi-red-fg") == "<b>red"
+    page.shows(r"(?s)^1\n2\n.*KiB of output was not kept.*\n20000\n$", "#stdout")
+
+
+@in_the_page
+def test_earlier_output_can_be_loaded_and_all_of_it_downloaded(jobd, page):
+    page.go(f"job?id={jobd.wait(jobd.submit('seq 60000'))['id']}")
+    page.find("button.gap").click()
+    page.shows("^1\n2\n", "#stdout")
+    whole = "".join(f"{number + 1}\n" for number in range(60000))
+    assert page.text("#stdout") == whole
+    page.execute_script("URL.createObjectURL = blob => (blob.text().then(text => window.saved = text), location.href)")
+    page.click("Download stdout")
+    assert until(lambda: page.execute_script("return window.saved")) == whole
+
+
+def test_search_and_acts_on_many_jobs(jobd, page):
+    ids = jobd.call("batch", batch={"base64": "/w=="}, jobs=[{"command": "[ $JOBD_ATTEMPT = 2 ]"}] * 62)["ids"]
+    jobd.call("wait", ids=ids)
+    page.click("Batches")
+    page.click("62 failed")
+    page.shows("62", "#jobs")
+    page.back()
+    page.click("Retry failures")
+    page.shows("62 jobs retried", "#notice")
+    assert jobd.call("wait", ids=ids)["counts"]["succeeded"] == 62
+
+    jobd.call("pool.pause")
+    other, wanted = jobd.submit("echo hay"), jobd.submit("echo needle")
+    page.go("queue?pool=unknown")
+    page.shows("(?s)Filter.* pool unknown")
+    page.go("queue?grep=NEED")
+    page.shows("needle", "#lineup")
+    assert "hay" not in page.text("#lineup")
+    page.find("[data-job]").click()
+    page.click("First these jobs")
+    until(lambda: jobd.get(wanted)["position"] == 1)
+    page.go(f"jobs?grep={other}")
+    page.shows("hay", "#jobs")
+    page.go("jobs?state=queued")
+    page.shows("needle", "#jobs")
+    page.find("#scope").send_keys("All")
+    page.click("Cancel these jobs")
+    page.shows(r"Cancel 2 jobs\?", "#question")
+    page.click("Yes")
+    until(lambda: jobd.states(other, wanted) == ["cancelled"] * 2)
+
+
+@in_the_page
+@pytest.mark.parametrize("width", [390, 1280])
+def test_long_names_leave_every_button_in_view(jobd, page, width):
+    name = "n" * 40
+    jobd.call("pool.set", pool=name, settings={"size": 1})
+    jobd.call("schedule.add", name=name, cron="0 0 1 1 *", tz="America/Argentina/Buenos_Aires", command="x" * 70)
+    jobd.call("batch", batch=name, jobs=[{"command": "sleep 600 #" + "x" * 70, "name": name, "pool": name}] * 2)
+    page.set_window_size(width, 800)
+    for view in "overview", "queue", "jobs", "batches", "schedules":
+        page.go(view)
+        page.shows(name, "#" + {"overview": "pools", "queue": "lineup"}.get(view, view))
+        assert (
+            page.execute_script(
+                "return [document.documentElement, ...document.querySelectorAll('.card')]"
+                ".filter(each => each.scrollWidth > each.clientWidth).map(each => each.id || each.tagName)"
+            )
+            == []
+        )
+
+
+@needs_root
+@daemon_only("a cluster's jobs are not on this disk")
+def test_a_full_disk_is_shown(idle, browser):
+    mount_small_disk(idle)
+    fill(idle.start().state / "filler")
+    with idle.web() as url:
+        browser.get(url)
+        browser.shows("disk is full", "#concerns")
+        browser.get("about:blank")
+
+
+@needs_root
+@daemon_only("it configures the daemon's devices")
+def test_a_second_user_sees_who_holds_a_gpu_but_not_their_job(idle, browser):
+    jobd = idle.start("[daemon]\nsocketGroup = nogroup\n[resources]\ngpus = 2\n[pool default]\nsize = 2\n")
+    jobd.submit("sleep 600 # secret", needs={"gpus": 1})
+    until(lambda: jobd.get(1)["granted"])
+    assert jobd.ctl("submit", "--gpus=1", "sleep 600", **NOBODY).returncode == 0
+    with jobd.web(**NOBODY) as url:
+        browser.get(url)
+        browser.shows(r"(?s)0\s+a job of root.*1\s+job 2 of nobody", "#resources")
+        assert "secret" not in browser.text() and "Resize" not in browser.text()
+        browser.click("Cancel job 2")
+        browser.click("Yes")
+        assert jobd.wait(2)["state"] == "cancelled"
+        browser.get("about:blank")
+
+
+def test_a_clusters_nodes_can_be_seen_and_drained(cluster, browser):
+    a, _ = cluster.add("a"), cluster.add("b", "--label=gpu=a100")
+    with a.web() as url:
+        browser.get(url)
+        browser.shows("b: cpus", "#resources")
+        browser.click("Nodes")
+        browser.click("Drain node b")
+        browser.shows("(?s)drained.*gpu=a100", "#nodes")
+        assert a.about("b")["draining"]
+        browser.get("about:blank")
