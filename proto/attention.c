@@ -114,7 +114,7 @@ void attention_add_concerns(json_t *figures) {
         look_at_pool(&found, name, each);
     json_array_foreach (json_object_get(figures, "schedules"), index, each)
         look_at_schedule(&found, each);
-    if (is_recent(&found, figures, "lastNoticeGivenUpAt", 60))
+    if (is_true_at(figures, "isOwner") && is_recent(&found, figures, "lastNoticeGivenUpAt", 60))
         add(&found, "noticeGivenUp", false, json_string("A notice was given up in the last hour."),
             jobs_of("notices+", "failed,timedOut,interrupted"));
     json_object_set_new(figures, "concerns", found.concerns);

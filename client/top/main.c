@@ -115,20 +115,17 @@ static int rows_for(int key) {
 }
 
 static void type_search(int key) {
-    if (key == '\n' || key == KEY_ENTER) {
+    if (key == '\n' || key == KEY_ENTER || key == ESCAPE) {
         is_typing = false;
-        return;
-    }
-    if (key == ESCAPE) {
-        is_typing = false;
-        buffer_truncate(&known.search, 0);
+        buffer_truncate(&known.search, key == ESCAPE ? 0 : known.search.size);
+        model_begin_search(&known);
+        refresh_at = 0;
     } else if ((key == KEY_BACKSPACE || key == DELETE) && known.search.size) {
         buffer_truncate(&known.search, known.search.size - 1);
         text_end_on_whole_character(&known.search);
     } else if (key >= ' ' && key != DELETE && key <= UCHAR_MAX && known.search.size < LONGEST_SEARCH) {
         buffer_add(&known.search, &(char){(char)key}, 1);
     }
-    model_begin_search(&known);
 }
 
 /* False when it is time to leave. */
@@ -136,7 +133,6 @@ static bool take_key(int key) {
     int rows = rows_for(key);
     if (is_typing || (key == ESCAPE && known.search.size && !output.id && !job_to_cancel)) {
         type_search(key);
-        refresh_at = 0;
         return true;
     }
     if (job_to_cancel) {
@@ -174,6 +170,7 @@ static bool take_key(int key) {
 
 static void refresh_what_is_shown(void) {
     buffer complaint = {0};
+    int64_t began_at = clock_steady_ms();
     if (output.id)
         viewer_refresh(&output, &known, &complaint);
     else
@@ -181,7 +178,9 @@ static void refresh_what_is_shown(void) {
     if (complaint.size)
         buffer_add_text(new_notice(), complaint.data);
     buffer_free(&complaint);
-    refresh_at = clock_steady_ms() + (output.id ? OUTPUT_REFRESH_MS : REFRESH_MS);
+    /* A search may read every job, which must stay a small part of the daemon's time. */
+    int64_t rest = known.search.size ? 10 * (clock_steady_ms() - began_at) : 0;
+    refresh_at = clock_steady_ms() + (output.id ? OUTPUT_REFRESH_MS : MAX(REFRESH_MS, rest));
 }
 
 static bool terminal_is_gone(void) {

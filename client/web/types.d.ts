@@ -187,7 +187,7 @@ interface Replies {
     tally: { counts: Record<string, number> };
     resources: { resources: Record<string, Resource>; nodes?: Record<string, { resources: Record<string, Resource> }> };
     get: { job: Job };
-    logs: { data: Bytes; next: number; eof: boolean; live: boolean; skipped: number };
+    logs: { data: Bytes; next: number; eof: boolean; live: boolean; lost: boolean; skipped: number };
     "batch.list": { batches: Batch[] };
     "schedule.list": { schedules: Schedule[] };
     "schedule.show": { schedule: Schedule };

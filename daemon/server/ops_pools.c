@@ -43,8 +43,8 @@ static call_status op_metrics(call *self) {
 static json_t *warn_of_idle_maximum(const call *self) {
     const pool_settings *now = pool_settings_of(pools_find(named_pool(self)));
     const json_t *changed = self->arguments.settings;
-    if (json_object_size(changed) != 1 || !json_object_get(changed, "maximumPoolSize") || now->growth == POOL_EAGER ||
-        now->queue_capacity != UNBOUNDED || now->maximum_size <= now->core_size)
+    if (json_object_get(changed, "corePoolSize") || !json_object_get(changed, "maximumPoolSize") ||
+        now->growth == POOL_EAGER || now->queue_capacity != UNBOUNDED || now->maximum_size <= now->core_size)
         return NULL;
     return json_pack("{so}", "warning",
                      json_sprintf("pool %s still runs only %lld at once: it grows past corePoolSize when its queue is "

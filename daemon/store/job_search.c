@@ -249,13 +249,15 @@ int64_t store_jobs_count_awaiting_room(const char *pool, int64_t most) {
                          "si", pool, most));
 }
 
+#define LATEST_FAILURES(index, condition)                                                                              \
+    "SELECT id FROM jobs INDEXED BY " index " WHERE state IN ({failed}, {timedOut}, {interrupted}) AND " condition     \
+    " AND pool <> '" NOTICE_POOL "' ORDER BY finished_at DESC, id DESC LIMIT ?2"
+
 size_t store_jobs_latest_failures(int64_t uid, int64_t *ids, size_t limit) {
+    const char *query = uid == UNSET ? LATEST_FAILURES("failures_by_end", "?1 IS NULL")
+                                     : LATEST_FAILURES("failures_by_user", "uid = ?1");
     size_t count = 0;
-    for (sqlite3_stmt *row = sql("SELECT id FROM jobs INDEXED BY failures_by_end"
-                                 " WHERE state IN ({failed}, {timedOut}, {interrupted}) AND coalesce(uid = ?, 1)"
-                                 " AND pool <> ? ORDER BY finished_at DESC, id DESC LIMIT ?",
-                                 "isi", uid, NOTICE_POOL, (int64_t)limit);
-         sql_row(row);)
+    for (sqlite3_stmt *row = sql(query, "ii", uid, (int64_t)limit); sql_row(row);)
         ids[count++] = sql_integer(row, 0);
     return count;
 }

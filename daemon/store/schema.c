@@ -148,6 +148,7 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     "CREATE INDEX schedules_by_user ON schedules(uid, origin);"
     "ALTER TABLE schedules ADD COLUMN last_missed_at INTEGER;"
     "CREATE INDEX failures_by_end ON jobs(finished_at) WHERE state IN (4, 5, 9);"
+    "CREATE INDEX failures_by_user ON jobs(uid, finished_at) WHERE state IN (4, 5, 9);"
     /* What a job that is a notice is about. */
     "CREATE TABLE notices(job INTEGER PRIMARY KEY, subject INTEGER, mailed_attempt INTEGER, schedule INTEGER,"
     " uid INTEGER NOT NULL, batch TEXT, event TEXT NOT NULL, pool TEXT NOT NULL, target TEXT NOT NULL);"

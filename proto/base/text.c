@@ -174,7 +174,7 @@ void text_suggest(text_suggestion *self, const char *name) {
 }
 
 void text_end_on_whole_character(buffer *data) {
-    for (size_t back = 1; back <= 3; back++) {
+    for (size_t back = 1; back <= 3 && back <= data->size; back++) {
         uint32_t character;
         const char *lead = data->data + data->size - back;
         if ((*lead & 0xc0) == 0xc0 && !text_decode(lead, back, &character)) {

@@ -35,7 +35,7 @@ void text_shell_quote(buffer *out, const char *word);
 /* The length of the UTF-8 byte order mark that starts `data`: 3 or 0. */
 size_t text_bom_length(const char *data, size_t size);
 
-/* Drops a last character that is cut short, so that text does not turn into base64. It needs 3 bytes or more. */
+/* Drops a last character that is cut short, so that text does not turn into base64. */
 void text_end_on_whole_character(buffer *data);
 
 /* Appends the text in a form for comparing only: in lower case, and with a space for each NUL. */

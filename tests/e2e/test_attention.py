@@ -1,7 +1,7 @@
 """What the page and top are told: concerns, failures, dependants, and why a new maximum adds no worker."""
 
 from harness import until
-from support import Gate, daemon_only
+from support import Gate, daemon_only, needs_root
 
 
 def concerns(jobd):
@@ -70,3 +70,13 @@ def test_a_schedules_period_and_next_time_cannot_be_misread(jobd):
     jobd.call("schedule.add", name="y", cron="0 0 1 1 *", tz="UTC", command="true")
     listed = jobd.ctl("schedule", "list", env={"TZ": "UTC"}).stdout.decode()
     assert "every 1d30m" in listed and "-01-01 00:00 UTC" in listed
+
+
+@needs_root
+def test_a_user_gets_only_their_own_failures(idle, connect_as):
+    jobd = idle.start("[daemon]\nsocketGroup = users\n")
+    user = connect_as(65534)
+    own = user.call("submit", command="false", cwd="/")["id"]
+    jobd.wait(own), jobd.wait(jobd.submit("false"))
+    assert [job["id"] for job in user.call("failures")["jobs"]] == [own] and len(jobd.call("failures")["jobs"]) == 2
+    assert jobd.call("metrics")["isOwner"] and not user.call("metrics")["isOwner"]

@@ -177,7 +177,8 @@ def test_a_database_of_the_first_version_opens_whole(jobd):
             "ALTER TABLE jobs DROP COLUMN after_kinds; ALTER TABLE jobs DROP COLUMN has_past_settings;"
             "ALTER TABLE jobs DROP COLUMN retry_at; DROP TABLE short_outputs; DROP TABLE batch_settings;"
             "DROP TABLE notices; DROP TABLE batch_watches; DROP TABLE batch_removals; DROP INDEX schedules_by_user;"
-            "DROP INDEX failures_by_end; ALTER TABLE schedules DROP COLUMN last_missed_at;"
+            "DROP INDEX failures_by_end; DROP INDEX failures_by_user;"
+            "ALTER TABLE schedules DROP COLUMN last_missed_at;"
             + "".join(
                 f"ALTER TABLE jobs DROP COLUMN {name};"
                 for name in ("env_file", "notify", "notify_on", "had_failed", "cluster_job")

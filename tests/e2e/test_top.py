@@ -88,7 +88,7 @@ def test_keys_search_pause_and_put_first(jobd, top):
     jobd.call("pool.pause")
     _, wanted = jobd.submit("echo other"), jobd.submit("echo needle")
     top.shows(r"cpus 0/\d+")
-    top.press("/", "needx", "BSpace", "Enter")
+    top.press("/", "é", "BSpace", "needx", "BSpace", "Enter")
     top.shows(r"COMMAND\n +2 queued.*\n\n")
     top.press("f")
     until(lambda: jobd.get(wanted)["position"] == 1)

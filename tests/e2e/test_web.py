@@ -150,7 +150,11 @@ def test_it_fits_a_phone_and_outlasts_the_daemon(jobd, page):
     jobd.wait(jobd.submit("false " + "long" * 100))
     page.set_window_size(360, 740)
     page.shows("longlong")
-    until(lambda: page.execute_script("return innerWidth == 360 && document.documentElement.scrollWidth <= 360"))
+    width = page.get_window_size()["width"]  # Firefox makes no window that narrow
+    assert width == 360 or (page.name == "firefox" and width <= 500)
+    until(
+        lambda: page.execute_script(f"return innerWidth == {width} && document.body.parentNode.scrollWidth <= {width}")
+    )
     jobd.kill()
     page.shows("does not answer", "#trouble")
     jobd.start()

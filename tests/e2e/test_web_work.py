@@ -189,6 +189,10 @@ def test_search_and_acts_on_many_jobs(jobd, page):
     until(lambda: jobd.get(wanted)["position"] == 1)
     page.go(f"jobs?grep={other}")
     page.shows("hay", "#jobs")
+    page.find("[data-job]").click()
+    page.click("Pause these jobs")
+    until(lambda: jobd.get(other)["paused"])
+    jobd.call("resume", id=other)
     page.go("jobs?state=queued")
     page.shows("needle", "#jobs")
     page.find("#scope").send_keys("All")
@@ -196,6 +200,22 @@ def test_search_and_acts_on_many_jobs(jobd, page):
     page.shows(r"Cancel 2 jobs\?", "#question")
     page.click("Yes")
     until(lambda: jobd.states(other, wanted) == ["cancelled"] * 2)
+
+
+@in_the_page
+def test_cancelling_queued_jobs_spares_those_that_start_during_the_question(jobd, page):
+    jobd.call("pool.pause")
+    ids = jobd.batch(["sleep 600"] * 3)
+    page.go("jobs?state=queued")
+    page.shows("sleep 600", "#jobs")
+    page.find("#tick-all").click()
+    page.click("Cancel these jobs")
+    page.shows(r"^Cancel 3 jobs\?$", "#question")
+    jobd.call("pool.resume")
+    until(lambda: jobd.states(*ids) == ["running", "running", "queued"])
+    page.click("Yes")
+    page.shows("Not so 2 jobs: started meanwhile", "#notice")
+    assert jobd.states(*ids) == ["running", "running", "cancelled"]
 
 
 @in_the_page

@@ -2,6 +2,8 @@
 import {change, read} from "./api.js";
 import {byId} from "./dom.js";
 import {count} from "./format.js";
+import {searchedId} from "./jobs.js";
+import {takeClick} from "./output.js";
 
 const NOTICE_MS = 8000;
 const RANGES_A_REQUEST = 2000;
@@ -76,37 +78,55 @@ function jobs(number) {
 }
 
 /**
+ * @param {Filters} filters
+ * @returns {Promise<IdSet>} with the job whose id was searched for
+ */
+async function select(filters) {
+    const {ids} = await read("select", filters);
+    const id = searchedId(filters);
+    if (!id || ids.some(each => Array.isArray(each) ? each[0] <= id && id <= each[1] : each === id))
+        return ids;
+    return [...ids, ...(await read("select", {...filters, grep : undefined, ids : [ id ]})).ids ];
+}
+
+/**
  * The jobs are chosen first, so that the question is about just those that are changed.
  * @param {SetAct} act
  * @returns {Promise<string>}
  */
 async function actOnSet({op, filters, verb, isByChoice}) {
     const takesTicked = isByChoice && /** @type {HTMLSelectElement} */ (byId("scope")).value === "ticked";
-    const ticked = [...document.querySelectorAll("input[data-job]:checked") ];
-    const scope = takesTicked ? {...filters, ids : ticked.map(box => Number(box.getAttribute("data-job")))} : filters;
+    const ticked =
+        [...document.querySelectorAll("input[data-job]:checked") ].map(box => Number(box.getAttribute("data-job")));
     if (takesTicked && !ticked.length)
         return "No job is ticked.";
-    const {ids} = filters.state ? await read("select", scope) : {ids : []};
+    const scope = takesTicked ? {...filters, grep : undefined, ids : ticked} : filters;
+    const ids = await select(scope);
     if (!ids.length)
         return `${verb} applies to none of these jobs.`;
     const stopsAny = op === "cancel" && filters.state.includes("running");
-    const running = stopsAny ? sizeOf((await read("select", {...scope, state : "running"})).ids) : 0;
+    const running = stopsAny ? sizeOf(await select({...scope, state : "running"})) : 0;
     if ((op === "cancel" || (isByChoice && !takesTicked)) &&
-        !await confirm(`${verb} ${jobs(sizeOf(ids))}?${running ? ` That stops ${count(running)} now running.` : ""}`))
+        !await confirm(
+            `${verb} ${jobs(sizeOf(ids))}?${running ? ` That stops those that run, now ${count(running)}.` : ""}`))
         return "";
+    document.querySelectorAll("input:checked").forEach(box => /** @type {HTMLInputElement} */ (box).checked = false);
+    // Unless the question spoke of running jobs, those that have started since are left alone.
+    const unstarted = op === "cancel" ? !running : undefined;
     const parts = Array.from({length : Math.ceil(ids.length / RANGES_A_REQUEST)},
                              (_, part) => ids.slice(part * RANGES_A_REQUEST, (part + 1) * RANGES_A_REQUEST));
     let changed = 0;
     let refusal = "";
     // A child is cancelled before its parent, and retried after it.
     for (const part of op === "cancel" ? parts.reverse() : parts) {
-        const reply = await change({op, ids : part});
-        changed += reply.counts ? reply.counts.cancelled + reply.counts.running
+        const reply = await change({op, ids : part, unstarted});
+        changed += reply.counts ? reply.counts.cancelled + (unstarted ? 0 : reply.counts.running)
                                 : sizeOf(reply.retried ?? reply.paused ?? reply.resumed ?? reply.moved);
         refusal ||= reply.refused?.[0]?.error.message ?? "";
     }
     const rest = sizeOf(ids) - changed;
-    return `${jobs(changed)} ${DONE[op]}.${rest ? ` Not so ${jobs(rest)}: ${refusal || "they had ended"}.` : ""}`;
+    const cause = refusal || (unstarted ? "started meanwhile" : "ended meanwhile");
+    return `${jobs(changed)} ${DONE[op]}.${rest ? ` Not so ${jobs(rest)}: ${cause}.` : ""}`;
 }
 
 /**
@@ -147,8 +167,12 @@ function askForSizes({pool, sizes}) {
  * @returns {Promise<void>}
  */
 export async function carryOut(button) {
-    const act = /** @type {Act} */ (JSON.parse(button.dataset.act ?? ""));
-    const label = button.getAttribute("aria-label");
+    const label = button.getAttribute("aria-label") ?? button.textContent;
+    if (!button.dataset.act) {
+        await takeClick(button).catch(error => tell(`${label}: ${error.message}`));
+        return;
+    }
+    const act = /** @type {Act} */ (JSON.parse(button.dataset.act));
     if (act.kind === "resize") {
         askForSizes(act);
         return;

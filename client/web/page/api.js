@@ -1,10 +1,12 @@
 // Requests to the daemon, through jobctl-web.
+import {element} from "./dom.js";
 
 /** The daemon, or jobctl-web itself, cannot be reached. */
 export class Unreachable extends Error {}
 
 const PATIENCE_MS = 12000; // more than jobctl-web's own, whose answer says more
 const PROBE_MS = 3000;
+const LONGEST_IN_URL = 500;
 
 // When each request that is under way began.
 /** @type {Set<{at: number}>} */
@@ -46,7 +48,9 @@ async function send(url, options) {
  * @returns {Promise<Replies[Op]>}
  */
 export function read(op, fields = {}) {
-    return send("api?" + encodeURIComponent(JSON.stringify({op, ...fields})), {});
+    const body = JSON.stringify({op, ...fields});
+    return body.length > LONGEST_IN_URL ? send("api", {method : "POST", body})
+                                        : send("api?" + encodeURIComponent(body), {});
 }
 
 /**
@@ -63,4 +67,15 @@ export async function change(request) {
         throw error instanceof Unreachable ? new Error("it was sent but not answered, and may still take effect")
                                            : error;
     });
+}
+
+/**
+ * A refusal is shown in place of what was asked for.
+ * @param {Error} error
+ * @returns {HTMLElement[]}
+ */
+export function asBanner(error) {
+    if (error instanceof Unreachable)
+        throw error;
+    return [ element("p", {class : "banner bad"}, error.message) ];
 }

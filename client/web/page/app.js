@@ -1,15 +1,14 @@
 // Chooses the view from the URL's fragment, and keeps it fresh.
 import {carryOut} from "./acts.js";
-import {longestWait, read, Unreachable} from "./api.js";
+import {asBanner, longestWait, read} from "./api.js";
 import {batchesView} from "./batches.js";
 import {addSample} from "./charts.js";
-import {address, byId, element, patch} from "./dom.js";
+import {address, byId, patch} from "./dom.js";
 import {now, setClock, time} from "./format.js";
 import {withAimKept} from "./hold.js";
 import {jobView} from "./job.js";
 import {jobsView, queueView} from "./jobs.js";
 import {nodesView} from "./machine.js";
-import {takeClick} from "./output.js";
 import {overviewView, summary} from "./overview.js";
 import {schedulesView} from "./schedules.js";
 
@@ -86,11 +85,7 @@ async function refresh() {
     const started = performance.now();
     if (started < viewDueAt)
         return;
-    const content = await VIEWS.get(name)?.(query, figures).catch(error => {
-        if (error instanceof Unreachable)
-            throw error;
-        return [ element("p", {class : "banner bad"}, error.message) ];
-    }) ?? [];
+    const content = await VIEWS.get(name)?.(query, figures).catch(asBanner) ?? [];
     // Counting a huge batch or searching all jobs takes the daemon a while, which must stay a small part of its time.
     const isCostly = (name === "batches" || query.has("grep")) && !isWanted;
     viewDueAt = isCostly ? started + 20 * (performance.now() - started) : 0;
@@ -150,7 +145,7 @@ document.addEventListener("click", event => {
     else if (control instanceof HTMLAnchorElement)
         scrollPositions.delete(control.hash);
     else if (control instanceof HTMLButtonElement && (control.dataset.act || control.dataset.stream))
-        (control.dataset.act ? carryOut(control) : takeClick(control)).finally(refreshNow);
+        carryOut(control).finally(refreshNow);
     else if (target instanceof HTMLInputElement && target.id === "tick-all")
         document.querySelectorAll("input[data-job]")
             .forEach(box => /** @type {HTMLInputElement} */ (box).checked = target.checked);

@@ -72,10 +72,12 @@ async function othersAtWork(listed, figures) {
     const {jobs} = await read("list", {state : "running", limit : 200});
     const names = new Map(jobs.flatMap(({batch}) => batch ? [ [ JSON.stringify(batch), batch ] ] : []));
     listed.forEach(({name}) => names.delete(JSON.stringify(name)));
-    return Promise.all([...names.values() ].map(async name => {
+    const counted = await Promise.allSettled([...names.values() ].map(async name => {
         const {ids} = await read("select", {batch : name, allUsers : figures.isOwner});
         return {name, counts : (await read("tally", {ids})).counts};
     }));
+    // A clean may have come between the two requests.
+    return counted.flatMap(each => each.status === "fulfilled" ? [ each.value ] : []);
 }
 
 /** @type {View} */

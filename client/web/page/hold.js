@@ -6,7 +6,7 @@
  */
 export function isInUse(area) {
     const selection = getSelection();
-    return area.matches(":hover") || !!area.querySelector(":focus-visible") ||
+    return area.matches(":hover") || !!area.querySelector(":focus-visible, input:checked") ||
            (!!selection && !selection.isCollapsed && area.contains(selection.anchorNode));
 }
 

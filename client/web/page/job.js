@@ -1,5 +1,5 @@
 // The view of one job, with its attempts and its output as it arrives.
-import {read} from "./api.js";
+import {asBanner, read} from "./api.js";
 import {element, heading, link, table} from "./dom.js";
 import {amounts, FAILURES, outcome, program, runTime, text, time} from "./format.js";
 import {jobButtons, jobState} from "./jobs.js";
@@ -73,7 +73,7 @@ export async function jobView(query) {
         shown?.error &&
             element("p", {class : "banner bad", "data-key" : "error"}, `Attempt ${chosen}: ${text(shown.error)}`),
         facts(job),
-        ...await output(job, shown, FAILURES.includes(shown?.state ?? "")),
+        ...await output(job, shown, FAILURES.includes(shown?.state ?? "")).catch(asBanner),
         heading("Attempts"),
         table("attempts", [ "Attempt", "Result", "Started", "Time", "Error" ], attempts, "It has not started."),
     ];

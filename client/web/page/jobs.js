@@ -147,6 +147,14 @@ function asEmptyList(error) {
 }
 
 /**
+ * @param {Filters} filters
+ * @returns {number} 0 unless the search is a number
+ */
+export function searchedId({grep}) {
+    return /^\d{1,15}$/.test(grep ?? "") ? Number(grep) : 0;
+}
+
+/**
  * @param {"list" | "queue"} op
  * @param {Filters} filters
  * @param {object} range
@@ -154,7 +162,7 @@ function asEmptyList(error) {
  */
 async function find(op, filters, range) {
     const found = await read(op, {...filters, ...range}).catch(asEmptyList);
-    const ids = /^\d{1,15}$/.test(filters.grep ?? "") ? [ Number(filters.grep) ] : null;
+    const ids = searchedId(filters) ? [ searchedId(filters) ] : null;
     const named = ids ? (await read(op, {...filters, ids, grep : undefined}).catch(asEmptyList)).jobs : [];
     return {...found, jobs : [...named, ...found.jobs.filter(job => job.id !== named[0]?.id) ]};
 }

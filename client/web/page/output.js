@@ -53,6 +53,7 @@ class Stream {
         this.stretches = [];
         this.end = 0;
         this.hasEnded = false;
+        this.hasLostEnd = false;
     }
 
     /**
@@ -81,7 +82,7 @@ class Stream {
     /** @returns {Promise<void>} */
     async follow() {
         for (let hasMore = !this.hasEnded; hasMore;) {
-            const {data, next, eof, live} =
+            const {data, next, eof, live, lost} =
                 await read("logs", {...this.request, offset : this.end, tail : PIECE_BYTES});
             const piece = bytes(data);
             const last = this.stretches.at(-1);
@@ -93,6 +94,7 @@ class Stream {
             hasMore = !eof && !live && next > this.end;
             this.end = next;
             this.hasEnded = eof;
+            this.hasLostEnd = lost;
         }
     }
 
@@ -186,6 +188,7 @@ function section(stream, attempt, limit) {
         element("div", {class : "row"}, element("h3", {}, `${name} of attempt ${attempt.attempt}: `, outcome(attempt)),
                 element("button", {"data-stream" : name, "aria-label" : `Download ${name}`}, "Download")),
         element("pre", {id : name, tabindex : 0, "aria-label" : name}, ...stream.content()),
+        stream.hasLostEnd && element("p", {class : "bad"}, "The end of the output could not be written."),
         mayBeHeldBack && element("p", {class : "warn"},
                                  `Past its outputLimit of ${size(limit)}, the rest shows only once it has ended.`));
 }
@@ -201,7 +204,7 @@ export async function output(job, attempt, errorsFirst) {
         return [];
     const key = `${job.id}.${attempt.attempt}`;
     const names = errorsFirst ? [ "stderr", "stdout" ] : [ "stdout", "stderr" ];
-    if (shown.key !== key)
+    if (shown.key !== key || !document.querySelector("section pre"))
         shown = {key, streams : names.map(name => new Stream(job.id, attempt.attempt, name))};
     await Promise.all(shown.streams.filter(stream => !stream.hasEnded).map(async stream => {
         await stream.follow();
@@ -209,8 +212,8 @@ export async function output(job, attempt, errorsFirst) {
         if (gap && stream.hasEnded && (stream.end > job.outputLimit || attempt.outputTruncated))
             await stream.fill(...gap); // so that both halves show
     }));
-    const sections =
-        shown.streams.filter(stream => stream.end).map(stream => section(stream, attempt, job.outputLimit));
+    const sections = shown.streams.filter(stream => stream.end || stream.hasLostEnd)
+                         .map(stream => section(stream, attempt, job.outputLimit));
     return sections.length
                ? sections
                : [ element("h2", {}, `Output of attempt ${attempt.attempt}`), element("p", {class : "card"}, "None.") ];

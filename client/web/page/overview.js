@@ -10,14 +10,15 @@ const JOBS_OF_A_KIND = 5;
 
 /**
  * @param {Concern} concern
+ * @param {boolean} isOwner
  * @returns {HTMLElement}
  */
-function concernBanner({kind, severity, text : message, job, schedule, owner, node, pool, state}) {
+function concernBanner({kind, severity, text : message, job, schedule, owner, node, pool, state}, isOwner) {
     const next = job        ? link("job", {id : job}, "See its output")
                  : schedule ? link("schedules", {name : schedule}, "See the schedule")
-                 : node
-                     ? link("nodes", {}, "See the nodes")
-                     : pool && link(state?.match(/queued|waiting/) ? "queue" : "jobs", {pool, state}, "See its jobs");
+                 : node     ? link("nodes", {}, "See the nodes")
+                            : pool && link(state?.match(/queued|waiting/) ? "queue" : "jobs", {pool, state},
+                                       isOwner ? "See its jobs" : "See your jobs there");
     return element("p", {
         class : `banner ${severity === "critical" ? "bad" : "warn"}`,
         "data-key" : [ kind, pool, schedule, owner, node ].join()
@@ -34,7 +35,8 @@ export function summary(figures) {
     const showsAll = location.hash.includes("concerns=all") || found.length <= MOST_CONCERNS + 1;
     const names = /** @type {const} */ ([ "poolSize", "activeCount", "taskCount", "completedTaskCount" ]);
     return [
-        element("div", {id : "concerns"}, ...(showsAll ? found : found.slice(0, MOST_CONCERNS)).map(concernBanner),
+        element("div", {id : "concerns"},
+                ...(showsAll ? found : found.slice(0, MOST_CONCERNS)).map(each => concernBanner(each, figures.isOwner)),
                 !showsAll && element("p", {class : "banner warn", "data-key" : "more"},
                                      link("overview", {concerns : "all"}, `And ${found.length - MOST_CONCERNS} more`)),
                 !found.length && element("p", {class : "banner good"},

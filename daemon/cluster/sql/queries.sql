@@ -100,10 +100,13 @@ CREATE FUNCTION op_list(request jsonb) RETURNS jsonb LANGUAGE sql AS $$
     SELECT reply_with_jobs(request, find_jobs(request, (request->'limit')::bigint + 1), false)
 $$;
 
-CREATE FUNCTION op_failures(request jsonb) RETURNS jsonb LANGUAGE sql SET enable_sort = off AS $$
-    SELECT reply_with_jobs(request, ARRAY(SELECT id FROM jobs WHERE state IN ('failed', 'timedOut', 'interrupted')
-        AND may_see(request, owner) AND pool <> 'notices+' ORDER BY ended_at DESC, id DESC
-        LIMIT (request->'limit')::bigint + 1), false)
+CREATE FUNCTION op_failures(request jsonb) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT reply_with_jobs(request, ARRAY(
+        SELECT id FROM (SELECT DISTINCT owner FROM pool_users WHERE may_see(request, owner)) users,
+            LATERAL (SELECT id, ended_at FROM jobs WHERE state IN ('failed', 'timedOut', 'interrupted')
+                AND owner = users.owner AND pool <> 'notices+' ORDER BY ended_at DESC, id DESC
+                LIMIT (request->'limit')::bigint + 1) job
+        ORDER BY ended_at DESC, id DESC LIMIT (request->'limit')::bigint + 1), false)
 $$;
 
 CREATE FUNCTION op_select(request jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$

@@ -30,7 +30,7 @@ DROP INDEX jobs_in_line, jobs_by_end;
 CREATE INDEX jobs_in_line ON jobs(pool, lane, place) WHERE state = 'queued';
 CREATE INDEX jobs_by_locks ON jobs(lane, lock_set, place) WHERE state = 'queued' AND lock_set IS NOT NULL;
 CREATE INDEX jobs_by_end ON jobs(owner, ended_at, id) WHERE ended_at IS NOT NULL;
-CREATE INDEX failures_by_end ON jobs(ended_at, id) WHERE state IN ('failed', 'timedOut', 'interrupted');
+CREATE INDEX failures_by_end ON jobs(owner, ended_at, id) WHERE state IN ('failed', 'timedOut', 'interrupted');
 CREATE INDEX jobs_with_leftovers ON jobs(id) WHERE result->'leftoversKilled' > '0';
 CREATE SEQUENCE leads;                        -- one for each `first`
 
