@@ -117,6 +117,9 @@ json_t *clients_held(void) {
     pthread_mutex_lock(&lock);
     const client *each;
     LIST_FOREACH (each, &clients, link) {
+        /* The thread of one that has just left may have yet to notice. */
+        if ((each->held.count || each->awaited) && poll(&(struct pollfd){each->fd, 0, 0}, 1, 0) > 0)
+            continue;
         add_all(&all, &each->held);
         add_all(&all, each->awaited);
     }

@@ -259,6 +259,8 @@ def test_random_requests_get_the_daemons_replies(cluster, other, seed):
                 requests.newest = max([requests.newest, *filter(None, reply.get("ids", [reply.get("id")]))])
             if number % 25 == 0:
                 both.run()
+                # What follows from a result, as failFast does, may be left for a later step.
+                until(lambda: other == "daemon" or cluster.sql("SELECT has_work()") == "f")
             if number % LIST_EVERY == 0:  # so that a difference shows soon after its cause
                 both.ask(op="list", limit=300 // LIST_EVERY)
         assert {job["pool"] for job in both.ask(op="list", limit=30000)["jobs"]} == {"default"}

@@ -12,6 +12,7 @@ from support import NOBODY, Gate, daemon_only, needs_root, only_plain
 def test_token_host_origin_and_method_are_checked(jobd, url):
     port, path = urlsplit(url).port, urlsplit(url).path
     job = jobd.submit("sleep 600")
+    until(lambda: jobd.states(job) == ["running"])
     cancel = json.dumps({"op": "cancel", "id": job})
     assert fetch(port, path).status == fetch(port, path, headers={"Host": "localhost:8080"}).status == 200
     for wrong in "/", "/api", path[:-2] + "x/", "/" + "0" * 32 + "/api":

@@ -33,5 +33,6 @@ export function withAimKept(update) {
     const wanted = scrollY + target.getBoundingClientRect().top - before;
     style.paddingTop = `${Math.max(0, -wanted)}px`;
     style.minHeight = `${Math.max(0, wanted) + innerHeight}px`;
-    scrollTo(scrollX, Math.max(0, wanted));
+    if (Math.abs(Math.max(0, wanted) - scrollY) >= 1) // else it would cut short the user's own scrolling
+        scrollTo(scrollX, Math.max(0, wanted));
 }

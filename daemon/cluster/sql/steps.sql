@@ -107,11 +107,13 @@ BEGIN
 END $$;
 
 -- Takes the lock for some 15 ms of the request's work, if it has any. False if more is left. Spreads go first, so that
--- a retry finds its parents' edges up to date. A short one is never left for later, however slow the server is.
+-- a retry finds its parents' edges up to date. However slow the server is, a short spread and one step of an intent are
+-- never left for later.
 CREATE FUNCTION work_off() RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     until timestamptz;
     spread integer := 0;
+    has_stepped boolean := false;
     effort integer;
 BEGIN
     IF NOT has_work() THEN
@@ -123,7 +125,8 @@ BEGIN
         effort := spread_further();
         spread := spread + effort;
         CONTINUE WHEN effort > 0;
-        EXIT WHEN clock_timestamp() >= until;
+        EXIT WHEN clock_timestamp() >= until AND has_stepped;
+        has_stepped := true;
         CONTINUE WHEN work_on_intent();
         EXIT WHEN NOT look_at_batch();
     END LOOP;
