@@ -216,7 +216,8 @@ def test_retrying_many_parents_of_one_job_looks_at_it_once(cluster):
     def edges_read():
         node.stop()  # a session reports what it has read when it ends
         until(lambda: cluster.sql("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()") == "1")
-        return int(cluster.sql("SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = 'edges_by_child'"))
+        # Only live rows, since how soon dead ones go depends on the server's other sessions.
+        return int(cluster.sql("SELECT idx_tup_fetch FROM pg_stat_user_indexes WHERE indexrelname = 'edges_by_child'"))
 
     node = cluster.add("a")
     node.call("pool.pause")
