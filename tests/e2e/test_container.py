@@ -131,7 +131,7 @@ def test_json_has_one_object_for_each_line_in_order_and_whole_on_one_pipe(box):
 
 def test_a_flood_of_short_lines_pushes_out_no_result(box):
     box.run("@reboot yes | head -500000\n", "--log-format=json", stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    box.wait(1)
+    box.wait(until(box.ids)[0])
     box.process.terminate()
     assert b'"event":"result"' in box.process.stdout.read()
 
