@@ -274,31 +274,36 @@ def submit_until_told(rig: Rig, command: list[str], is_over: Event, results: Pip
     results.send(times)
 
 
+def report_longest_submit(rig: Rig, name: str, target: Daemon, steps: Iterator[None]) -> None:
+    """Submits to `target` during the second of a scenario's steps."""
+    target.call("pool.pause", pool="bystander")
+    command = rig.ctl(target, "submit", "--pool=bystander", "true")
+    idle = statistics.median(rig.time(command) for _ in range(50))
+    next(steps)
+    # A process of its own, so that it never waits for this one's work on a large reply.
+    is_over, (results, to_results) = multiprocessing.Event(), multiprocessing.Pipe()
+    submitter = multiprocessing.Process(target=submit_until_told, args=(rig, command, is_over, to_results))
+    submitter.start()
+    to_results.close()  # so that a submit that fails ends the wait for its results
+    results.recv()
+    started = time.monotonic()
+    try:
+        next(steps, None)
+    finally:
+        took = time.monotonic() - started
+        is_over.set()
+    longest = max(results.recv())
+    submitter.join()
+    detail = f"{longest * 1000:.4g} ms against {idle * 1000:.3g} ms, in {took:.2g} s"
+    rig.report(name, [longest / idle], "x", "<= 100", detail)
+
+
 def measure(rig: Rig, scenario: Scenario) -> None:
     with rig.daemon(
         CONFIG.format("historyJobs = unbounded", rig.folder / scenario.__name__)
     ) as daemon, ExitStack() as stack:
         daemon.folder.chmod(0o755)
-        daemon.call("pool.pause", pool="bystander")
-        command = rig.ctl(daemon, "submit", "--pool=bystander", "true")
-        idle = statistics.median(rig.time(command) for _ in range(50))
-        steps = scenario(daemon, stack)
-        next(steps)
-        # A process of its own, so that it never waits for this one's work on a large reply.
-        is_over, (results, to_results) = multiprocessing.Event(), multiprocessing.Pipe()
-        submitter = multiprocessing.Process(target=submit_until_told, args=(rig, command, is_over, to_results))
-        submitter.start()
-        results.recv()
-        started = time.monotonic()
-        try:
-            next(steps, None)
-        finally:
-            took = time.monotonic() - started
-            is_over.set()
-        longest = max(results.recv())
-        submitter.join()
-    detail = f"{longest * 1000:.3g} ms against {idle * 1000:.3g} ms, in {took:.2g} s"
-    rig.report(f"  {scenario.__doc__}", [longest / idle], "x", "<= 100", detail)
+        report_longest_submit(rig, f"  {scenario.__doc__}", daemon, scenario(daemon, stack))
 
 
 def bystander(rig: Rig) -> None:

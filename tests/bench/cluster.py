@@ -1,13 +1,10 @@
 """A cluster, on a private PostgreSQL with its default settings."""
 
-import multiprocessing
-import statistics
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
-from bench.bystander import Scenario, cancel_of_a_set, fill, many_parents, submit_until_told, update_of_a_set
+from bench.bystander import Scenario, cancel_of_a_set, fill, many_parents, report_longest_submit, update_of_a_set
 from bench.rig import MILLION, TWO_WORKERS, Rig, interleave, milliseconds, ratios
 from cluster_harness import Node, Postgres
 from harness import Daemon, Json, until
@@ -188,27 +185,7 @@ LARGE_REQUESTS: list[Scenario] = [
 
 def submit_beside(rig: Rig, postgres: Postgres, scenario: Scenario) -> None:
     with nodes(rig, postgres, 2, TWO_WORKERS + "[pool bystander]\n[pool parent]\n") as (a, b), ExitStack() as stack:
-        b.call("pool.pause", pool="bystander")
-        command = rig.ctl(b, "submit", "--pool=bystander", "true")
-        idle = statistics.median(rig.time(command) for _ in range(50))
-        steps = scenario(a, stack)
-        next(steps)
-        # A process of its own, so that it never waits for this one's work on a large reply.
-        is_over, (results, to_results) = multiprocessing.Event(), multiprocessing.Pipe()
-        submitter = multiprocessing.Process(target=submit_until_told, args=(rig, command, is_over, to_results))
-        submitter.start()
-        to_results.close()  # so that a submit that fails ends the wait for its results
-        results.recv()
-        started = time.monotonic()
-        try:
-            next(steps, None)
-        finally:
-            took = time.monotonic() - started
-            is_over.set()
-        longest = max(results.recv())
-        submitter.join()
-    detail = f"{longest * 1000:.4g} ms against {idle * 1000:.3g} ms, in {took:.2g} s"
-    rig.report(f"    {scenario.__doc__}", [longest / idle], "x", "<= 100", detail)
+        report_longest_submit(rig, f"    {scenario.__doc__}", b, scenario(a, stack))
 
 
 def large_requests(rig: Rig, postgres: Postgres) -> None:
