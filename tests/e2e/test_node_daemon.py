@@ -222,7 +222,7 @@ def test_the_lease_is_answered_while_the_disk_hangs(idle):
     (controls / "hold").touch()
     with jobd.connect() as stuck:
         stuck.send({"op": "submit", "command": "true"})
-        until(lambda: jobd.stats()["activeCount"])  # its transaction has begun, and cannot end
+        until((controls / "holding").exists)
         assert renew(jobd)["maxBytesPerUser"] > 0
         (controls / "hold").unlink()
         assert stuck.receive()["ok"]
