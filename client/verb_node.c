@@ -32,16 +32,12 @@ static void describe_resources(buffer *out, json_t *resources) {
     const char *name;
     const json_t *each;
     json_object_foreach (resources, name, each) {
-        const json_t *total = json_object_get(each, "total");
-        const json_t *in_use = json_object_get(each, "inUse");
-        if (json_number_value(total) <= 0)
+        if (json_number_value(json_object_get(each, "total")) <= 0)
             continue;
         buffer_add_text(out, out->size ? ", " : "");
         text_escape(out, name, strlen(name));
-        buffer_add_text(out, json_number_value(in_use) > 0 ? " " : " 0");
-        describe_amount(out, name, json_number_value(in_use) > 0 ? in_use : NULL);
-        buffer_add_text(out, "/");
-        describe_amount(out, name, total);
+        buffer_add_text(out, " ");
+        describe_use(out, name, each);
     }
 }
 

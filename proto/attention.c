@@ -8,7 +8,7 @@
 
 #define MINUTE_MS (60 * SECOND_MS)
 
-enum { LATE_SECONDS = 60, LEAST_RESULTS = 10 };
+enum { LEAST_RESULTS = 10 };
 
 typedef struct {
     json_t *concerns;

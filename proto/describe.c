@@ -30,6 +30,16 @@ void describe_amount(buffer *out, const char *resource, const json_t *amount) {
         describe_value(out, amount);
 }
 
+void describe_use(buffer *out, const char *name, const json_t *resource) {
+    const json_t *in_use = json_object_get(resource, "inUse");
+    if (json_number_value(in_use) > 0)
+        describe_amount(out, name, in_use);
+    else
+        buffer_add_text(out, "0");
+    buffer_add_text(out, "/");
+    describe_amount(out, name, json_object_get(resource, "total"));
+}
+
 void describe_needs(buffer *out, json_t *needs) {
     size_t start = out->size;
     const char *name;

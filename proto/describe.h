@@ -12,6 +12,8 @@ void describe_field(buffer *out, const field *entry, const json_t *value);
 /* An amount of a resource or its devices; and an object of those, as in "cpus=4 gpus=[0,3]". */
 void describe_amount(buffer *out, const char *resource, const json_t *amount);
 void describe_needs(buffer *out, json_t *needs);
+/* What is in use of its total, as in "3/8". */
+void describe_use(buffer *out, const char *name, const json_t *resource);
 /* Not escaped. */
 void describe_words_for_shell(buffer *out, const json_t *words);
 /* Appends what a job runs, as a shell would take it, escaped. */

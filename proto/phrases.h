@@ -39,6 +39,7 @@
     X(NOTICES_COUNT_TOO, ". Pending notices count too: see `jobctl list --pool " NOTICE_POOL "`") \
     X(NOTICE_POOL_IS_BUILT_IN, "pool " NOTICE_POOL " is built in; `jobctl cancel --pool " NOTICE_POOL "` drops your notices") \
     X(TOO_MANY_BYTES, "you have stored %s, and maxBytesPerUser is %s, so this does not fit; `jobctl clean` removes your ended jobs, and tokens go after a week") \
+    X(TOO_LARGE_FOR_CLUSTER, "in a cluster a job may take 8 MiB less 4 KiB as JSON, where a control character takes 6 bytes; have it read a file") \
     X(TOO_MANY_SCHEDULES, "a user may have at most %d schedules") \
     X(SCHEDULE_EXISTS, "you have a schedule %s already; --replace changes it") \
     X(RUN_HAS_NOT_ENDED, "job %lld of %s has not ended; wait for it or cancel it") \

@@ -2,14 +2,14 @@
 
 #include "client/screen/job_table.h"
 #include "client/top/paint.h"
+#include "proto/attention.h"
 #include "proto/base/clock.h"
 #include "proto/base/units.h"
-#include "proto/needs.h"
 
 #include <curses.h>
 #include <sys/param.h>
 
-enum { HEADER_LINES = 4, STALLED_SECONDS = 60, CONCERN_MS = 3000 };
+enum { HEADER_LINES = 4, CONCERN_MS = 3000 };
 
 static int name_width(void) {
     return MIN(COLS / 7, 28);
@@ -32,23 +32,17 @@ static void draw_throughput(const model *known) {
     paint_format(0, BOLD, "%.1f/s", known->rates[RATE_SAMPLES - 1]);
 }
 
-static void paint_amount(const char *name, const json_t *resource) {
-    double used = json_number_value(json_object_get(resource, "inUse"));
-    double total = json_number_value(json_object_get(resource, "total"));
-    if (total <= 0)
-        return;
-    paint_text(0, DIM, name);
-    if (strcmp(name, MEMORY) == 0)
-        paint_format(0, PLAIN, "%s/%s", units_format_size((int64_t)used).text, units_format_size((int64_t)total).text);
-    else
-        paint_format(0, PLAIN, "%g/%g", used, total);
-}
-
 static void draw_resources(json_t *resources) {
     const char *name;
     const json_t *each;
-    json_object_foreach (resources, name, each)
-        paint_amount(name, each);
+    json_object_foreach (resources, name, each) {
+        if (json_number_value(json_object_get(each, "total")) <= 0)
+            continue;
+        buffer text = {0};
+        describe_use(&text, name, each);
+        paint_text(0, DIM, name);
+        paint_buffer(0, PLAIN, &text);
+    }
 }
 
 /* One line has room for one, so they take turns. */
@@ -107,7 +101,7 @@ static void draw_pool(const json_t *pool) {
     double oldest = json_number_value(json_object_get(pool, "oldestQueuedSeconds"));
     bool is_paused = is_true_at(pool, "paused");
     bool is_open = has_text(pool, "runState", "RUNNING");
-    bool is_slow = oldest >= STALLED_SECONDS;
+    bool is_slow = oldest >= LATE_SECONDS;
     paint_text(name_width(), PLAIN, text_at(pool, "name"));
     paint_bar(bar_width(), CYAN, (double)active / (double)MAX(limit, 1),
               (double)integer_at(pool, "poolSize") / (double)MAX(limit, 1));
@@ -172,7 +166,7 @@ static void draw_schedule(const json_t *schedule) {
     buffer text = {0};
     int64_t due_at = time_at(schedule, "dueAt");
     bool is_paused = is_true_at(schedule, "paused");
-    bool is_late = due_at != UNSET && due_at < clock_wall_ms() - STALLED_SECONDS * SECOND_MS;
+    bool is_late = due_at != UNSET && due_at < clock_wall_ms() - LATE_SECONDS * SECOND_MS;
     paint_text(2 * name_width() - 6, PLAIN, text_at(schedule, "name"));
     paint_text(11, colour_of_state(text_at(schedule, "lastState")), text_at(schedule, "lastState"));
     describe_local_time(&text, time_at(schedule, "lastSuccessAt"), false);

@@ -30,6 +30,7 @@ static bool call(const char *function, json_t *arguments, problem *why) {
 static bool fire(const json_t *due, int64_t *pause, problem *why) {
     static recurring_error with_zones = {.subject = "schedules"};
     problem zone_fault = {0};
+    bool is_fine = true;
     size_t index;
     const json_t *schedule;
     json_array_foreach (due, index, schedule) {
@@ -42,12 +43,11 @@ static bool fire(const json_t *due, int64_t *pause, problem *why) {
         if (*text_at(reply, "obstacle"))
             log_message(LOG_WARNING, "schedule %s did not run at %s: %s", text_at(schedule, "name"),
                         units_format_time(integer_at(schedule, "dueAt")).text, text_at(reply, "obstacle"));
+        is_fine = is_fine && reply;
         json_decref(reply);
-        if (!reply)
-            return false;
     }
     recurring_error_note(&with_zones, *zone_fault.message ? &zone_fault : NULL);
-    return true;
+    return is_fine;
 }
 
 static bool expire(const json_t *lapsed, const char *now, problem *why) {
@@ -145,10 +145,13 @@ static bool do_round(int64_t *pause, problem *why) {
     *pause = MIN(LONGEST_PAUSE_MS, lease / 5);
     if (json_is_integer(json_object_get(state, "pause")))
         *pause = MAX(0, MIN(*pause, integer_at(state, "pause")));
-    bool is_fine = state && fire(json_object_get(state, "due"), pause, why) &&
-                   (!json_array_size(lapsed) || expire(lapsed, text_at(state, "now"), why)) &&
-                   (!is_true_at(state, "hasWork") || work_for_others(pause, why)) && publish_holds(why) &&
-                   tidy(pause, why);
+    if (!state)
+        return false;
+    /* A step that the database refuses does not hold up the others. After any other failure the session is closed. */
+    bool is_fine = fire(json_object_get(state, "due"), pause, why);
+    is_fine &= !json_array_size(lapsed) || expire(lapsed, text_at(state, "now"), why);
+    is_fine &= !is_true_at(state, "hasWork") || work_for_others(pause, why);
+    is_fine &= publish_holds(why) && tidy(pause, why);
     json_decref(state);
     return is_fine;
 }

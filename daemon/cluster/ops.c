@@ -61,10 +61,25 @@ static json_t *serve_clean(query *self) {
     return json_pack("{sIsI}", "removed", removed, "kept", kept);
 }
 
+static void add_zone_error(json_t *schedule) {
+    problem why;
+    json_object_set_new(schedule, "error", timing_check_zone(schedule, &why) ? json_null() : json_string(why.message));
+}
+
+static json_t *serve_schedules(query *self) {
+    json_t *reply = serve_plainly(self);
+    add_zone_error(json_object_get(reply, "schedule"));
+    for (size_t i = 0; i < json_array_size(json_object_get(reply, "schedules")); i++)
+        add_zone_error(json_array_get(json_object_get(reply, "schedules"), i));
+    return reply;
+}
+
 static json_t *serve_metrics(query *self) {
     query_set(self, "bounds", database_bounds());
     query_set(self, "version", json_string(JOBD_VERSION));
-    json_t *figures = serve_plainly(self);
+    json_t *figures = serve_schedules(self);
+    for (size_t i = 0; i < json_array_size(json_object_get(figures, "schedules")); i++)
+        json_object_del(json_array_get(json_object_get(figures, "schedules"), i), "tz");
     if (figures)
         attention_add_concerns(figures);
     return figures;
@@ -89,19 +104,6 @@ static json_t *serve_schedule_resume(query *self) {
         json_object_update_new(self->parameters, timing_after_pause(schedule));
     json_decref(schedule);
     return can_go_on ? query_change(self) : NULL;
-}
-
-static void add_zone_error(json_t *schedule) {
-    problem why;
-    json_object_set_new(schedule, "error", timing_check_zone(schedule, &why) ? json_null() : json_string(why.message));
-}
-
-static json_t *serve_schedules(query *self) {
-    json_t *reply = serve_plainly(self);
-    add_zone_error(json_object_get(reply, "schedule"));
-    for (size_t i = 0; i < json_array_size(json_object_get(reply, "schedules")); i++)
-        add_zone_error(json_array_get(json_object_get(reply, "schedules"), i));
-    return reply;
 }
 
 typedef struct {

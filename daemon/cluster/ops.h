@@ -3,6 +3,9 @@
 #pragma once
 
 #include "daemon/cluster/query.h"
+#include "proto/frame.h"
+
+enum { LARGEST_JOB = LONGEST_REQUEST - 4096 }; /* as JSON. The request that hands it to a daemon adds a little */
 
 /* Returns the reply to a line; NULL if the connection has been taken over, and is at its end. */
 json_t *ops_serve(client *asker, const char *line, size_t length);

@@ -53,8 +53,9 @@ static json_t *describe_change(const json_t *set, job_spec *given) {
     EACH_AFTER_KIND (kind)
         kinds |= json_object_get(named, job_spec_after_field(kind)->name) ? kind : 0;
     json_t *links = links_take(given, named, true);
-    return json_pack("{s{so*so*}sososi}", "faults", "command", fault_for_job_with("command", named), "argv",
-                     fault_for_job_with("argv", named), "set", named, "links", links, "kinds", (int)kinds);
+    return json_pack("{sis{so*so*}sososi}", "largestJob", LARGEST_JOB, "faults", "command",
+                     fault_for_job_with("command", named), "argv", fault_for_job_with("argv", named), "set", named,
+                     "links", links, "kinds", (int)kinds);
 }
 
 json_t *serve_update(query *self) {

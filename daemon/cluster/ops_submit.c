@@ -8,6 +8,7 @@
 #include "proto/base/text.h"
 #include "proto/frame.h"
 #include "proto/job_spec.h"
+#include "proto/phrases.h"
 
 #include <sys/param.h>
 
@@ -49,7 +50,7 @@ static void add_to_part(intake *self, const job_spec *whole, json_t *job, size_t
     json_object_set_new(self->users, text_at(job, "user"), json_true());
 }
 
-/* With its whole fields, but only its own env and stdin. The request that hands it to a daemon adds a little. */
+/* With its whole fields, but only its own env and stdin. */
 static bool add_job(intake *self, const job_spec *whole, problem *why) {
     json_t *job = fields_to_json(JOB_FIELDS, whole);
     json_object_set_new(job, "pool", json_string(job_spec_pool(whole)));
@@ -64,10 +65,7 @@ static bool add_job(intake *self, const job_spec *whole, problem *why) {
     add_to_part(self, whole, job, size);
     json_decref(links);
     json_decref(job);
-    return size + self->shared_size <= LONGEST_REQUEST - 4 * KIB ||
-           FAIL(why, PROBLEM_TOO_LARGE,
-                "in a cluster a job may take 8 MiB less 4 KiB as JSON, where a control character takes 6 bytes; have "
-                "it read a file");
+    return size + self->shared_size <= LARGEST_JOB || FAIL(why, PROBLEM_TOO_LARGE, "%s", PHRASE_TOO_LARGE_FOR_CLUSTER);
 }
 
 static bool read_one(query *self, job_reader *reader, const json_t *fields, intake *taken) {

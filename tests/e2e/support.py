@@ -191,3 +191,11 @@ class MovableClock:
 
 
 fakes_time = pytest.mark.skipif(SANITIZED, reason="libfaketime and the sanitizers both take over the clock's functions")
+
+
+def private_zone(daemon):
+    zone = daemon.folder / "zones/US/Eastern"
+    zone.parent.mkdir(parents=True)
+    shutil.copy("/usr/share/zoneinfo/America/New_York", zone)
+    daemon.environment["TZDIR"] = str(daemon.folder / "zones")
+    return zone

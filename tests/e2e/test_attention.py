@@ -1,7 +1,7 @@
 """What the page and top are told: concerns, failures, dependants, and why a new maximum adds no worker."""
 
 from harness import until
-from support import Gate, daemon_only, needs_root
+from support import Gate, daemon_only, needs_root, private_zone
 
 
 def concerns(jobd):
@@ -45,6 +45,16 @@ def test_a_node_that_is_down_is_a_concern_unless_it_was_drained(cluster):
     assert until(lambda: concerns(a).get("nodeDown"))["node"] == "b"
     a.call("node.drain", node="b")
     assert not concerns(a)
+
+
+def test_a_schedule_whose_zone_has_gone_is_a_concern(idle):
+    zone = private_zone(idle)
+    jobd = idle.start()
+    jobd.call("schedule.add", name="s", cron="@yearly", tz="US/Eastern", command="true")
+    assert not concerns(jobd)
+    jobd.stop()
+    zone.unlink()
+    assert "US/Eastern is not installed" in concerns(jobd.start())["scheduleError"]["text"]
 
 
 def test_failures_go_by_their_end_and_a_job_names_its_dependants(jobd):

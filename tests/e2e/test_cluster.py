@@ -235,6 +235,15 @@ def test_a_job_that_is_too_large_to_hand_over_is_refused_at_once(cluster):
     assert node.output(node.submit("wc -c", stdin="x" * 8000000)) == b"8000000\n"
 
 
+def test_an_update_cannot_make_a_job_too_large_to_hand_over(cluster):
+    node = cluster.add("a")
+    job = node.submit("wc -c", stdin="x" * 8000000, paused=True)
+    for value in "x" * 100000, "\x01" * 20000:
+        assert node.error("update", id=job, set={"env": {f"V{n}": value for n in range(5)}}) == "tooLarge"
+    node.call("update", id=job, set={"stdin": "y" * 8100000, "paused": False})
+    assert node.output(job) == b"8100000\n"
+
+
 def test_no_job_comes_back_to_a_pool_that_no_node_has(cluster):
     node = cluster.add("a")
     node.set_pool("brief", size=1)

@@ -386,3 +386,16 @@ def test_the_roles_timeouts_cut_no_request_short(cluster):
         cluster.sql(f"ALTER ROLE jobd IN DATABASE {cluster.conninfo.split('=')[-1]} SET {name} = 500")
     restart_agent(cluster, node)
     assert node.wait(node.submit("true"))["state"] == "succeeded"
+
+
+def test_a_firing_that_the_database_refuses_holds_up_no_other_maintenance(cluster):
+    a, b = cluster.add("a"), cluster.add("b", "--lease=1s")
+    cluster.sql("ALTER TABLE jobd.jobs ADD CHECK (spec->>'schedule' <> 'refused')")
+    job = a.submit("echo up; exec sleep 600", on=["node=b"])
+    a.call("logs", id=job, wait=True)
+    for name in "refused", "other":
+        a.call("schedule.add", name=name, fixedRate="100ms", command="true")
+    until(lambda: "violates check constraint" in a.log.read_text())
+    b.kill()
+    assert a.wait(job)["state"] == "interrupted"
+    until(lambda: len(a.ids(schedule="other", state="succeeded")) >= 3)

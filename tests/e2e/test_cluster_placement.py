@@ -64,7 +64,9 @@ def test_the_reason_tells_of_a_pool_that_has_gone_and_of_nodes_that_drain(cluste
 def test_each_node_makes_one_batch_for_the_nodes_at_work(cluster):
     a, _, _, d = (cluster.add(name, *["--label=role=web"] * (name != "c")) for name in "abcd")
     d.call("node.drain")
-    assert a.ctl("run", "--each-node", "echo $JOBD_NODE").stdout == b"a: a\nb: b\nc: c\n"
+    result = a.ctl("run", "--each-node", "echo $JOBD_NODE")
+    assert result.stdout == b"a: a\nb: b\nc: c\n" and b"leaves out node d (draining)" in result.stderr
+    assert "warning" not in a.call("submit", command="true", eachNode=True, on=["node=c"])
     reply = a.call("submit", command="true", eachNode=True, on=["role=web"], key="k")
     assert reply["nodes"] == [a.wait(job)["node"] for job in a.ids(batch=reply["batch"])] == ["a", "b"]
     assert a.call("submit", command="true", eachNode=True, on=["role=web"], key="k")["ids"] == reply["ids"]

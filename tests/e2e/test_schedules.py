@@ -1,7 +1,6 @@
 """Schedules that are added by hand or in the config."""
 
 import json
-import shutil
 import signal
 
 import pytest
@@ -15,6 +14,7 @@ from support import (
     fake_clock,
     fakes_time,
     lines_of,
+    private_zone,
     refusal_to_start,
     seconds,
 )
@@ -307,14 +307,6 @@ def test_a_paused_pool_without_a_queue_holds_one_firing_for_the_resume(jobd):
     (job,) = runs(jobd, "s", 1)
     jobd.call("pool.resume", pool="cached")
     assert jobd.wait(job["id"])["state"] == "succeeded"
-
-
-def private_zone(daemon):
-    zone = daemon.folder / "zones/US/Eastern"
-    zone.parent.mkdir(parents=True)
-    shutil.copy("/usr/share/zoneinfo/America/New_York", zone)
-    daemon.environment["TZDIR"] = str(daemon.folder / "zones")
-    return zone
 
 
 @pytest.mark.parametrize("source", ["config", "crontab"])

@@ -124,6 +124,21 @@ def test_with_a_hung_daemon_an_act_is_not_sent_and_the_charts_have_a_gap(jobd, p
 
 
 @in_the_page
+def test_with_jobctl_web_stopped_old_figures_do_not_stand_as_live(jobd, browser):
+    with jobd.spawn_ctl("web") as web:
+        try:
+            browser.get(web.stdout.readline().decode().strip())
+            browser.shows("poolSize")
+            web.send_signal(signal.SIGSTOP)
+            browser.shows(r"This is how things stood at \d\d:\d\d:\d\d \w+", "#trouble")
+            web.send_signal(signal.SIGCONT)
+            until(lambda: not browser.find("#trouble").is_displayed())
+        finally:
+            browser.get("about:blank")
+            web.kill()
+
+
+@in_the_page
 def test_concerns_lead_somewhere_and_times_are_whole(jobd, page):
     page.execute_script("const real = Date.now; Date.now = () => real() + 4e10")
     jobd.call("schedule.add", name="yearly", cron="0 0 1 1 *", command="true")

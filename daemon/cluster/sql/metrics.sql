@@ -88,10 +88,10 @@ BEGIN
             'queueWait', histogram_of(measures, 'queueWait', request->'bounds'),
             'runTime', histogram_of(measures, 'runTime', request->'bounds')))
             FROM jsonb_each(stats->'pools'), measures_of(key) measures),
-        'schedules', ARRAY(SELECT '{"lastRunSeconds": null, "lastMissedAt": null, "error": null}' || last_run ||
+        'schedules', ARRAY(SELECT '{"lastRunSeconds": null, "lastMissedAt": null}' || last_run ||
             member('lastJobIsKept', CASE WHEN is_failure((last_run->>'lastState')::job_state)
                 THEN to_jsonb(EXISTS (SELECT FROM jobs WHERE jobs.id = (last_run->>'lastJob')::bigint)) END) ||
-            jsonb_build_object('name', name, 'owner', owner, 'paused', paused, 'missed', missed,
+            jsonb_build_object('name', name, 'owner', owner, 'paused', paused, 'missed', missed, 'tz', rule->'tz',
                 'dueAt', CASE WHEN NOT paused THEN stamp(from_ms(coalesce(fire_at, due_at))) END)
             FROM schedules WHERE may_see(request, owner) ORDER BY id),
         'users', ARRAY(SELECT one FROM jsonb_array_elements(report_users(NULL, true)) one

@@ -66,6 +66,13 @@ CREATE FUNCTION nodes_at_work(spec jsonb) RETURNS SETOF nodes LANGUAGE sql AS $$
     SELECT * FROM nodes WHERE is_live(nodes) AND NOT draining AND suitability(nodes, spec) = 4
 $$;
 
+-- For `eachNode`; null if there is none.
+CREATE FUNCTION warning_of_nodes_left_out(spec jsonb) RETURNS text LANGUAGE sql AS $$
+    SELECT 'eachNode leaves out ' || CASE count(*) WHEN 1 THEN 'node ' ELSE 'nodes ' END ||
+        string_agg(format('%s (%s)', name, CASE WHEN draining THEN 'draining' ELSE 'gone' END), ', ' ORDER BY name)
+    FROM nodes WHERE (draining OR NOT is_live(nodes)) AND suitability(nodes, spec) = 4
+$$;
+
 -- The agent words a shortage, as a daemon does: `lead`, and then how `needs` exceed what is `there`.
 CREATE FUNCTION shortage(lead text, needs jsonb, there jsonb, holder text) RETURNS jsonb
 LANGUAGE sql STABLE AS $$

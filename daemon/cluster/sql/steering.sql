@@ -45,6 +45,16 @@ BEGIN
         THEN refusal('conflict', phrase('OTHERS_PARENTS_TO_COME')) END;
 END $$;
 
+CREATE FUNCTION size_after_update(job jobs, named jsonb) RETURNS integer LANGUAGE sql STABLE AS $$
+    SELECT octet_length(spec_after_update(job.spec, named)::text) + octet_length(secrets_after_update(job, named)::text)
+$$;
+
+-- Most jobs are too light to be worth measuring, even if each byte of their weight takes six as JSON.
+CREATE FUNCTION grows_too_large(job jobs, named jsonb, largest integer) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN 6::bigint * job.weight + octet_length(named::text) > largest
+        THEN size_after_update(job, named) > greatest(largest, size_after_update(job, '{}')) END
+$$;
+
 -- `faults` are what the agent's checks find in the result, for a job with a `command` and for one with `argv`.
 CREATE FUNCTION obstacle_to_update(job jobs, details jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
@@ -69,6 +79,8 @@ BEGIN
     RETURN CASE WHEN obstacle IS NOT NULL THEN obstacle
         WHEN NOT flag(details, 'seesAll') AND names_notifier(coalesce(named->'notify', job.spec->'notify'))
         THEN refusal('denied', phrase('NOTIFIER_IS_OWNERS'))
+        WHEN grows_too_large(job, named, (details->'largestJob')::integer)
+        THEN refusal('tooLarge', phrase('TOO_LARGE_FOR_CLUSTER'))
         WHEN job.state = 'running' AND named - '{notify,notifyOn}'::text[] <> '{}'
         THEN refusal('conflict', format(phrase('RUNS_AND_CANNOT_CHANGE'), job.id)) END;
 END $$;

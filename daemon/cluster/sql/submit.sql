@@ -189,6 +189,7 @@ BEGIN
         PERFORM refuse('notFound', 'eachNode: no node that is live and not draining can take the job')
             WHERE given IS NULL;
         submission := jsonb_set(submission, '{facts,batch}', answer->'batch');
+        answer := answer || member('warning', to_jsonb(warning_of_nodes_left_out(job)));
     END IF;
     admitted := admit_at_once(submission, given);
     PERFORM refuse_if(outcome) FROM unnest(admitted.outcomes) outcome WHERE jsonb_typeof(outcome) = 'object';
