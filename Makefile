@@ -177,11 +177,13 @@ test: deps
 	@$(SUBMAKE) OUT=build/$(FLAVOUR) test-programs
 	@PYTHON=$(PYTHON) tests/run build/$(FLAVOUR)
 
-# The last release, from the history. It is built as it was, so a newer compiler's warnings are no errors.
+# The last release, from the history. It is built as it was: with its own packages, and a newer compiler's
+# warnings are no errors.
 RELEASE := c2ec8cb
 build/release/build/jobd:
 	@rm -rf build/release && mkdir -p build/release
 	@git archive $(RELEASE) | tar -x -C build/release
+	@env -u MAKEFLAGS $(MAKE) -s -C build/release deps
 	@env -u MAKEFLAGS $(MAKE) -j$$(nproc) -s -C build/release OUT=build WERROR= all
 
 test-upgrade: deps
