@@ -6,6 +6,7 @@ import signal
 import pytest
 from harness import until
 from support import NOBODY, Gate, await_lines, lines_of, needs_root
+from test_resources import protect_large
 
 
 def add_node(cluster, name, *options, config="", **settings):
@@ -69,7 +70,8 @@ def test_each_node_makes_one_batch_for_the_nodes_at_work(cluster):
     assert "warning" not in a.call("submit", command="true", eachNode=True, on=["node=c"])
     reply = a.call("submit", command="true", eachNode=True, on=["role=web"], key="k")
     assert reply["nodes"] == [a.wait(job)["node"] for job in a.ids(batch=reply["batch"])] == ["a", "b"]
-    assert a.call("submit", command="true", eachNode=True, on=["role=web"], key="k")["ids"] == reply["ids"]
+    again = a.call("submit", command="true", eachNode=True, on=["role=web"], key="k")
+    assert (again["ids"], again["batch"]) == (reply["ids"], reply["batch"])
     assert a.error("submit", command="true", eachNode=True, on=["role=db"]) == "notFound"
     assert a.error("batch", jobs=[{"command": "true", "eachNode": True}]) == "badRequest"
 
@@ -105,6 +107,14 @@ def test_a_large_job_does_not_starve_among_endless_small_ones(cluster):
     later = a.batch(lengths, needs={"gpus": 1})
     a.call("pool.resume")
     assert a.wait(large)["state"] == "succeeded" and a.states(later[200]) == ["queued"]
+
+
+def test_a_job_of_a_pool_that_its_node_has_shut_down_bars_no_other(cluster):
+    a = add_node(cluster, "a", config="[resources]\ncpus = 8\n[pool big]\nsize = 1\n")
+    gate = Gate(cluster)
+    _, passer = protect_large(a, gate.command, pool="big")
+    a.daemon.call("pool.shutdown", pool="big")
+    assert a.wait(a.submit("true", needs={"cpus": 1}))["state"] == "succeeded" and a.states(passer) == ["running"]
 
 
 def test_locks_and_a_batchs_limits_hold_across_nodes(cluster):

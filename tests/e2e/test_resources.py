@@ -469,6 +469,46 @@ def test_a_large_job_does_not_bar_what_a_running_job_waits_for(lab, capacity):
     succeed(lab, parent, large)
 
 
+def protect_large(lab, command, **fields):
+    """A job of all cpus, which bars others since it waits only for the job with this command, which has passed it."""
+    before, gate = hold(lab, "before", needs={"cpus": 1})
+    large = lab.submit("true", needs={"cpus": 8}, **fields)
+    passer = lab.submit(f"echo >passed; {command}", needs={"cpus": 1})
+    await_lines(lab.folder / "passed", 1)
+    gate.open()
+    succeed(lab, before)
+    return large, passer
+
+
+@pytest.mark.parametrize("waits_for", ["$child", "$(jobctl submit --after $child --pool other true)"], ids=["it", "next"])
+def test_an_awaited_job_starts_though_it_stands_behind_one_like_it_that_is_barred(lab, waits_for):
+    gate = Gate(lab)
+    large, parent = protect_large(lab, f"{gate.command}; child=$(jobctl submit --cpus 1 true); jobctl wait {waits_for}")
+    barred = lab.submit("true", needs={"cpus": 1})
+    until(lambda: "has been passed" in reason(lab, barred))
+    gate.open()
+    succeed(lab, parent, large, barred)
+    assert lab.get(large)["startedAt"] <= lab.get(barred)["startedAt"]
+
+
+def test_a_protected_job_starts_though_one_like_it_is_put_before_it(lab):
+    gate = Gate(lab)
+    large, passer = protect_large(lab, gate.command)
+    other = lab.submit("true", needs={"cpus": 8})
+    lab.call("first", id=other)
+    gate.open()
+    succeed(lab, passer, large, other)
+
+
+def test_an_awaited_job_starts_behind_very_many_kinds_of_job_that_do_not_fit(lab):
+    gate = Gate(lab)
+    parent = lab.submit(f"echo >up; {gate.command}; jobctl run true", needs={"gpus": 3})
+    await_lines(lab.folder / "up", 1)
+    lab.call("batch", jobs=[{"command": "true", "needs": {"gpus": 1, "memory": n + 1}} for n in range(210)])
+    gate.open()
+    succeed(lab, parent)
+
+
 def test_queue_lists_jobs_in_their_order_and_each_has_a_reason(lab):
     lab.set_pool(size=1)
     lab.call("pool.pause", pool="other")

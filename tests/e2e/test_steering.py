@@ -161,6 +161,13 @@ def test_new_parents_hold_a_retry_back_and_add_none(jobd):
     assert jobd.wait(job)["attempt"] == 2
 
 
+def test_several_jobs_can_be_given_many_parents_at_once(jobd):
+    jobd.call("pool.pause")
+    *parents, first, second = jobd.batch(["true"] * 1002)
+    reply = jobd.call("update", ids=[first, second], set={"after": parents})
+    assert (reply["updated"], reply["refused"]) == ([[first, second]], [])
+
+
 def test_no_circle_forms_while_many_parents_are_being_stored(jobd):
     parents = jobd.batch(["true"] * 20000, paused=True)
     job = jobd.submit("true", paused=True)

@@ -280,3 +280,9 @@ def test_one_strangers_idle_connections_lock_no_other_out_of_crontab(cron, conne
     idlers = [connect_as(STRANGER, STRANGER) for _ in range(100)]
     assert "too many connections" in idlers[-1].receive()["error"]["message"]
     assert connect_as(BOB, BOB).ask("crontab.set", table="@yearly true\n")["ok"]
+
+
+def test_parents_that_take_all_the_workers_of_their_user_are_told_of_the_deadlock(idle, connect_as):
+    jobd = idle.start("[daemon]\nsocketGroup = nogroup\nmaxWorkersPerUser = 1\n[pool default]\nsize = 4\n")
+    parent = run(connect_as(65534, 65534), "jobctl run true", cwd="/", env={"PATH": jobd.environment["PATH"]})
+    assert b"would wait for ever" in jobd.output(parent["id"], "stderr")

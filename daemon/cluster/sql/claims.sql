@@ -1,5 +1,5 @@
--- Which jobs a node takes, by the rules of docs/resources.md. It looks only at the first job of each lane, so a claim
--- costs no more for a long queue.
+-- Which jobs a node takes, by the rules of docs/resources.md. It looks only at the first job of each lane, and at
+-- those that others wait for, so a claim costs no more for a long queue.
 --
 -- The node `wants` by pool: the `most` jobs, of which so many could start `now`. The rest are claimed ahead, which is
 -- only for jobs that have no needs of their own and no gate.
@@ -34,7 +34,7 @@ BEGIN
         ORDER BY pool, lane, place LIMIT 1);
 END $$;
 
--- What the lane of this first job offers the node; null if something other than resources holds it back. It notes in
+-- What the lane offers the node from this job on; null if something other than resources holds it back. It notes in
 -- jobd.rest when the first batch that rests may go on.
 CREATE FUNCTION head_for(host nodes, job jobs) RETURNS lane_head LANGUAGE plpgsql AS $$
 DECLARE
@@ -51,7 +51,7 @@ BEGIN
             RETURN NULL;
         END IF;
     END IF;
-    IF job.lock_set IS NOT NULL THEN
+    IF job.lock_set IS NOT NULL AND NOT has_free_locks(job.spec->'locks', job.owner) THEN
         job := first_with_free_locks(job.pool, job.lane);
     END IF;
     RETURN CASE WHEN job.id IS NOT NULL AND NOT is_doomed(job) THEN (job.pool, job.lane, job.owner, job.id,
@@ -110,8 +110,16 @@ CREATE FUNCTION review_protections(host nodes) RETURNS jsonb LANGUAGE sql AS $$
             WHERE fence >= (value->'since')::bigint))))), '{}')
     FROM jsonb_each(host.protected), jobs_of(ARRAY[(value->'id')::bigint]) job, head_for(host, job) head
     WHERE job.state = 'queued' AND job.pool = key AND head.id = job.id AND suitability(host, job.spec) = 4
-        AND NOT flag(host.pools->key, 'paused') AND NOT EXISTS (SELECT FROM paused_pools WHERE pool = key)
+        AND host.pools->key->>'runState' = 'RUNNING' AND NOT flag(host.pools->key, 'paused')
+        AND NOT EXISTS (SELECT FROM paused_pools WHERE pool = key)
 $$;
+
+-- The protected and the awaited jobs. Others are held up for them, so they are looked at wherever they stand.
+CREATE FUNCTION privileged_jobs(host nodes, wants jsonb) RETURNS jobs[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT job FROM jobs_of(ARRAY(SELECT (value->'id')::bigint FROM jsonb_each(host.protected)
+        UNION SELECT watched_and_needed())) job WHERE state = 'queued' AND wants ? pool);
+END $$;
 
 -- The protected job that this one must let go first, or null.
 CREATE FUNCTION bar_to(protected jsonb, job bigint, of_pool text, needs jsonb) RETURNS jsonb
@@ -132,7 +140,7 @@ LANGUAGE sql STABLE AS $$
     WHERE share_a_resource(needs, taker.needs) AND coalesce((protected->pool->'priority')::integer < priority, true)
 $$;
 
--- Claims up to `most` jobs of the head's lane that stand before a place, within `bytes` but at least one. Behind a gate
+-- Claims up to `most` jobs of a lane, from its head to before a place, within `bytes` but at least one. Behind a gate
 -- it is one at a time.
 CREATE FUNCTION claim_from(head lane_head, most bigint, below bigint, bytes bigint, host nodes, by_daemon text)
 RETURNS jobs[] LANGUAGE plpgsql SET enable_sort = off AS $$
@@ -144,14 +152,16 @@ DECLARE
 BEGIN
     IF head.has_gate THEN
         PERFORM lock_gates();
-        head := head_for(host, first_in_lane(head.pool, head.lane));
+        head := head_for(host, coalesce((SELECT job FROM jobs_of(ARRAY[head.id]) job WHERE state = 'queued'),
+            first_in_lane(head.pool, head.lane)));
         ids := ARRAY(SELECT id FROM jobs WHERE id = head.id AND state::text = 'queued' FOR UPDATE SKIP LOCKED);
     ELSE
         SELECT array_agg(id) FILTER (WHERE size_before < bytes AND NOT is_doomed), count(*) INTO ids, locked
         FROM (SELECT (job).id, sum((job).weight) OVER (ROWS UNBOUNDED PRECEDING) - (job).weight AS size_before,
             CASE WHEN EXISTS (SELECT FROM intents) THEN is_doomed(job) ELSE false END AS is_doomed
             FROM (SELECT jobs AS job FROM jobs WHERE state = 'queued' AND pool = head.pool AND lane = head.lane
-                AND place < below ORDER BY pool, lane, place LIMIT most FOR UPDATE SKIP LOCKED) first) sized;
+                AND place >= head.place AND place < below
+                ORDER BY pool, lane, place LIMIT most FOR UPDATE SKIP LOCKED) first) sized;
         PERFORM announce('work') WHERE locked > cardinality(ids); -- others have skipped what was locked and not taken
     END IF;
     -- From the clock, so that no fence comes twice even if a failover has lost the last one.
@@ -163,7 +173,7 @@ BEGIN
     RETURN claimed;
 END $$;
 
--- What the lanes of these first jobs offer the node.
+-- What the lanes offer the node from these jobs on.
 CREATE FUNCTION offers(host nodes, users text[], firsts jobs[]) RETURNS lane_head[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(SELECT head FROM unnest(firsts) job,
@@ -205,7 +215,7 @@ DECLARE
     bytes bigint := 16e6;
     heads lane_head[] := offers(host, users, CASE WHEN shortlist IS NULL THEN lanes_in(wants)
         ELSE ARRAY(SELECT first_in_lane(pool, lane) FROM unnest(shortlist)) END);
-    loads jsonb := CASE WHEN (SELECT min(owner) <> max(owner) FROM unnest(heads)) THEN loads_of_users() END;
+    loads jsonb;
     passed lane_head[] := '{}';
     head lane_head;
     wish jsonb;
@@ -219,6 +229,10 @@ BEGIN
     has_more := false;
     lacks_resources := false;
     host.protected := CASE WHEN host.protected = '{}' THEN '{}' ELSE review_protections(host) END;
+    IF host.protected <> '{}' OR shortlist IS NOT NULL THEN
+        heads := ARRAY(SELECT DISTINCT one FROM unnest(heads || offers(host, users, privileged_jobs(host, wants))) one);
+    END IF;
+    loads := CASE WHEN (SELECT min(owner) <> max(owner) FROM unnest(heads)) THEN loads_of_users() END;
     heads := in_start_order(heads, host, loads);
     WHILE cardinality(heads) > 0 LOOP
         head := heads[1];
@@ -245,8 +259,9 @@ BEGIN
             CONTINUE;
         END IF;
         room := room_on_node(host, head.pool, head.owner);
-        taken := claim_from(head, greatest(least(most, room.in_pool, room.in_all, CASE WHEN loads IS NOT NULL
-            THEN 1 END), 0),
+        -- One at a time where the next may be another user's turn, or may be barred.
+        taken := claim_from(head, greatest(least(most, room.in_pool, room.in_all,
+                CASE WHEN loads IS NOT NULL OR (host.protected <> '{}' AND head.needs <> '{}') THEN 1 END), 0),
             coalesce(CASE WHEN loads IS NULL THEN heads[1].place END, 1::bigint << 62), bytes, host, by_daemon);
         count := cardinality(taken);
         CONTINUE WHEN count IS NULL;
@@ -265,7 +280,8 @@ BEGIN
                 add_amounts(coalesce(loads->head.owner, '{}'), load_of(head.pool, head.needs)));
         END IF;
         head := CASE WHEN wants->head.pool->'most' > '0' THEN head_for(host, first_in_lane(head.pool, head.lane)) END;
-        heads := in_start_order(CASE WHEN head.id IS NULL THEN heads ELSE heads || head END, host, loads);
+        heads := in_start_order(CASE WHEN head.id IS NULL OR head = ANY (heads) THEN heads ELSE heads || head END,
+            host, loads);
     END LOOP;
     host.about := host.about || jsonb_build_object('free', free);
 END $$;

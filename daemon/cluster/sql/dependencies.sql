@@ -94,6 +94,15 @@ CREATE FUNCTION dependant_among(job bigint, links jsonb) RETURNS bigint LANGUAGE
     SELECT id FROM below WHERE EXISTS (SELECT FROM link WHERE ids @> id) LIMIT 1
 $$;
 
+-- Whether one of these parents, or a job that they need, has edges that have yet to be stored.
+CREATE FUNCTION has_parents_to_come_above(links jsonb) RETURNS boolean LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE above(id) AS (
+        SELECT parent FROM jsonb_to_recordset(links) given(ids int8multirange), unnest(ids) piece,
+            LATERAL (SELECT parent FROM edges WHERE child >= lower(piece) AND child < upper(piece) OFFSET 0) edge
+        UNION SELECT parent FROM above, LATERAL (SELECT parent FROM edges WHERE child = id OFFSET 0) edge)
+    SELECT EXISTS (SELECT FROM above WHERE id < 0)
+$$;
+
 CREATE FUNCTION start_spreads(ids bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO spreads SELECT id, current_request(), 0 FROM unnest(ids) id

@@ -9,6 +9,13 @@ CREATE FUNCTION is_awaited(job bigint) RETURNS boolean LANGUAGE sql AS $$
     SELECT EXISTS (SELECT FROM (SELECT id FROM below LIMIT 1000) near, live_waits WHERE ids @> near.id)
 $$;
 
+-- The job that each wait watches, one unfinished job that this needs, and so on.
+CREATE FUNCTION watched_and_needed() RETURNS SETOF bigint LANGUAGE sql AS $$
+    WITH RECURSIVE needed(id) AS (SELECT watched FROM live_waits UNION SELECT parent FROM needed,
+        LATERAL (SELECT parent FROM edges WHERE child = id AND state = 'pending' LIMIT 1) edge)
+    SELECT id FROM needed LIMIT 1000
+$$;
+
 -- The caller holds the lock.
 CREATE FUNCTION cancel_awaited_children(parent bigint) RETURNS void LANGUAGE sql AS $$
     SELECT cancel_set(ids, jsonb_build_object('parent', parent)) FROM live_waits WHERE caller = parent
@@ -19,6 +26,8 @@ CREATE FUNCTION is_filled_by(host nodes, job jobs, stuck bigint[]) RETURNS boole
     SELECT count(*) FILTER (WHERE pool = job.pool) >= limit_at(host.pools->job.pool, 'workers')
         OR count(*) FILTER (WHERE pool = job.pool AND owner = job.owner) >= limit_at(host.pools->job.pool,
             'maxRunningPerUser')
+        OR (job.owner <> host.about->>'user'
+            AND count(*) FILTER (WHERE owner = job.owner) >= limit_at(host.about, 'maxWorkersPerUser'))
         OR NOT fits(needs_on(host, job.spec), add_amounts(host.about->'totals', sum_amounts(held), -1))
     FROM jobs_of(stuck) waiter WHERE waiter.node = host.name
 $$;

@@ -41,7 +41,7 @@ BEGIN
         THEN refusal('conflict', format(phrase('PARENTS_TO_COME'), job.id))
         WHEN dependant = job.id THEN refusal('badRequest', format(phrase('WAITS_FOR_ITSELF'), job.id))
         WHEN dependant IS NOT NULL THEN refusal('badRequest', format(phrase('CIRCLE'), dependant, job.id))
-        WHEN links <> '[]' AND EXISTS (SELECT FROM edges WHERE parent < 0)
+        WHEN EXISTS (SELECT FROM edges WHERE parent < 0) AND has_parents_to_come_above(links)
         THEN refusal('conflict', phrase('OTHERS_PARENTS_TO_COME')) END;
 END $$;
 

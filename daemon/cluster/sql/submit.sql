@@ -193,6 +193,9 @@ BEGIN
     END IF;
     admitted := admit_at_once(submission, given);
     PERFORM refuse_if(outcome) FROM unnest(admitted.outcomes) outcome WHERE jsonb_typeof(outcome) = 'object';
+    IF answer ? 'batch' AND admitted.stored = 0 THEN
+        answer := answer || (SELECT only_keys(spec, 'batch') FROM jobs WHERE id = admitted.outcomes[1]::bigint);
+    END IF;
     RETURN answer || member('ids', CASE WHEN answer ? 'nodes' THEN to_jsonb(admitted.outcomes) END) ||
         jsonb_build_object('id', admitted.outcomes[1],
             'outcome', CASE WHEN admitted.stored > 0 THEN 'accepted' ELSE 'duplicate' END);
