@@ -158,6 +158,11 @@ class Node(Daemon):
     def about(self, name: str | None = None) -> Json:
         return next((node for node in self.call("node.list")["nodes"] if node["name"] == (name or self.name)), {})
 
+    def has_no_steps_left(self) -> bool:
+        """Of what follows from requests and results, in the whole cluster."""
+        script = "SET search_path = jobd; SELECT has_work()"
+        return subprocess.check_output([BINARIES / "psql", "-XAtq", "-d", self.conninfo, "-c", script]) == b"f\n"
+
     def join(self) -> "Node":
         self.start()
         until(lambda: bool(self.about().get("pools")))

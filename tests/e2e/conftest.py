@@ -107,6 +107,11 @@ class Cluster:
     def sql(self, script):
         return self.postgres.sql(self.conninfo, script)
 
+    def set_lease(self, seconds, *nodes):
+        """As the other nodes see it. A short one lapses on a busy machine, so it is only for while a node is away."""
+        names = ", ".join(f"'{node.name}'" for node in nodes)
+        self.sql(f"UPDATE jobd.nodes SET lease = '{seconds} s' WHERE name IN ({names})")
+
     def node_beside(self, daemon, name, options=("--allow-root",)):
         self.nodes.append(Node(daemon, name, self.conninfo, *options))
         return self.nodes[-1]

@@ -39,6 +39,8 @@ class Receiver:
 
     def take(self, jobd):
         """All that the daemon has to send now, in the order in which it made them."""
+        # A cluster may leave the look at a long batch for a later step.
+        until(lambda: not jobd.is_cluster or jobd.has_no_steps_left())
         until(lambda: not jobd.call("metrics")["noticesPending"])
         taken, self.notices = self.notices, []
         return sorted(taken, key=lambda notice: int(notice["id"].split("-")[1]))

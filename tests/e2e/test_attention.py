@@ -40,8 +40,9 @@ def test_schedules_that_miss_or_fail_are_concerns_that_lead_to_what_exists(jobd)
 
 
 def test_a_node_that_is_down_is_a_concern_unless_it_was_drained(cluster):
-    a, b = cluster.add("a"), cluster.add("b", "--lease=1s")
+    a, b = cluster.add("a"), cluster.add("b")
     b.stop()
+    cluster.set_lease(1, b)
     assert until(lambda: concerns(a).get("nodeDown"))["node"] == "b"
     a.call("node.drain", node="b")
     assert not concerns(a)

@@ -117,7 +117,7 @@ def test_nodes_can_be_listed_drained_resumed_and_removed(cluster):
     def ask(*words):
         return a.daemon.ctl("--cluster", "node", *words)
 
-    a, b, gate = cluster.add("a"), cluster.add("b", "--lease=2s"), Gate(cluster)
+    a, b, gate = cluster.add("a"), cluster.add("b"), Gate(cluster)
     jobs = a.batch([gate.command] * 5)
     until(lambda: ask("list").stdout.count(b"default 2/2") == 2)
     assert ask("drain").returncode == ask("drain", "b").returncode == 0 and states() == ["draining"] * 2
@@ -127,6 +127,7 @@ def test_nodes_can_be_listed_drained_resumed_and_removed(cluster):
     assert ask("resume", "b").returncode == 0 and a.wait(jobs[-1])["node"] == "b"
     assert b"not gone" in ask("remove", "b").stderr and b"no node c" in ask("drain", "c").stderr
     b.stop()
+    cluster.set_lease(1, b)
     until(lambda: states() == ["drained", "gone"])
     assert a.stats()["maximumPoolSize"] == 2 and a.stats()["completedTaskCount"] == 2
     assert ask("remove", "b").returncode == 0

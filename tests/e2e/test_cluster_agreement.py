@@ -236,11 +236,12 @@ class Comparison:
             for job in sorted(jobs, key=lambda job: (job.get("command"), job["state"]) != ("false", "queued"))[1:]:
                 self.ask(op="cancel" if any(map(job.get, DEPENDENCIES)) else "pause", id=job["id"])
 
-    def run(self):
+    def run(self, has_no_steps_left):
         self.leave_fail_fast_no_race()
         self.ask(op="pool.resume")
-        for side in self.daemon, self.other:
-            until(lambda: is_at_rest(side))
+        until(lambda: is_at_rest(self.daemon))
+        # What follows from a result, as the release of a child, may be left for a later step.
+        until(lambda: is_at_rest(self.other) and has_no_steps_left() and is_at_rest(self.other) and has_no_steps_left())
         self.ask(op="pool.pause")
 
 
@@ -258,9 +259,7 @@ def test_random_requests_get_the_daemons_replies(cluster, other, seed):
             if request["op"] in ("submit", "batch"):
                 requests.newest = max([requests.newest, *filter(None, reply.get("ids", [reply.get("id")]))])
             if number % 25 == 0:
-                both.run()
-                # What follows from a result, as failFast does, may be left for a later step.
-                until(lambda: other == "daemon" or cluster.sql("SELECT has_work()") == "f")
+                both.run(lambda: other == "daemon" or node.has_no_steps_left())
             if number % LIST_EVERY == 0:  # so that a difference shows soon after its cause
                 both.ask(op="list", limit=300 // LIST_EVERY)
         assert {job["pool"] for job in both.ask(op="list", limit=30000)["jobs"]} == {"default"}

@@ -94,10 +94,12 @@ def cut_off_a_locks_holder(cluster, link, gate):
     b = add_gpu_node(cluster, "stable")
     b.call("node.drain")
     a = add_gpu_node(cluster, "faraway", SHORT_LEASE, conninfo=link.conninfo)
+    cluster.set_lease(30, a)
     outlasts_term = f"trap 'echo >stopping' TERM; echo $$ >pid; until {gate.command}; do :; done"
     stray = b.submit(**gpu_job(cluster, "stray", outlasts_term, lock="ledger"), killGrace="1h")
     pid = await_pid(cluster.folder / "pid")
     link.cut()
+    cluster.set_lease(2, a)
     b.call("node.resume")
     waiter = b.submit(**gpu_job(cluster, "waiter", lock="ledger"))
     assert b.wait(stray)["state"] == "interrupted" and is_alive(pid)
@@ -122,6 +124,7 @@ def test_a_lost_nodes_lock_is_held_until_it_is_back_and_has_stopped_the_job(clus
     gate = Gate(cluster)
     a, b, stray, pid, waiter = cut_off_a_locks_holder(cluster, link, gate)
     b.call("node.drain")
+    cluster.set_lease(30, a)
     link.mend()
     await_lines(cluster.folder / "stopping", 1)
     # The stray has been told to stop, but still has its lock and its device.
@@ -152,6 +155,7 @@ def test_no_attempt_starts_once_its_nodes_lease_has_run_out(cluster, link):
     for node in nodes:
         node.daemon.set_pool(beforeExecute=f"echo >>{cluster.folder}/hooked; {gate.command}")
         node.join()
+    cluster.set_lease(30, *nodes)
     jobs = witness.batch([f"echo $JOBD_NODE >>{marks}"] * 3)
     await_lines(cluster.folder / "hooked", 3)
 
@@ -161,12 +165,15 @@ def test_no_attempt_starts_once_its_nodes_lease_has_run_out(cluster, link):
     link.cut()
     killed.kill()
     frozen.process.send_signal(signal.SIGSTOP)
+    cluster.set_lease(2, *nodes)
     assert witness.call("wait", ids=jobs)["counts"]["interrupted"] == 3
     gate.open()
     until(lambda: local_states().isdisjoint({"queued", "running"}))
     assert lines_of(marks) == [], "started after the cluster had reported their end"
 
+    cluster.set_lease(30, cut, frozen)
     link.mend()
+    killed.options = [option for option in killed.options if option != SHORT_LEASE]
     killed.start()
     frozen.process.send_signal(signal.SIGCONT)
     until(lambda: local_states().isdisjoint(UNFINISHED))

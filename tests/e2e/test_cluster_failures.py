@@ -189,7 +189,8 @@ def test_an_agent_that_freezes_inside_a_reply_does_not_hold_up_the_others(cluste
             client.send({"op": "pause", "id": job})
             until(lambda: cluster.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'ClientWrite'") == "1")
             a.process.send_signal(signal.SIGSTOP)
-            assert b.wait(b.submit("true"))["node"] == "b" and "evicted the database's session" in b.log.read_text()
+            assert b.wait(b.submit("true"))["node"] == "b"
+            until(lambda: "evicted the database's session" in b.log.read_text())
             a.process.send_signal(signal.SIGCONT)
             link.goes_on.set()
             assert client.receive()["job"]["paused"] and b.get(job)["paused"]
@@ -389,7 +390,7 @@ def test_the_roles_timeouts_cut_no_request_short(cluster):
 
 
 def test_a_firing_that_the_database_refuses_holds_up_no_other_maintenance(cluster):
-    a, b = cluster.add("a"), cluster.add("b", "--lease=1s")
+    a, b = cluster.add("a"), cluster.add("b")
     cluster.sql("ALTER TABLE jobd.jobs ADD CHECK (spec->>'schedule' <> 'refused')")
     job = a.submit("echo up; exec sleep 600", on=["node=b"])
     a.call("logs", id=job, wait=True)
@@ -397,5 +398,6 @@ def test_a_firing_that_the_database_refuses_holds_up_no_other_maintenance(cluste
         a.call("schedule.add", name=name, fixedRate="100ms", command="true")
     until(lambda: "violates check constraint" in a.log.read_text())
     b.kill()
+    cluster.set_lease(1, b)
     assert a.wait(job)["state"] == "interrupted"
     until(lambda: len(a.ids(schedule="other", state="succeeded")) >= 3)

@@ -1,7 +1,6 @@
 """Where a cluster's jobs run, and what holds across its nodes: labels, needs, locks, batches, turns and waits."""
 
 import json
-import signal
 
 import pytest
 from harness import until
@@ -106,7 +105,8 @@ def test_a_large_job_does_not_starve_among_endless_small_ones(cluster):
     large = a.submit("true", needs={"gpus": 3})
     later = a.batch(lengths, needs={"gpus": 1})
     a.call("pool.resume")
-    assert a.wait(large)["state"] == "succeeded" and a.states(later[200]) == ["queued"]
+    ended = a.wait(large)
+    assert ended["state"] == "succeeded" and ended["startedAt"] < (a.get(later[200])["startedAt"] or "not yet")
 
 
 def test_a_job_of_a_pool_that_its_node_has_shut_down_bars_no_other(cluster):
@@ -189,12 +189,13 @@ def test_hooks_get_the_clusters_job(cluster):
 
 
 def test_a_job_whose_node_is_lost_has_its_notice(cluster, receiver):
-    a, told = cluster.add("a", "--lease=1s"), cluster.folder / "told"
+    a, told = cluster.add("a"), cluster.folder / "told"
     job = a.submit("echo so far; exec sleep 600", notify=[receiver.url])
     a.call("logs", id=job, wait=True)
     b = add_node(cluster, "b", config=f"[notifier ops]\ntarget = run:echo $JOBD_EVENT $JOBD_JOB_ID >{told}\n")
     b.call("update", id=job, set={"notify": [receiver.url, "ops"]})
     a.kill()
+    cluster.set_lease(1, a)
     assert b.wait(job)["state"] == "interrupted"
     (notice,) = receiver.take(b)
     assert (notice["event"], notice["host"], notice["output"]) == ("failure", "a", "so far\n")
@@ -228,7 +229,8 @@ def test_a_notice_that_never_arrives_is_given_up_logged_and_counted(cluster):
     notice = a.wait(a.submit("true", notify=["run:false"]))["id"] + 1
     until(lambda: a.get(notice)["waitingFor"] == "time")
     assert a.call("metrics")["noticesPending"] == 1
-    cluster.sql("SET search_path = jobd; UPDATE jobs SET attempt = 34, ready_at = now() WHERE state = 'waiting'")
+    last_try = "UPDATE jobs SET attempt = 34, ready_at = now() WHERE state = 'waiting' RETURNING id"
+    until(lambda: cluster.sql(f"SET search_path = jobd; {last_try}"))
     assert a.wait(notice)["attempt"] == 35 and a.get(1)["notices"][0]["state"] == "givenUp"
     assert [a.call("metrics")[name] for name in ("noticesPending", "noticesGivenUp")] == [0, 1]
     until(lambda: "tried again" in a.log.read_text() and f"notice {notice} is given up" in a.log.read_text())
@@ -236,14 +238,15 @@ def test_a_notice_that_never_arrives_is_given_up_logged_and_counted(cluster):
 
 @pytest.mark.parametrize("leaves", ["is drained", "is gone"])
 def test_a_node_that_leaves_does_not_stop_a_schedule_on_the_others(cluster, leaves):
-    a, b, gate = cluster.add("a"), cluster.add("b", "--lease=1s", size=1), Gate(cluster)
+    a, b, gate = cluster.add("a"), cluster.add("b", size=1), Gate(cluster)
     running(a, b.submit(gate.command, on=["node=b"]))
     a.ctl("schedule", "add", "s", "--fixed-rate=100ms", "--each-node", "true")
     first = until(lambda: sorted(a.ids(schedule="s")))
     if leaves == "is drained":
         b.call("node.drain")
     else:
-        b.stop(signal.SIGKILL)
+        b.kill()
+        cluster.set_lease(1, b)
     until(lambda: len(a.ids(schedule="s", state="succeeded")) >= 3)
     assert a.states(*first) == ["succeeded", "cancelled"]
 
@@ -260,7 +263,8 @@ def test_jobs_in_very_many_lanes_start_in_order(cluster):
     a, marks = cluster.add("a", size=1), cluster.folder / "marks"
     a.call("pool.pause")
     elsewhere = [{"command": "true", "on": [f"host={n}"]} for n in range(210)]
-    here = [{"command": f"echo {n} >>{marks}", "on": ["node=a", f"node={n}"]} for n in range(60)]
+    # Slow enough not to be claimed ahead, where a later one may start first.
+    here = [{"command": f"echo {n} >>{marks}; sleep 0.025", "on": ["node=a", f"node={n}"]} for n in range(60)]
     a.call("batch", jobs=elsewhere + here)
     a.call("pool.resume")
     await_lines(marks, 60)

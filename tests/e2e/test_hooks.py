@@ -10,7 +10,7 @@ from support import Gate, await_lines, daemon_only, lines_of
 def test_hooks_surround_each_attempt_and_get_the_job_as_data(jobd):
     log = jobd.folder / "hooks"
     record = f'{{ echo "$JOBD_HOOK $JOBD_JOB_ID $JOBD_ATTEMPT $JOBD_POOL $JOBD_EXIT_CODE"; cat; }} >>{log}'
-    jobd.set_pool(beforeExecute=record, afterExecute=record)
+    jobd.set_pool(size=1, beforeExecute=record, afterExecute=record)
     name = f"$(touch {jobd.folder}/pwned)"
     jobd.submit(
         f"echo job >>{log}; echo '{{}}' >>{log}; exit $((2 - JOBD_ATTEMPT))", name=name, retries=1, retryDelay=1

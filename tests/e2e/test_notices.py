@@ -275,7 +275,7 @@ def test_what_stops_a_schedule_is_always_told_and_a_new_target_hears_at_once(cro
     for line in f"@yearly {ME} true", "0 25 * * * x y", f"@yearly {ME} true", f"@yearly {ME} ", "@yearly @all true":
         cron.write(cron.system_table, f"# jobd: name=line notify={receiver.url}\n{line}\n")
         jobd.call("reload")
-    first, second = receiver.take(jobd)
+    first, second = receiver.take(jobd.daemon if jobd.is_cluster else jobd)  # a crontab is a daemon's own
     assert "schedule `line` cannot fire: `hour" in first["text"] and second["stopped"]
 
 
@@ -407,7 +407,7 @@ def test_crons_mail_is_given_up_at_once_where_there_is_no_sendmail(cron):
     assert [(notice["state"], notice["attempts"]) for notice in notices_of(jobd, 1)] == [("givenUp", 1)]
 
 
-@daemon_only("it takes a minute there; test_cluster_notices.py has a lost node")
+@daemon_only("it takes a minute there; test_cluster_placement.py has a lost node")
 def test_no_notice_is_lost_through_kills_of_the_daemon_and_an_outage(cron, receiver):
     failures, kills = (100, 10) if SANITIZED else (1000, 100)
     jobd, chance = cron.start("[pool default]\nsize = 2\n"), random.Random(1)

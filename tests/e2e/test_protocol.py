@@ -1,11 +1,12 @@
 """The socket, as a program meets it."""
 
 import json
+import select
 import socket
 import subprocess
 
 import pytest
-from harness import Daemon, cpu_seconds, proc_kib, until
+from harness import PATIENCE, Daemon, cpu_seconds, proc_kib, until
 from support import PROGRAMS, Gate, daemon_only, refusal_to_start, unsanitized
 
 MIB = 1 << 20
@@ -146,7 +147,9 @@ def test_connections_past_the_limit_are_refused_and_the_others_carry_on(idle):
     jobd = idle.start("[daemon]\nmaxConnections = 8\n")
     until(lambda: jobd.ask("stats")["ok"])
     clients = [jobd.connect() for _ in range(12)]
-    assert "too many connections" in clients[-1].receive()["error"]["message"]
+    # Any of the others may get the place of a connection that was closed just before.
+    refused = select.select([client.socket for client in clients[8:]], [], [], PATIENCE)[0]
+    assert b"too many connections" in refused[0].recv(1000)
     assert clients[0].ask("stats")["ok"]
     for client in clients:
         client.close()

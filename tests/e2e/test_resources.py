@@ -480,7 +480,9 @@ def protect_large(lab, command, **fields):
     return large, passer
 
 
-@pytest.mark.parametrize("waits_for", ["$child", "$(jobctl submit --after $child --pool other true)"], ids=["it", "next"])
+@pytest.mark.parametrize(
+    "waits_for", ["$child", "$(jobctl submit --after $child --pool other true)"], ids=["it", "next"]
+)
 def test_an_awaited_job_starts_though_it_stands_behind_one_like_it_that_is_barred(lab, waits_for):
     gate = Gate(lab)
     large, parent = protect_large(lab, f"{gate.command}; child=$(jobctl submit --cpus 1 true); jobctl wait {waits_for}")

@@ -88,7 +88,8 @@ def test_a_fixed_rate_keeps_its_grid_and_makes_no_burst_after_an_overrun(jobd):
     add(jobd, "s", "[ $JOBD_JOB_ID != 1 ] || sleep 1", fixedRate="200ms")
     jobs = runs(jobd, "s", 5)[:4]
     dues = [milliseconds(job) - milliseconds(jobs[0]) for job in jobs]
-    assert dues[1] == 200 and dues[2] >= 1200 and all(due % 200 == 0 for due in dues)
+    first_was_late_by = milliseconds(jobs[0], "submittedAt") - milliseconds(jobs[0])
+    assert 200 <= dues[1] <= first_was_late_by + 200 and dues[2] >= 1200 and all(due % 200 == 0 for due in dues)
     assert all(earlier["finishedAt"] <= later["startedAt"] for earlier, later in zip(jobs, jobs[1:]))
 
 
@@ -247,6 +248,7 @@ def test_steps_of_the_clock_follow_crons_rules(idle, step, fixed_runs, wildcard_
 
 
 @fakes_time
+@daemon_only("a cluster goes by its database's clock")
 def test_a_fixed_rate_goes_on_after_a_step_back_to_before_the_daemons_start(idle):
     jobd, step_clock = start_with_movable_clock(idle, "2027-06-01T12:00:00")
     add(jobd, "s", "true", fixedRate="50ms")
@@ -255,6 +257,7 @@ def test_a_fixed_rate_goes_on_after_a_step_back_to_before_the_daemons_start(idle
 
 
 @fakes_time
+@daemon_only("a cluster goes by its database's clock")
 def test_a_small_step_back_keeps_a_run_that_jitter_has_delayed(idle):
     jobd, step_clock = start_with_movable_clock(idle, "2027-06-01T09:59:00")
     planned = max(

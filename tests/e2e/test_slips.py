@@ -168,8 +168,9 @@ def test_every_verbs_example_works(idle):
 
 
 def test_the_examples_for_nodes_work(cluster):
-    alpha, beta = cluster.add("alpha"), cluster.add("beta", "--lease=2s")
+    alpha, beta = cluster.add("alpha"), cluster.add("beta")
     beta.stop()
+    cluster.set_lease(1, beta)
     until(lambda: b"gone" in alpha.daemon.ctl("--cluster", "node", "list").stdout)
     for verb, example in examples(alpha.daemon).items():
         if verb.startswith("node"):

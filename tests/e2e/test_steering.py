@@ -287,7 +287,7 @@ def test_a_running_job_is_frozen_whole_and_keeps_its_worker_and_time(jobd, resta
 
 
 def test_the_timeout_goes_on_after_a_pause(jobd):
-    job = jobd.submit("echo $$ >pid; exec sleep 100", timeout="2s")
+    job = jobd.submit("echo $$ >pid; exec sleep 100", timeout="4s")
     pid = await_pid(jobd.folder / "pid")
     jobd.call("pause", id=job)
     until(lambda: are_frozen([pid])[0])

@@ -57,6 +57,7 @@ def test_one_user_sees_and_changes_nothing_of_anothers(shared):
     ended = ask_as(shared, ALICE, "submit", command="echo secret", key="k", token="t")["id"]
     shared.wait(ended)
     running = ask_as(shared, ALICE, "batch", batch="b", jobs=[{"command": "sleep 100"}])["ids"][0]
+    until(lambda: shared.states(running) == ["running"])
     for job in ended, running:
         for op in "get", "wait", "logs", "cancel", "retry":
             assert code_as(shared, BOB, op, id=job) == "notFound"

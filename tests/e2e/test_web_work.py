@@ -2,6 +2,7 @@
 
 import re
 import signal
+import time
 
 import pytest
 from harness import until
@@ -47,6 +48,8 @@ def test_stopping_asks_first_and_the_answer_is_the_daemons(jobd, page):
     gate = Gate(jobd)
     ending = jobd.submit(gate.command, name="the long one")
     stubborn = jobd.submit("trap '' TERM; echo ready; sleep 600", killGrace=60)
+    jobd.call("logs", id=stubborn, wait=True)
+    page.shows("trap", "#running")
     page.click(f"Cancel job {ending}")
     page.shows("(?s)Job 1 is running.*the long one", "#question")
     gate.open()
@@ -110,10 +113,12 @@ def test_resize_sends_only_the_change_and_keeps_the_input(jobd, page):
 def test_with_a_hung_daemon_an_act_is_not_sent_and_the_charts_have_a_gap(jobd, page):
     pause = page.button("Pause pool default")
     jobd.process.send_signal(signal.SIGSTOP)
+    stopped_at = time.monotonic()
     try:
         pause.click()
         page.shows("it was not sent", "#notice")
         page.shows(r"no answer. This is how things stood at \d\d:\d\d:\d\d \w+", "#trouble")
+        until(lambda: time.monotonic() > stopped_at + 4)  # the charts bridge up to three seconds
     finally:
         jobd.process.send_signal(signal.SIGCONT)
     until(lambda: not page.find("#trouble").is_displayed())
@@ -244,13 +249,11 @@ def test_long_names_leave_every_button_in_view(jobd, page, width):
     for view in "overview", "queue", "jobs", "batches", "schedules":
         page.go(view)
         page.shows(name, "#" + {"overview": "pools", "queue": "lineup"}.get(view, view))
-        assert (
-            page.execute_script(
-                "return [document.documentElement, ...document.querySelectorAll('.card')]"
-                ".filter(each => each.scrollWidth > each.clientWidth).map(each => each.id || each.tagName)"
-            )
-            == []
+        overflowing = (
+            "return [document.documentElement, ...document.querySelectorAll('.card')]"
+            ".filter(each => each.scrollWidth > each.clientWidth).map(each => each.id || each.tagName)"
         )
+        until(lambda: page.execute_script(overflowing) == [])  # the charts take their new width a moment later
 
 
 @needs_root

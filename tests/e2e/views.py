@@ -10,6 +10,7 @@ from harness import until
 from selenium import webdriver
 from selenium.common.exceptions import (
     ElementClickInterceptedException,
+    ElementNotInteractableException,
     NoSuchElementException,
     StaleElementReferenceException,
 )
@@ -64,7 +65,12 @@ class Page:
                 path = f"//*[self::a or self::button][@aria-label='{label}' or normalize-space()='{label}']"
                 path += "[not(@aria-disabled)]"
                 return self.find_element("xpath", path).click() or True
-            except (ElementClickInterceptedException, NoSuchElementException, StaleElementReferenceException):
+            except (
+                ElementClickInterceptedException,
+                ElementNotInteractableException,
+                NoSuchElementException,
+                StaleElementReferenceException,
+            ):
                 return False
 
         until(clicked)
