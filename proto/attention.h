@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 enum { LATE_SECONDS = 60 };         /* for a queued job or a firing */
-enum { MOST_AWAITING_ROOM = 1000 }; /* `waitingForRoomCount` stops here, since they are counted one by one */
+enum { MOST_AWAITING_ROOM = 1000 }; /* `waitingForRoomCount` stops here */
 
 /* Adds `concerns` to a reply of the op `metrics`, the most urgent first. */
 void attention_add_concerns(json_t *figures);

@@ -28,7 +28,7 @@ const op_form OPS[] = {
     {"batch.list", FOR_USERS, TAKES("limit")},
     {"batch.set", FOR_USERS, NEEDS("batch", "settings"), TAKES("user", "more")},
     {"wait", FOR_USERS, OR_FILTERS(NULL), TAKES("timeout", "caller", "hold", "cancelOnFailure")},
-    {"logs", FOR_READERS, NEEDS("id"), TAKES("attempt", "stream", "offset", "tail", "wait", "hold")},
+    {"logs", FOR_READERS, NEEDS("id"), TAKES("attempt", "stream", "offset", "tail", "newest", "wait", "hold")},
     {"outputs", FOR_READERS, NEEDS("ids")},
     {"cancel", FOR_USERS, OR_FILTERS(UNFINISHED), TAKES("unstarted")},
     {"retry", FOR_USERS, OR_FILTERS(UNSUCCESSFUL), TAKES("token")},

@@ -29,6 +29,7 @@ const field ARGUMENT_FIELDS[] = {
     {"stream", FIELD_CHOICE, AT(stream), .choices = STREAMS, IN_CLUSTER},
     {"offset", FIELD_INTEGER, AT(offset), 0, LARGEST_SIZE, IN_CLUSTER},
     {"tail", FIELD_SIZE, AT(tail), 1, LARGEST_SIZE, IN_CLUSTER},
+    {"newest", FIELD_SIZE, AT(newest), 1, LARGEST_OUTPUT_PIECE, IN_CLUSTER},
     {"wait", FIELD_BOOLEAN, AT(wait), IN_CLUSTER},
     {"now", FIELD_BOOLEAN, AT(now), .help = NULL},
     {"unstarted", FIELD_BOOLEAN, AT(unstarted), IN_CLUSTER},

@@ -17,6 +17,7 @@ typedef struct {
     int64_t stream;
     int64_t offset;
     int64_t tail;
+    int64_t newest;
     int64_t wait;
     int64_t now;
     int64_t unstarted;

@@ -67,8 +67,20 @@ static int64_t chosen_job(void) {
     return id;
 }
 
+/* A daemon that hangs would carry the request out whenever it wakes. It takes the request over. */
+static json_t *send_change(json_t *request) {
+    json_t *probe = model_ask(&known, json_pack("{ss}", "op", "metrics"), new_notice());
+    json_t *reply = probe ? model_ask(&known, json_incref(request), &notice) : NULL;
+    if (!reply && !known.daemon.is_open)
+        buffer_add_text(&notice, probe ? "; that may still take effect" : ", so that was not sent");
+    notice_until = clock_steady_ms() + NOTICE_MS;
+    json_decref(probe);
+    json_decref(request);
+    return reply;
+}
+
 static void act_on_job(const char *op, int64_t id) {
-    json_t *reply = id ? model_ask(&known, json_pack("{sssI}", "op", op, "id", (json_int_t)id), new_notice()) : NULL;
+    json_t *reply = id ? send_change(json_pack("{sssI}", "op", op, "id", (json_int_t)id)) : NULL;
     const char *state = text_at(json_object_get(reply, "job"), "state");
     bool is_stopping = strcmp(op, "cancel") == 0 && strcmp(state, "running") == 0;
     bool is_paused = is_true_at(json_object_get(reply, "job"), "paused");
@@ -96,7 +108,7 @@ static void pause_or_resume(void) {
     json_t *request = json_pack("{ss++ss}", "op", kind, ".", resumes ? "resume" : "pause",
                                 is_schedule ? "name" : "pool", text_at(row, "name"));
     json_object_set(request, "owner", json_object_get(row, "owner"));
-    json_t *reply = model_ask(&known, request, new_notice());
+    json_t *reply = send_change(request);
     if (reply)
         buffer_format(&notice, "%s %s %s", resumes ? "Resumed" : "Paused", kind, text_at(row, "name"));
     json_decref(reply);

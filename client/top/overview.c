@@ -5,6 +5,7 @@
 #include "proto/attention.h"
 #include "proto/base/clock.h"
 #include "proto/base/units.h"
+#include "proto/job_state.h"
 
 #include <curses.h>
 #include <sys/param.h>
@@ -135,7 +136,7 @@ static void draw_job(const json_t *job) {
     buffer text = {0};
     const char *signal_name = integer_at(job, "signal") ? sigabbrev_np((int)integer_at(job, "signal")) : NULL;
     paint_format(integer_at(job, "id") > 9999999 ? 0 : -7, PLAIN, "%lld", (long long)integer_at(job, "id"));
-    bool is_paused = is_true_at(job, "paused");
+    bool is_paused = is_true_at(job, "paused") && !job_state_has_ended(job_state_from_name(text_at(job, "state")));
     paint_text(11, is_paused ? YELLOW : colour_of_state(text_at(job, "state")),
                is_paused ? "paused" : text_at(job, "state"));
     describe_value(&text, json_object_get(job, "exitCode"));
@@ -169,7 +170,10 @@ static void draw_schedule(const json_t *schedule) {
     bool is_late = due_at != UNSET && due_at < clock_wall_ms() - LATE_SECONDS * SECOND_MS;
     paint_text(2 * name_width() - 6, PLAIN, text_at(schedule, "name"));
     paint_text(11, colour_of_state(text_at(schedule, "lastState")), text_at(schedule, "lastState"));
-    describe_local_time(&text, time_at(schedule, "lastSuccessAt"), false);
+    int64_t succeeded_at = time_at(schedule, "lastSuccessAt");
+    if (succeeded_at != UNSET)
+        buffer_format(&text, "%s ago",
+                      units_format_duration(MAX(0, clock_wall_ms() - succeeded_at) / 1000 * 1000).text);
     paint_buffer(16, PLAIN, &text);
     describe_due_time(&text, due_at);
     if (!text.size)

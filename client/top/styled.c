@@ -74,13 +74,25 @@ static void add_escaped(folder *self, const char *text) {
     }
 }
 
-/* Colours that were set before `shown` count too. */
+/* Of a line that was rewritten with \r: where the last state that has any text begins. */
+static const char *last_state(const char *at, const char *end) {
+    const char *found = at;
+    for (const char *state = at; at < end;) {
+        size_t size = measure_sequence(at, end);
+        if (*at == '\r')
+            state = at + 1;
+        else if (!size)
+            found = state;
+        at += MAX(size, 1);
+    }
+    return found;
+}
+
+/* Colours that were set in the line's other states count too. */
 static void add_line(folder *self, const char *at, const char *end) {
-    while (end > at && end[-1] == '\r')
-        end--;
-    const char *shown = end;
-    while (shown > at && shown[-1] != '\r')
-        shown--;
+    const char *shown = last_state(at, end);
+    const char *shown_end = memchr(shown, '\r', (size_t)(end - shown));
+    shown_end = shown_end ? shown_end : end;
     for (size_t size; at < end; at += size) {
         buffer text = {0};
         if ((size = measure_sequence(at, end))) {
@@ -89,11 +101,12 @@ static void add_line(folder *self, const char *at, const char *end) {
             buffer_add(&self->lines.words, self->style, MARK_SIZE);
             continue;
         }
-        for (size = 1; *at != '\t' && at + size < end && at + size != shown && at[size] != '\t' && at[size] != '\x1b';)
+        for (size = 1; *at != '\t' && *at != '\r' && at + size < end && !memchr("\t\r\x1b", at[size], 3);)
             size++;
-        if (at >= shown && *at == '\t')
+        bool is_shown = at >= shown && at < shown_end;
+        if (is_shown && *at == '\t')
             buffer_format(&text, "%*s", TAB_WIDTH - self->column % TAB_WIDTH, "");
-        else if (at >= shown)
+        else if (is_shown)
             text_escape(&text, at, size);
         add_escaped(self, text.size ? text.data : "");
         buffer_free(&text);

@@ -17,18 +17,20 @@ static bool read_end(viewer *self, int stream, model *known, buffer *complaint) 
     buffer text = {0};
     int64_t offset = 0;
     for (bool has_more = true; has_more;) {
-        json_t *reply = model_ask(known,
-                                  json_pack("{sssIsssIsi}", "op", "logs", "id", (json_int_t)self->id, "stream",
-                                            STREAMS[stream], "offset", (json_int_t)offset, "tail", TAIL_BYTES),
-                                  complaint);
+        json_t *reply =
+            model_ask(known,
+                      json_pack("{sssIsssIsisi}", "op", "logs", "id", (json_int_t)self->id, "stream", STREAMS[stream],
+                                "offset", (json_int_t)offset, "tail", TAIL_BYTES, "newest", TAIL_BYTES),
+                      complaint);
         if (!reply) {
             buffer_free(&text);
             return false;
         }
-        if (integer_at(reply, "skipped"))
+        const json_t *piece = json_object_get(reply, "newest") ? json_object_get(reply, "newest") : reply;
+        if (integer_at(reply, "skipped") || piece != reply)
             buffer_free(&text);
-        text_from_json(json_object_get(reply, "data"), &text);
-        offset = integer_at(reply, "next");
+        text_from_json(json_object_get(piece, "data"), &text);
+        offset = integer_at(piece, "next");
         has_more = json_is_false(json_object_get(reply, "eof")) && json_is_false(json_object_get(reply, "live"));
         json_decref(reply);
     }
@@ -42,6 +44,8 @@ void viewer_refresh(viewer *self, model *known, buffer *complaint) {
     json_t *reply = model_ask(known, json_pack("{sssI}", "op", "get", "id", (json_int_t)self->id), complaint);
     if (!reply)
         return;
+    if (integer_at(json_object_get(reply, "job"), "attempt") != integer_at(self->job, "attempt"))
+        self->lines_from_end = 0;
     json_decref(self->job);
     self->job = json_incref(json_object_get(reply, "job"));
     json_decref(reply);

@@ -162,6 +162,7 @@ interface Changed {
     paused?: IdSet;
     resumed?: IdSet;
     moved?: IdSet;
+    unneeded?: IdSet;
     refused?: { error: { message: string } }[];
 }
 
@@ -187,7 +188,7 @@ interface Replies {
     tally: { counts: Record<string, number> };
     resources: { resources: Record<string, Resource>; nodes?: Record<string, { resources: Record<string, Resource> }> };
     get: { job: Job };
-    logs: { data: Bytes; next: number; eof: boolean; live: boolean; lost: boolean; skipped: number };
+    logs: { data: Bytes; next: number; eof: boolean; live: boolean; lost: boolean; skipped: number; newest?: { data: Bytes; next: number } };
     "batch.list": { batches: Batch[] };
     "schedule.list": { schedules: Schedule[] };
     "schedule.show": { schedule: Schedule };

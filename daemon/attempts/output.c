@@ -135,6 +135,37 @@ bool output_read(const output_query *query, output_piece *piece) {
     return done;
 }
 
+static bool read_ring_mark(const side_place *place, int stream, ring_mark *mark) {
+    buffer data = {0};
+    bool is_there = side_file_read(place, (side_part)(SIDE_RING_MARK + stream), &data) && data.size == sizeof *mark;
+    if (is_there)
+        memcpy(mark, data.data, sizeof *mark);
+    buffer_free(&data);
+    return is_there;
+}
+
+output_piece output_read_newest(const output_query *query, const side_place *place, int64_t most) {
+    ring_mark before;
+    ring_mark after;
+    output_piece newest = {0};
+    if (!read_ring_mark(place, query->stream, &before))
+        return newest;
+    output_query so_far = *query;
+    so_far.length = before.written;
+    so_far.offset = MAX(before.written - most, output_tail_start(query->limit, before.begun));
+    buffer data = {0};
+    if (output_read_up_to(so_far, before.written, &data) && (int64_t)data.size == before.written - so_far.offset &&
+        read_ring_mark(place, query->stream, &after)) {
+        /* The ring may have come round during the read. */
+        int64_t overwritten = MAX(0, output_tail_start(query->limit, after.begun) - so_far.offset);
+        if (overwritten < (int64_t)data.size)
+            buffer_add(&newest.data, data.data + overwritten, data.size - (size_t)overwritten);
+        newest.next = before.written;
+    }
+    buffer_free(&data);
+    return newest;
+}
+
 bool output_read_up_to(output_query query, int64_t end, buffer *out) {
     for (output_piece piece = {0}; !piece.at_end && query.offset < end; query.offset = piece.next) {
         bool was_read = output_read(&query, &piece);

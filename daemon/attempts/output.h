@@ -46,6 +46,10 @@ static inline bool output_needs_no_file(const output_query *query) {
 /* Offsets count in the stream as the job wrote it, whatever was dropped from its middle. False with errno set. */
 bool output_read(const output_query *query, output_piece *piece);
 
+/* For a running attempt that has reached its limit: up to `most` of the newest bytes. None if that cannot be done now.
+ */
+output_piece output_read_newest(const output_query *query, const side_place *place, int64_t most);
+
 enum { LONGEST_MAILED_OUTPUT = 8 * 1024 * 1024 };
 /* Appends an ended attempt's stream, and stops with the piece that reaches the offset `end`. */
 bool output_read_up_to(output_query query, int64_t end, buffer *out);

@@ -30,6 +30,7 @@ typedef struct claim {
 
     struct {
         int64_t offset;
+        int64_t newest_end; /* past its limit */
         bool is_complete;
     } copied[2];
     int64_t copy_at;

@@ -97,6 +97,14 @@ json_t *serve_wait(query *self) {
     return reply;
 }
 
+static void make_text_plain(json_t *output, const char *stream) {
+    buffer bytes = {0};
+    buffer_reserve(&bytes, 0);
+    if (json_object_get(output, stream) && text_from_json(json_object_get(output, stream), &bytes))
+        json_object_set_new(output, stream, text_to_json(bytes.data, bytes.size));
+    buffer_free(&bytes);
+}
+
 /* Turns the stretch that op_logs has read into the reply. True if it tells anything new. */
 static bool complete_piece(json_t *piece) {
     buffer data = {0};
@@ -110,6 +118,7 @@ static bool complete_piece(json_t *piece) {
     bool is_live = is_true_at(piece, "live");
     json_object_update_new(piece, json_pack("{sosIsb}", "data", text_to_json(data.data, data.size), "next",
                                             (json_int_t)next, "eof", !is_live && next >= length));
+    make_text_plain(json_object_get(piece, "newest"), "data");
     json_object_del(piece, "start");
     json_object_del(piece, "length");
     buffer_free(&data);
@@ -136,14 +145,6 @@ json_t *serve_logs(query *self) {
     clients_await(self->client, NULL);
     notifications_remove(&waiter);
     return piece;
-}
-
-static void make_text_plain(json_t *output, const char *stream) {
-    buffer bytes = {0};
-    buffer_reserve(&bytes, 0);
-    if (json_object_get(output, stream) && text_from_json(json_object_get(output, stream), &bytes))
-        json_object_set_new(output, stream, text_to_json(bytes.data, bytes.size));
-    buffer_free(&bytes);
 }
 
 json_t *serve_outputs(query *self) {

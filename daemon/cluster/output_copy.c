@@ -8,7 +8,7 @@
 
 #include <sys/param.h>
 
-enum { LEAST_PAUSE_MS = 200, CLAIMS_AT_ONCE = 8, MOST_BYTES_A_TURN = 4 * MIB };
+enum { LEAST_PAUSE_MS = 200, CLAIMS_AT_ONCE = 8, MOST_BYTES_A_TURN = 4 * MIB, NEWEST_BYTES = 32 * KIB };
 
 static const char *const STREAMS[] = {"stdout", "stderr"};
 
@@ -25,10 +25,28 @@ int64_t output_copy_next_time(void) {
     return next;
 }
 
+/* For store_output. It takes `data` over. */
+static json_t *piece_of(const claim *self, const char *stream, int64_t from, int64_t next, json_t *data) {
+    return json_pack("{sIsIsssIsIso}", "id", (json_int_t)self->id, "fence", (json_int_t)self->fence, "stream", stream,
+                     "from", (json_int_t)from, "next", (json_int_t)next, "data", data);
+}
+
+/* The newest output past the limit is a stream of its own, which each copy replaces and the end empties. */
+static void take_newest(claim *self, int stream, const json_t *newest, json_t *pieces) {
+    static const char *const names[] = {"newest stdout", "newest stderr"};
+    int64_t next = integer_at(newest, "next");
+    if (next == self->copied[stream].newest_end || (!newest && !self->has_ended))
+        return;
+    json_t *data = newest ? json_incref(json_object_get(newest, "data")) : json_string("");
+    json_array_append_new(pieces, piece_of(self, names[stream], 0, next, data));
+    self->copied[stream].newest_end = next;
+}
+
 /* Returns how many bytes the reply had. */
 static int64_t take_piece(claim *self, int stream, const json_t *reply, json_t *pieces) {
     if (self->copied[stream].is_complete)
         return 0;
+    take_newest(self, stream, json_object_get(reply, "newest"), pieces);
     bool has_failed = !is_true_at(reply, "ok");
     if (self->has_ended && (has_failed || is_true_at(reply, "lost")))
         claim_note_output_loss(self);
@@ -39,9 +57,7 @@ static int64_t take_piece(claim *self, int stream, const json_t *reply, json_t *
     if (next <= from || (!self->has_ended && integer_at(reply, "skipped")))
         return 0;
     json_array_append_new(pieces,
-                          json_pack("{sIsIsssIsIsO}", "id", (json_int_t)self->id, "fence", (json_int_t)self->fence,
-                                    "stream", STREAMS[stream], "from", (json_int_t)from, "next", (json_int_t)next,
-                                    "data", json_object_get(reply, "data")));
+                          piece_of(self, STREAMS[stream], from, next, json_incref(json_object_get(reply, "data"))));
     self->copied[stream].offset = next;
     return next - from - integer_at(reply, "skipped");
 }
@@ -50,9 +66,10 @@ static bool gather_some(claim *const *chosen, size_t count, int64_t copy_again_a
     rounds++;
     json_t *requests = json_array();
     for (size_t i = 0; i < 2 * count; i++)
-        json_array_append_new(
-            requests, json_pack("{sssIsisssI}", "op", "logs", "id", (json_int_t)chosen[i / 2]->local_id, "attempt", 1,
-                                "stream", STREAMS[i % 2], "offset", (json_int_t)chosen[i / 2]->copied[i % 2].offset));
+        json_array_append_new(requests,
+                              json_pack("{sssIsisssIsi}", "op", "logs", "id", (json_int_t)chosen[i / 2]->local_id,
+                                        "attempt", 1, "stream", STREAMS[i % 2], "offset",
+                                        (json_int_t)chosen[i / 2]->copied[i % 2].offset, "newest", NEWEST_BYTES));
     json_t *replies = local_ask_all(requests);
     for (size_t i = 0; replies && i < count; i++) {
         int64_t size = take_piece(chosen[i], 0, json_array_get(replies, 2 * i), pieces);

@@ -598,8 +598,8 @@ bool executor_implies_cpu(const executor *self) {
     return self->settings.implies_cpu;
 }
 
-bool executor_has_line(const executor *self) {
-    return self->in_line.size > 0;
+size_t executor_line_size(const executor *self) {
+    return self->in_line.size;
 }
 
 bool executor_has_in_line(const executor *self, task wanted) {

@@ -161,7 +161,7 @@ scheduler *executors_lock(void);
 void executors_unlock(void);
 scheduler_pool *executor_place(executor *self);
 bool executor_implies_cpu(const executor *self);
-bool executor_has_line(const executor *self);
+size_t executor_line_size(const executor *self);
 bool executor_has_in_line(const executor *self, task wanted);
 
 /* For changes to several pools: nothing starts in between, so the first to change gets no head start. */

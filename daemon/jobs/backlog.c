@@ -103,11 +103,16 @@ static store_status refill(store_op *op) {
     return STORE_PARKED;
 }
 
-static bool has_line(const pool *home) {
+static int64_t line_size(const pool *home) {
     executors_lock();
-    bool has = executor_has_line(pool_executor(home));
+    size_t size = executor_line_size(pool_executor(home));
     executors_unlock();
-    return has;
+    return (int64_t)size;
+}
+
+int64_t backlog_count_jobs(const pool *home, int64_t most) {
+    int64_t count = line_size(home) + store_jobs_count_awaiting_room(pool_name(home), most);
+    return count < most ? count : most;
 }
 
 static void on_pool_event(pool *subject, void *part, pool_event event) {
@@ -117,7 +122,8 @@ static void on_pool_event(pool *subject, void *part, pool_event event) {
         *self = (backlog){.pool = subject, .refill_op.run = refill, .has_jobs = true};
         TAILQ_INIT(&self->blocked);
     } else if (event == POOL_TASK_RETURNED ||
-               (event == POOL_MAY_HAVE_ROOM && (self->has_jobs || !TAILQ_EMPTY(&self->blocked) || has_line(subject)))) {
+               (event == POOL_MAY_HAVE_ROOM &&
+                (self->has_jobs || !TAILQ_EMPTY(&self->blocked) || line_size(subject)))) {
         store_wake(&self->refill_op);
     } else if (event == POOL_CLOSED) {
         TAILQ_FOREACH (request, &self->blocked, link)

@@ -19,6 +19,9 @@ void backlog_init(void);
 /* Whether jobs or earlier submits are ahead of this one. None is for a free worker that they cannot use. */
 bool backlog_is_ahead_of(const pool *home, const blocked_submit *request);
 
+/* Up to `most`, since they are counted one by one. */
+int64_t backlog_count_jobs(const pool *home, int64_t most);
+
 /* The request is woken when it is first in line and there may be room, and when the pool closes. */
 void backlog_block(pool *home, blocked_submit *request);
 void backlog_unblock(blocked_submit *request);

@@ -55,7 +55,7 @@ static void add_tasks_of(listing *self, scheduler *shared, executor *home, const
     QUEUES_EACH (other, place)
         user_place += place->takes_turns && other != queue && turns_opens_round(other, queue);
     task_queue first = {0};
-    lanes_collect_all(&queue->lanes, self->only || executor_has_line(home) ? SIZE_MAX : self->limit, &first);
+    lanes_collect_all(&queue->lanes, self->only || executor_line_size(home) ? SIZE_MAX : self->limit, &first);
     task *tasks = memory_resize(NULL, first.size, sizeof *tasks);
     size_t count = task_queue_peek(&first, tasks, first.size);
     task age = 0;

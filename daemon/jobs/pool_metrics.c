@@ -1,5 +1,6 @@
 #include "daemon/jobs/pool_metrics.h"
 
+#include "daemon/jobs/backlog.h"
 #include "daemon/pools/pools.h"
 #include "daemon/store/job_search.h"
 #include "daemon/store/store.h"
@@ -111,7 +112,7 @@ static json_t *describe_lately(const pool *home, const pool_metrics *self) {
         }
     }
     return json_pack("{sIsIsIso}", "recentResults", results, "recentFailures", failures, "waitingForRoomCount",
-                     (json_int_t)store_jobs_count_awaiting_room(pool_name(home), MOST_AWAITING_ROOM), "lastRejectedAt",
+                     (json_int_t)backlog_count_jobs(home, MOST_AWAITING_ROOM), "lastRejectedAt",
                      field_number_to_json(FIELD_TIME, self->rejected_at ? self->rejected_at : UNSET));
 }
 

@@ -79,8 +79,19 @@ static ssize_t write_within_allowance(capture *self, const char *data, int64_t s
     return written;
 }
 
+/* False if an earlier mark is left standing, which would mislead a reader. */
+static bool mark_ring(capture *self, int64_t to_be_written) {
+    ring_mark mark = {self->length, self->length + to_be_written};
+    if (mark.begun < self->limit)
+        return true;
+    bool is_written =
+        side_file_write(self->place, (side_part)(SIDE_RING_MARK + self->stream), (const char *)&mark, sizeof mark);
+    self->is_marked = self->is_marked || is_written;
+    return is_written || !self->is_marked;
+}
+
 static void keep(capture *self, const char *data, int64_t size) {
-    self->lost = self->lost || !self->limit;
+    self->lost = self->lost || !self->limit || !mark_ring(self, size);
     while (size && !self->lost) {
         int64_t position = output_position(self->limit, self->length);
         ssize_t written = write_within_allowance(self, data, MIN(size, self->limit - position), position);
@@ -91,6 +102,8 @@ static void keep(capture *self, const char *data, int64_t size) {
             size -= written;
         }
     }
+    if (!self->lost)
+        mark_ring(self, 0);
 }
 
 static ssize_t copy(capture *self, size_t most) {

@@ -18,8 +18,9 @@ typedef struct {
     allowance *allowance; /* or NULL */
     const int *echo_fd;   /* the daemon's socket, if that gets a copy; the caller sets it */
     int64_t length;
-    bool lost;    /* some could not be written, or its user may keep no more; the rest is dropped */
-    bool discard; /* the result has been reported */
+    bool lost;      /* some could not be written, or its user may keep no more; the rest is dropped */
+    bool discard;   /* the result has been reported */
+    bool is_marked; /* it has a ring_mark */
     bool widened;
 } capture;
 

@@ -18,20 +18,34 @@ enum { MOST_OUTPUTS_A_REPLY = 500, LARGEST_OUTPUTS_REPLY = 256 * KIB };
 typedef struct {
     job_watch watch;
     output_query query;
+    side_place place;
     bool has_ended; /* the attempt, or the job without it */
     bool has_later_attempt;
     bool has_lost_output;
 } log_reading;
 
+/* NULL if there is none. */
+static json_t *describe_newest(const log_reading *reading, int64_t most) {
+    if (most == UNSET || reading->query.length != UNSET || output_needs_no_file(&reading->query))
+        return NULL;
+    output_piece piece = output_read_newest(&reading->query, &reading->place, most);
+    json_t *newest = piece.data.size ? json_pack("{sosI}", "data", text_to_json(piece.data.data, piece.data.size),
+                                                 "next", (json_int_t)piece.next)
+                                     : NULL;
+    buffer_free(&piece.data);
+    return newest;
+}
+
 static void read_piece(call *self) {
     const log_reading *reading = self->state;
     output_piece piece;
     if (output_read(&reading->query, &piece))
-        call_reply(self, json_pack("{sosIsbsIsIsbsbsb}", "data", text_to_json(piece.data.data, piece.data.size), "next",
-                                   (json_int_t)piece.next, "eof", piece.at_end && reading->has_ended, "attempt",
-                                   (json_int_t)reading->query.attempt, "skipped", (json_int_t)piece.skipped, "lost",
-                                   reading->has_lost_output, "live", !reading->has_ended, "laterAttempt",
-                                   reading->has_later_attempt));
+        call_reply(self,
+                   json_pack("{sosIsbsIsIsbsbsbso*}", "data", text_to_json(piece.data.data, piece.data.size), "next",
+                             (json_int_t)piece.next, "eof", piece.at_end && reading->has_ended, "attempt",
+                             (json_int_t)reading->query.attempt, "skipped", (json_int_t)piece.skipped, "lost",
+                             reading->has_lost_output, "live", !reading->has_ended, "laterAttempt",
+                             reading->has_later_attempt, "newest", describe_newest(reading, self->arguments.newest)));
     else
         CALL_FAIL(self, PROBLEM_STORAGE, "cannot read the output of job %" PRId64 ": %m", reading->query.job);
     buffer_free(&piece.data);
@@ -76,8 +90,8 @@ static call_status op_logs(call *self) {
             return CALL_PARKED;
         }
     }
-    side_place place = attempts_place_of(job.id);
-    short_output_load(&reading->query, &place);
+    reading->place = attempts_place_of(job.id);
+    short_output_load(&reading->query, &reading->place);
     if (output_needs_no_file(&reading->query))
         read_piece(self);
     else

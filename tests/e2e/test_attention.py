@@ -28,6 +28,13 @@ def test_jobs_without_room_and_rejections_are_concerns(jobd):
     assert concerns(jobd)["rejecting"]["pool"] == "default"
 
 
+@daemon_only("a cluster's queue has no limit")
+def test_jobs_that_a_lock_holds_back_from_a_full_pool_are_a_concern(jobd):
+    jobd.set_pool(size=2, queueCapacity=0)
+    jobd.call("batch", jobs=[{"command": "sleep 600", "locks": ["db"]}] * 51, feed=True)
+    assert concerns(jobd)["full"]["text"] == "Pool default is full: 50 waiting for room."
+
+
 def test_schedules_that_miss_or_fail_are_concerns_that_lead_to_what_exists(jobd):
     jobd.call("schedule.add", name="s", cron="0 0 1 1 *", command="false")
     job = jobd.wait(jobd.call("schedule.run", name="s")["id"])["id"]

@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import Daemon, is_alive, kill, proc_kib, until
+from harness import Daemon, is_alive, kill, proc_kib, to_bytes, until
 from support import PROGRAMS, SANITIZED, Gate, await_lines, await_pid, daemon_only, lines_of, seconds
 
 
@@ -167,6 +167,35 @@ def test_the_output_limit_keeps_head_and_tail(jobd, limit):
     kept = whole if limit >= len(whole) else whole[:head] + whole[len(whole) - tail :]
     assert jobd.output(job["id"]) == jobd.ctl("logs", job["id"]).stdout == kept
     assert job["outputTruncated"] == (kept != whole)
+
+
+def newest_of(jobd, job, size):
+    newest = jobd.call("logs", id=job, newest=size).get("newest", {"data": "", "next": 0})
+    return to_bytes(newest["data"]), newest["next"]
+
+
+@pytest.mark.parametrize("limit", [1001, 100000])
+def test_the_newest_output_of_a_job_past_its_limit_can_be_read_while_it_runs(jobd, limit):
+    gate, whole = Gate(jobd), b"".join(b"%d\n" % n for n in range(1, 100001))
+    job = jobd.submit(f"seq 100000; {gate.command}; echo end", outputLimit=limit)
+    until(lambda: newest_of(jobd, job, 100)[1] == len(whole))
+    assert newest_of(jobd, job, 100)[0] == whole[-100:]
+    assert newest_of(jobd, job, 30000)[0] == whole[-min(30000, limit - limit // 2) :]
+    gate.open()
+    jobd.wait(job)
+    assert newest_of(jobd, job, 100) == (b"", 0) and len(jobd.output(job)) == limit
+    assert not jobd.is_cluster or jobd.cluster.sql("SELECT sum(length(data)) FROM jobd.outputs") == str(limit)
+
+
+@daemon_only("an agent only passes on what its daemon has read")
+def test_the_newest_output_is_never_what_has_overwritten_it(jobd):
+    job, ends = jobd.submit("seq 1000000000 9999999999", outputLimit="300K"), set()
+    while len(ends) < 200:
+        data, end = until(lambda: (found := newest_of(jobd, job, "150K"))[0] and found)
+        start = end - len(data)
+        lines = b"".join(b"%d\n" % (10**9 + n) for n in range(start // 11, end // 11 + 1))
+        assert data == lines[start % 11 :][: len(data)]
+        ends.add(end)
 
 
 def test_a_job_that_prints_without_end_is_cut_and_harms_no_other(jobd):

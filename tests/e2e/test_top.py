@@ -1,8 +1,10 @@
 """jobctl top, in tmux."""
 
+import signal
+
 import pytest
 from harness import until
-from support import Gate
+from support import Gate, daemon_only
 from views import Top
 
 
@@ -84,6 +86,25 @@ def test_the_end_of_both_streams_shows_also_past_the_output_limit(jobd, top, lim
     top.shows(rf"(?s)stdout: its end.*\n{lines}\nFATAL\n── stderr.*\n100\n")
 
 
+def test_a_running_jobs_output_goes_on_past_its_limit_and_keeps_to_its_attempt(jobd, top):
+    gate = Gate(jobd)
+    first = f"seq 20000; printf '\\033[32m50%%\\r\\033[0m\\n'; {gate.command}; false"
+    job = jobd.submit(f"[ $JOBD_ATTEMPT = 2 ] || {{ {first}; }}", outputLimit="10K", retries=1, retryDelay=0)
+    top.shows("1 running")
+    top.press("Down", "Enter")
+    top.shows(r"\n20000\n50%\n")
+    top.press("Up")
+    top.shows(r"\n20000\n[^5]")
+    gate.open()
+    jobd.wait(job)
+    top.shows(r"(?s)succeeded.*attempt 2.*No output")
+
+
+def test_a_job_that_was_skipped_while_it_was_paused_shows_as_skipped(jobd, top):
+    jobd.wait(jobd.submit("true", paused=True, after=[jobd.submit("false")]))
+    top.shows("2 skipped")
+
+
 def test_keys_search_pause_and_put_first(jobd, top):
     jobd.call("pool.pause")
     _, wanted = jobd.submit("echo other"), jobd.submit("echo needle")
@@ -110,6 +131,18 @@ def test_it_shows_the_nodes_of_a_cluster(cluster):
     a, _ = cluster.add("a"), cluster.add("b").call("node.drain")
     with Top(a) as top:
         top.shows(r"a +up +0 +cpus 0/.*\nb +draining")
+
+
+@daemon_only("it is about top itself")
+def test_with_a_hung_daemon_a_key_sends_nothing(jobd, top):
+    jobd.process.send_signal(signal.SIGSTOP)
+    try:
+        top.press("p")
+        top.shows("so that was not sent")
+    finally:
+        jobd.process.send_signal(signal.SIGCONT)
+    top.shows("throughput")
+    assert not jobd.stats()["paused"]
 
 
 def test_it_outlasts_the_daemon(jobd, top):

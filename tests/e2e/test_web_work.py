@@ -11,6 +11,7 @@ from support import NOBODY, Gate, daemon_only, fill, mount_small_disk, needs_roo
 
 pytestmark = only_plain
 in_the_page = daemon_only("it is about the page itself")
+FOLLOWS = 4  # of compareDocumentPosition
 
 
 def top_of(page, element):
@@ -41,6 +42,40 @@ def test_a_double_click_acts_once_and_nothing_moves_under_the_pointer(jobd, page
     assert jobd.states(first, second, third) == ["waiting", "cancelled", "waiting"]
     ActionChains(page).move_to_element(page.find("h1")).perform()
     page.button(f"Cancel job {third}")
+
+
+@in_the_page
+def test_cancel_does_not_become_retry_when_its_job_ends_under_the_pointer(jobd, page):
+    gate = Gate(jobd)
+    job = jobd.submit(gate.command)
+    page.go("jobs")
+    page.shows("running", "#jobs")
+    ActionChains(page).double_click(page.button(f"Cancel job {job}")).perform()
+    page.shows("Job 1 is running", "#question")
+    page.click("No")
+    ActionChains(page).move_to_element(page.button(f"Cancel job {job}")).perform()
+    gate.open()
+    page.shows("succeeded", "#jobs")
+    ActionChains(page).click().perform()
+    page.refreshes()
+    assert [jobd.get(job)[field] for field in ("state", "attempt")] == ["succeeded", 1]
+
+
+@in_the_page
+def test_a_question_stays_the_one_that_was_asked_and_names_its_jobs(jobd, page):
+    jobd.call("pool.pause")
+    for name in "ab":
+        jobd.call("batch", batch=name, jobs=[{"command": "true"}] * 2)
+    page.click("Batches")
+    buttons = [page.button(f"Cancel the rest of batch {name}") for name in "ab"]
+    page.execute_script("arguments[0].forEach(button => button.click())", buttons)  # as over a slow link
+    question = until(lambda: page.text("#confirm[open] #question"))
+    page.refreshes()
+    assert page.text("#question") == question
+    page.click("Yes")
+    page.shows("2 jobs cancelled", "#notice")
+    first, last = jobd.ids(state="cancelled")
+    assert question == f"Cancel 2 jobs?\nJobs {first}–{last} · batch {jobd.get(first)['batch']} · of any user"
 
 
 @in_the_page
@@ -95,6 +130,24 @@ def test_updates_leave_typing_selection_focus_and_scrolling(jobd, page):
 
 
 @in_the_page
+def test_tab_gets_past_jobs_that_come_and_go_and_live_output_keeps_its_scrolling(jobd, page):
+    job = jobd.submit("seq 500; while sleep 0.1; do echo more; done")
+    jobd.batch(["sleep 0.2"] * 500)
+    page.find("#running a").send_keys(Keys.TAB)
+    for _ in range(8):  # the links and buttons of two jobs
+        if not page.execute_script("return document.activeElement.closest('#running')"):
+            break
+        ActionChains(page).send_keys(Keys.TAB).perform()
+    assert page.execute_script("return running.compareDocumentPosition(document.activeElement)") == FOLLOWS
+
+    page.go(f"job?id={job}")
+    page.shows("more", "#stdout")
+    length = page.execute_script("stdout.scrollTop = 100; return stdout.textContent.length")
+    until(lambda: len(page.text("#stdout")) > length)
+    assert page.execute_script("return stdout.scrollTop") == 100
+
+
+@in_the_page
 def test_resize_sends_only_the_change_and_keeps_the_input(jobd, page):
     jobd.call("pool.set", pool="p", settings={"corePoolSize": 2, "maximumPoolSize": 4})
     page.click("Resize pool p")
@@ -126,6 +179,30 @@ def test_with_a_hung_daemon_an_act_is_not_sent_and_the_charts_have_a_gap(jobd, p
     points = page.execute_script("return Chart.getChart('queue').data.datasets[0].data")
     assert re.search("0-+0", "".join("-" if point is None else "0" for point in points))
     assert not jobd.stats()["paused"]
+
+
+@in_the_page
+def test_an_act_that_gets_no_answer_says_whether_it_was_sent(jobd, page):
+    page.execute_script("const real = fetch; fetch = (url, how) => how.body ? Promise.reject() : real(url, how)")
+    page.click("Pause pool default")
+    page.shows("sent but not answered, and may still take effect", "#notice")
+    jobd.stop()
+    page.click("Pause pool default")
+    page.shows("it was not sent", "#notice")
+
+
+@in_the_page
+def test_a_view_that_is_refreshed_less_often_says_how_old_it_is(jobd, page):
+    page.execute_script(
+        "const real = fetch, pause = url => new Promise(go => setTimeout(go, url.includes('grep') ? 300 : 0));"
+        "fetch = (url, how) => pause(url).then(() => real(url, how))"
+    )
+    jobd.submit("sleep 600")
+    page.go("queue?grep=absent")
+    page.shows(r"As of \d\d:\d\d:\d\d", "#age")
+    page.shows("No job matches", "#lineup")
+    page.click("Overview")
+    until(lambda: not page.text("#age"))
 
 
 @in_the_page
@@ -165,6 +242,33 @@ def test_concerns_lead_somewhere_and_times_are_whole(jobd, page):
     page.shows("1d30m after each", "#schedules")
 
 
+@in_the_page
+def test_the_overview_tells_of_room_misses_and_the_last_failure_and_leads_to_what_is_kept(jobd, page):
+    gate = Gate(jobd)
+    jobd.submit(f"{gate.command}; false", name="long")
+    jobd.wait(jobd.submit("false", name="short"))
+    gate.open()
+    page.shows("(?s)long.*short", "#failures")
+    page.shows(r"Counts are since \d\d:\d\d:\d\d \w+")
+
+    jobd.call("schedule.add", name="failing", cron="@yearly", command="false")
+    page.click("Schedules")
+    page.click("Run now schedule failing")
+    page.click("Overview")
+    page.shows("See its output", "#concerns")
+    jobd.call("clean")
+    page.click("See the schedule")
+    page.click("Pause schedule failing")
+    page.shows("paused", "#schedules [data-title=Next]")
+
+    jobd.set_pool(size=1, queueCapacity=0)
+    jobd.call("schedule.add", name="late", fixedRate="100ms", overlap="skip", command="sleep 600")
+    until(lambda: jobd.stats()["activeCount"])
+    jobd.call("batch", jobs=[{"command": "true"}] * 50, feed=True)
+    page.click("Overview")
+    page.shows("(?s)50 waiting for room.*late has missed a firing", "#concerns")
+
+
 def test_output_has_colours_its_attempt_and_both_halves(jobd, page):
     colours = r"printf '\033[31m<b>red\033[0m\n1%%\r\033[K99%%\n' >&2; [ $JOBD_ATTEMPT = 2 ]"
     job = jobd.wait(jobd.submit(f"seq 20000; {colours}", retries=1, retryDelay=0, outputLimit="10K"))["id"]
@@ -172,6 +276,29 @@ def test_output_has_colours_its_attempt_and_both_halves(jobd, page):
     page.shows(r"(?s)stderr of attempt 1: failed.*stdout of attempt 1")
     assert page.text("#stderr") == "<b>red\n99%\n" and page.text("#stderr .ansi-red-fg") == "<b>red"
     page.shows(r"(?s)^1\n2\n.*KiB of output was not kept.*\n20000\n$", "#stdout")
+
+
+def test_output_goes_on_past_its_limit_while_the_job_runs(jobd, page):
+    first, second = Gate(jobd, "first"), Gate(jobd, "second")
+    job = jobd.submit(f"seq 20000; {first.command}; echo later; {second.command}; echo end", outputLimit="10K")
+    page.go(f"job?id={job}")
+    page.shows(r"(?s)^1\n2\n.*KiB not shown while it runs.*\n20000\n$", "#stdout")
+    first.open()
+    page.shows(r"\n20000\nlater\n$", "#stdout")
+    second.open()
+    page.shows(r"(?s)^1\n2\n[^P]*KiB of output was not kept[^P]*\n20000\nlater\nend\n$", "#stdout")
+
+
+@in_the_page
+def test_the_page_holds_only_the_end_of_a_flood_of_output(jobd, page):
+    flood = "head -c 300000 /dev/zero | tr '\\0' x; echo $n"
+    job = jobd.submit(f"for n in $(seq 11); do {flood}; until [ -e seen$n ]; do sleep 0.01; done; done")
+    look_now = "dispatchEvent(new Event('hashchange')); return window.stdout?.textContent.slice(-9) ?? ''"
+    page.go(f"job?id={job}")
+    for number in range(1, 11):
+        until(lambda: page.execute_script(look_now).endswith(f"x{number}\n"))
+        (jobd.folder / f"seen{number}").touch()
+    assert page.execute_script("return stdout.textContent.length") < 9 * 256 * 1024
 
 
 @in_the_page
@@ -223,6 +350,32 @@ def test_search_and_acts_on_many_jobs(jobd, page):
 
 
 @in_the_page
+def test_the_rest_of_a_batch_is_cancelled_though_one_request_cannot_name_it(jobd, page):
+    jobd.call("pool.pause")
+    for _ in range(2):
+        jobd.call("batch", batch="large", jobs=[{}] * 51000, defaults={"command": "true"})
+    page.click("Batches")
+    page.shows("not known yet", "#batches")
+    page.click("Cancel the rest of batch large")
+    page.click("Yes")
+    page.shows("102,000 jobs cancelled", "#notice")
+    assert not jobd.stats()["queueSize"]
+
+
+@in_the_page
+def test_a_skipped_job_shows_as_such_and_a_retry_says_that_it_is_not_needed(jobd, page):
+    parent = jobd.submit("true")
+    child = jobd.wait(jobd.submit("true", afterFailure=[parent], paused=True))["id"]
+    page.go(f"job?id={parent}")
+    page.shows(rf"Awaited by\s+{child}")
+    page.go("jobs?state=skipped")
+    page.shows(r"2\s+skipped", "#jobs")
+    page.find("[data-job]").click()
+    page.click("Retry these jobs")
+    page.shows("Not so 1 job: needed only after a failure", "#notice")
+
+
+@in_the_page
 def test_cancelling_queued_jobs_spares_those_that_start_during_the_question(jobd, page):
     jobd.call("pool.pause")
     ids = jobd.batch(["sleep 600"] * 3)
@@ -230,7 +383,7 @@ def test_cancelling_queued_jobs_spares_those_that_start_during_the_question(jobd
     page.shows("sleep 600", "#jobs")
     page.find("#tick-all").click()
     page.click("Cancel these jobs")
-    page.shows(r"^Cancel 3 jobs\?$", "#question")
+    page.shows(r"^Cancel 3 jobs\?\nJobs 1–3$", "#question")
     jobd.call("pool.resume")
     until(lambda: jobd.states(*ids) == ["running", "running", "queued"])
     page.click("Yes")
@@ -281,6 +434,8 @@ def test_a_second_user_sees_who_holds_a_gpu_but_not_their_job(idle, browser):
         browser.click("Cancel job 2")
         browser.click("Yes")
         assert jobd.wait(2)["state"] == "cancelled"
+        ActionChains(browser).move_to_element(browser.find("h1")).click().perform()
+        browser.shows("No job of yours is running", "#running")
         browser.get("about:blank")
 
 

@@ -1,12 +1,14 @@
 // What the buttons do. Each act reports what the daemon has answered, and no more.
 import {change, read} from "./api.js";
 import {byId} from "./dom.js";
-import {count} from "./format.js";
+import {count, text} from "./format.js";
 import {searchedId} from "./jobs.js";
 import {takeClick} from "./output.js";
 
 const NOTICE_MS = 8000;
 const RANGES_A_REQUEST = 2000;
+const JOBS_A_REQUEST = 5000; // few enough to be answered in time
+const RANGES_NAMED = 5;
 /** @type {Record<string, string>} */
 const DONE = {
     cancel : "cancelled or being stopped",
@@ -34,6 +36,8 @@ function tell(message) {
  */
 function confirm(question) {
     const dialog = /** @type {HTMLDialogElement} */ (byId("confirm"));
+    if (dialog.open) // the answer must be to the question that the user has read
+        return Promise.resolve(false);
     byId("question").textContent = question;
     dialog.returnValue = "";
     dialog.showModal();
@@ -62,11 +66,41 @@ async function actOnJob({op, id, title, runs}) {
 
 /**
  * @param {IdSet | undefined} ids
+ * @returns {[number, number][]}
+ */
+function rangesOf(ids) {
+    return (ids ?? []).map(each => Array.isArray(each) ? each : [ each, each ]);
+}
+
+/**
+ * @param {IdSet | undefined} ids
  * @returns {number}
  */
 function sizeOf(ids) {
-    return (ids ?? []).reduce(
-        /** @param {number} sum */ (sum, each) => sum + (Array.isArray(each) ? each[1] - each[0] + 1 : 1), 0);
+    return rangesOf(ids).reduce((sum, [ first, last ]) => sum + last - first + 1, 0);
+}
+
+/**
+ * @param {IdSet} ids
+ * @returns {IdSet[]} each small enough for one request
+ */
+function inParts(ids) {
+    /** @type {IdSet[]} */
+    const parts = [];
+    let room = 0;
+    for (let [first, last] of rangesOf(ids)) {
+        while (first <= last) {
+            if (!room || parts[parts.length - 1].length === RANGES_A_REQUEST) {
+                parts.push([]);
+                room = JOBS_A_REQUEST;
+            }
+            const taken = Math.min(room, last - first + 1);
+            parts[parts.length - 1].push([ first, first + taken - 1 ]);
+            first += taken;
+            room -= taken;
+        }
+    }
+    return parts;
 }
 
 /**
@@ -84,9 +118,48 @@ function jobs(number) {
 async function select(filters) {
     const {ids} = await read("select", filters);
     const id = searchedId(filters);
-    if (!id || ids.some(each => Array.isArray(each) ? each[0] <= id && id <= each[1] : each === id))
+    if (!id || rangesOf(ids).some(([ first, last ]) => first <= id && id <= last))
         return ids;
     return [...ids, ...(await read("select", {...filters, grep : undefined, ids : [ id ]})).ids ];
+}
+
+/**
+ * @param {IdSet} ids
+ * @param {SetAct["filters"]} filters
+ * @returns {string} which jobs a question is about
+ */
+function describeSet(ids, {allUsers, state : _, ...named}) {
+    const ranges = rangesOf(ids).map(([ first, last ]) => first === last ? first : `${first}–${last}`);
+    const listed = ranges.slice(0, RANGES_NAMED).join(", ") + (ranges.length > RANGES_NAMED ? " and more" : "");
+    const filters =
+        Object.entries(named).map(([ name, value ]) => `${name === "grep" ? "search" : name} ${text(value)}`);
+    return [
+        `${sizeOf(ids) === 1 ? "Job" : "Jobs"} ${listed}`, ...filters,
+        ...(allUsers && filters.length ? [ "of any user" ] : [])
+    ].join(" · ");
+}
+
+/**
+ * @param {string} op
+ * @param {IdSet} ids
+ * @param {boolean | undefined} unstarted
+ * @returns {Promise<string>}
+ */
+async function changeSet(op, ids, unstarted) {
+    let changed = 0;
+    let cause = "";
+    // A child is cancelled before its parent, and retried after it.
+    for (const part of op === "cancel" ? inParts(ids).reverse() : inParts(ids)) {
+        const reply = await change({op, ids : part, unstarted}).catch(error => {
+            throw changed ? new Error(`${jobs(changed)} ${DONE[op]}. For the next ones: ${error.message}`) : error;
+        });
+        changed += reply.counts ? reply.counts.cancelled + (unstarted ? 0 : reply.counts.running)
+                                : sizeOf(reply.retried ?? reply.paused ?? reply.resumed ?? reply.moved);
+        cause ||= reply.refused?.[0]?.error.message ?? (reply.unneeded ? "needed only after a failure" : "");
+    }
+    const rest = sizeOf(ids) - changed;
+    cause ||= `${op === "retry" ? "retried" : unstarted ? "started" : "ended"} meanwhile`;
+    return `${jobs(changed)} ${DONE[op]}.${rest ? ` Not so ${jobs(rest)}: ${cause}.` : ""}`;
 }
 
 /**
@@ -106,27 +179,14 @@ async function actOnSet({op, filters, verb, isByChoice}) {
         return `${verb} applies to none of these jobs.`;
     const stopsAny = op === "cancel" && filters.state.includes("running");
     const running = stopsAny ? sizeOf(await select({...scope, state : "running"})) : 0;
+    const question =
+        `${verb} ${jobs(sizeOf(ids))}?${running ? ` That stops those that run, now ${count(running)}.` : ""}`;
     if ((op === "cancel" || (isByChoice && !takesTicked)) &&
-        !await confirm(
-            `${verb} ${jobs(sizeOf(ids))}?${running ? ` That stops those that run, now ${count(running)}.` : ""}`))
+        !await confirm(`${question}\n${describeSet(ids, filters)}`))
         return "";
     document.querySelectorAll("input:checked").forEach(box => /** @type {HTMLInputElement} */ (box).checked = false);
     // Unless the question spoke of running jobs, those that have started since are left alone.
-    const unstarted = op === "cancel" ? !running : undefined;
-    const parts = Array.from({length : Math.ceil(ids.length / RANGES_A_REQUEST)},
-                             (_, part) => ids.slice(part * RANGES_A_REQUEST, (part + 1) * RANGES_A_REQUEST));
-    let changed = 0;
-    let refusal = "";
-    // A child is cancelled before its parent, and retried after it.
-    for (const part of op === "cancel" ? parts.reverse() : parts) {
-        const reply = await change({op, ids : part, unstarted});
-        changed += reply.counts ? reply.counts.cancelled + (unstarted ? 0 : reply.counts.running)
-                                : sizeOf(reply.retried ?? reply.paused ?? reply.resumed ?? reply.moved);
-        refusal ||= reply.refused?.[0]?.error.message ?? "";
-    }
-    const rest = sizeOf(ids) - changed;
-    const cause = refusal || (unstarted ? "started meanwhile" : "ended meanwhile");
-    return `${jobs(changed)} ${DONE[op]}.${rest ? ` Not so ${jobs(rest)}: ${cause}.` : ""}`;
+    return changeSet(op, ids, op === "cancel" ? !running : undefined);
 }
 
 /**

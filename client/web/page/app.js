@@ -14,6 +14,7 @@ import {schedulesView} from "./schedules.js";
 
 const REFRESH_MS = 1000;
 const SILENCE_MS = 3000;
+const SCANS = [ "grep", "schedule", "name", "batch", "batch64" ]; // filters that may go through all jobs
 /** @type {Map<string, View>} */
 const VIEWS = new Map([
     [ "overview", overviewView ], [ "jobs", jobsView ], [ "queue", queueView ], [ "job", jobView ],
@@ -87,8 +88,12 @@ async function refresh() {
         return;
     const content = await VIEWS.get(name)?.(query, figures).catch(asBanner) ?? [];
     // Counting a huge batch or searching all jobs takes the daemon a while, which must stay a small part of its time.
-    const isCostly = (name === "batches" || query.has("grep")) && !isWanted;
+    const isCostly = (name === "batches" || SCANS.some(filter => query.has(filter))) && !isWanted;
     viewDueAt = isCostly ? started + 20 * (performance.now() - started) : 0;
+    byId("age").textContent =
+        viewDueAt > started + SILENCE_MS
+            ? `As of ${time(seenAt)}. This view takes long to make, so it is refreshed less often.`
+            : "";
     if (fragment === location.hash && fragment === shownFragment)
         withAimKept(() => draw(name, content, figures));
     else if (fragment === location.hash)

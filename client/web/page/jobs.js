@@ -37,7 +37,8 @@ export function jobButtons(job, verbs = Object.keys(VERBS)) {
  * @returns {HTMLElement}
  */
 export function jobState(job) {
-    return job.paused ? element("span", {class : "state warn"}, "paused") : outcome(job);
+    return job.paused && UNFINISHED.includes(job.state) ? element("span", {class : "state warn"}, "paused")
+                                                        : outcome(job);
 }
 
 /** @type {Record<string, (job: Job) => Child[]>} */
@@ -70,6 +71,15 @@ export function jobTable(name, columns, jobs, whenEmpty, hasTicks = false) {
     const titles = [...(hasTicks ? [ " " ] : []), "Job", "State", ...columns, "Command", "" ];
     return table(name, titles, jobs.map(job => ({key : job.id, cells : titles.map(title => COLUMNS[title](job))})),
                  whenEmpty);
+}
+
+/**
+ * @param {Figures} figures
+ * @param {string} how
+ * @returns {string} for an empty list, which for most users is only of their own jobs
+ */
+export function none({isOwner}, how) {
+    return `${isOwner ? "No job" : "No job of yours"} is ${how}.`;
 }
 
 /**
@@ -191,7 +201,9 @@ export async function queueView(query, figures) {
         filterForm("queue", query, figures),
         toolbar({state : UNFINISHED.join(), ...filters}, figures),
         jobTable("lineup", [ "Place", "Pool", "User", "Needs" ], jobs,
-                 refusal ?? "No job is running, queued or waiting.", true),
+                 refusal ??
+                     (Object.keys(filters).length ? "No job matches." : none(figures, "running, queued or waiting")),
+                 true),
         element("p", {class : "row"}, more && link("queue", {...filters, limit : 4 * limit}, "Show more")),
     ];
 }

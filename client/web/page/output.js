@@ -52,6 +52,8 @@ class Stream {
         /** @type {Stretch[]} */
         this.stretches = [];
         this.end = 0;
+        /** @type {Stretch | undefined} of an attempt that runs past its limit */
+        this.newest = undefined;
         this.hasEnded = false;
         this.hasLostEnd = false;
     }
@@ -79,18 +81,35 @@ class Stream {
         this.stretches = joined;
     }
 
+    /**
+     * What is dropped becomes a gap again.
+     * @returns {void}
+     */
+    keepToSize() {
+        const held = this.stretches.reduce((sum, each) => sum + (each.data?.length ?? 0), 0);
+        const last = this.stretches.at(-1);
+        if (held > MOST_FOLLOWED_BYTES && last?.data) {
+            const data = last.data.slice(-PIECE_BYTES);
+            this.stretches = [ {from : last.to - data.length, to : last.to, data} ];
+        }
+    }
+
     /** @returns {Promise<void>} */
     async follow() {
         for (let hasMore = !this.hasEnded; hasMore;) {
-            const {data, next, eof, live, lost} =
-                await read("logs", {...this.request, offset : this.end, tail : PIECE_BYTES});
+            const {data, next, eof, live, lost, newest} =
+                await read("logs", {...this.request, offset : this.end, tail : PIECE_BYTES, newest : PIECE_BYTES});
             const piece = bytes(data);
-            const last = this.stretches.at(-1);
-            if (piece.length && last?.data && last.data.length > MOST_FOLLOWED_BYTES &&
-                getSelection()?.type !== "Range")
-                this.stretches.splice(
-                    -1, 1, {from : last.to - PIECE_BYTES, to : last.to, data : last.data.slice(-PIECE_BYTES)});
+            const hasSelection = getSelection()?.type === "Range";
+            if (piece.length && !hasSelection)
+                this.keepToSize();
             this.add({from : next - piece.length, to : next, data : piece});
+            if (!live) {
+                this.newest = undefined;
+            } else if (newest && newest.next > Math.max(next, this.newest?.to ?? 0) && !hasSelection) {
+                const unseen = bytes(newest.data).slice(next - newest.next);
+                this.newest = {from : newest.next - unseen.length, to : newest.next, data : unseen};
+            }
             hasMore = !eof && !live && next > this.end;
             this.end = next;
             this.hasEnded = eof;
@@ -130,10 +149,12 @@ class Stream {
         const pieces = [];
         for (let offset = 0, hasMore = true; hasMore;) {
             const {data, next, eof, skipped} = await read("logs", {...this.request, offset});
-            pieces.push(skipped ? `\n[${skipped} bytes were not kept]\n` : "", bytes(data));
+            // The browser may keep a Blob on disk.
+            pieces.push(new Blob([ skipped ? `\n[${skipped} bytes were not kept]\n` : "", bytes(data) ]));
             hasMore = !eof && next > offset && (this.hasEnded || next < this.end);
             offset = next;
         }
+        pieces.push(this.newest ? "\n[the rest can be downloaded once the job has ended]\n" : "");
         const {id, attempt, stream} = this.request;
         const href = URL.createObjectURL(new Blob(pieces));
         element("a", {href, download : `job-${id}.${attempt}.${stream}.txt`}).click();
@@ -149,7 +170,13 @@ class Stream {
                                {class : "gap", "data-stream" : this.request.stream, "data-gap" : `${from} ${to}`},
                                `Load earlier output (${size(to - from)} not shown)`)
             }));
-        const known = this.stretches.map(each => {
+        const left = (this.newest?.from ?? 0) - this.end;
+        if (left > 0)
+            unread.push({
+                from : this.end,
+                node : element("mark", {class : "gap"}, `Past the outputLimit: ${size(left)} not shown while it runs`)
+            });
+        const known = [...this.stretches, ...this.newest ? [ this.newest ] : [] ].map(each => {
             each.node ??= each.data
                               ? coloured(new TextDecoder().decode(each.data, {stream : !this.hasEnded}))
                               : element("mark", {class : "gap"}, `${size(each.to - each.from)} of output was not kept`);
@@ -177,20 +204,16 @@ export async function takeClick(button) {
 /**
  * @param {Stream} stream
  * @param {Attempt} attempt
- * @param {number} limit
  * @returns {HTMLElement}
  */
-function section(stream, attempt, limit) {
+function section(stream, attempt) {
     const name = stream.request.stream;
-    const mayBeHeldBack = !stream.hasEnded && stream.end >= Math.floor(limit / 2);
-    return element(
-        "section", {"data-key" : shown.key + name},
-        element("div", {class : "row"}, element("h3", {}, `${name} of attempt ${attempt.attempt}: `, outcome(attempt)),
-                element("button", {"data-stream" : name, "aria-label" : `Download ${name}`}, "Download")),
-        element("pre", {id : name, tabindex : 0, "aria-label" : name}, ...stream.content()),
-        stream.hasLostEnd && element("p", {class : "bad"}, "The end of the output could not be written."),
-        mayBeHeldBack && element("p", {class : "warn"},
-                                 `Past its outputLimit of ${size(limit)}, the rest shows only once it has ended.`));
+    return element("section", {"data-key" : shown.key + name},
+                   element("div", {class : "row"},
+                           element("h3", {}, `${name} of attempt ${attempt.attempt}: `, outcome(attempt)),
+                           element("button", {"data-stream" : name, "aria-label" : `Download ${name}`}, "Download")),
+                   element("pre", {id : name, tabindex : 0, "aria-label" : name}, ...stream.content()),
+                   stream.hasLostEnd && element("p", {class : "bad"}, "The end of the output could not be written."));
 }
 
 /**
@@ -212,8 +235,8 @@ export async function output(job, attempt, errorsFirst) {
         if (gap && stream.hasEnded && (stream.end > job.outputLimit || attempt.outputTruncated))
             await stream.fill(...gap); // so that both halves show
     }));
-    const sections = shown.streams.filter(stream => stream.end || stream.hasLostEnd)
-                         .map(stream => section(stream, attempt, job.outputLimit));
+    const sections = shown.streams.filter(stream => stream.end || stream.newest || stream.hasLostEnd)
+                         .map(stream => section(stream, attempt));
     return sections.length
                ? sections
                : [ element("h2", {}, `Output of attempt ${attempt.attempt}`), element("p", {class : "card"}, "None.") ];

@@ -2,7 +2,7 @@
 import {read} from "./api.js";
 import {action, element, heading, link, order, table} from "./dom.js";
 import {count, duration, FAILURES, text, time} from "./format.js";
-import {jobTable} from "./jobs.js";
+import {jobTable, none} from "./jobs.js";
 import {resourcesSection} from "./machine.js";
 
 const MOST_CONCERNS = 6;
@@ -107,10 +107,11 @@ export async function overviewView(_, figures) {
         ...await resourcesSection(running.users ?? []),
         heading("Running", running.more && link("queue", {state : "running"}, "(all)")),
         jobTable("running", [ "Pool", "User", "Started", "Time" ], running.jobs,
-                 figures.taskCount ? "Nothing is running." : "Nothing is running. Try: jobctl submit 'echo hello'"),
+                 none(figures, "running") + (figures.taskCount ? "" : " Try: jobctl submit 'echo hello'")),
         heading("Next", next.more && link("queue", {}, "(all)")),
-        jobTable("next", [ "Pool", "User", "Needs" ], next.jobs, "Nothing is queued or waiting."),
+        jobTable("next", [ "Pool", "User", "Needs" ], next.jobs, none(figures, "queued or waiting")),
         heading("Latest failures", failed.more && link("jobs", {state : FAILURES.join()}, "(all)")),
-        jobTable("failures", [ "Pool", "Ended", "Time" ], failed.jobs, "None of the jobs that are kept has failed."),
+        jobTable("failures", [ "Pool", "Ended", "Time" ], failed.jobs,
+                 `None of ${figures.isOwner ? "the" : "your"} jobs that are kept has failed.`),
     ];
 }

@@ -79,7 +79,11 @@ BEGIN
         'start', stretch.first, 'length', total, 'skipped', stretch.first - wanted, 'attempt', number,
         'live', NOT has_ended,
         'laterAttempt', has_ended AND (number < one.attempt OR one.state < 'succeeded'),
-        'lost', coalesce(ending->'outputLost', 'false'));
+        'lost', coalesce(ending->'outputLost', 'false')) ||
+        member('newest', CASE WHEN request ? 'newest' AND NOT has_ended THEN (SELECT jsonb_build_object(
+                'data', as_base64(substr(data, greatest(length(data) - (request->'newest')::integer, 0) + 1)),
+                'next', start + length(data))
+            FROM outputs WHERE job = one.id AND attempt = number AND stream = 'newest ' || of_stream) END);
 END $$;
 
 -- For the first jobs of the set, as far as they have ended; or the `unfinished` one to watch, if that is the first.

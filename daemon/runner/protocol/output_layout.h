@@ -22,3 +22,9 @@ static inline int64_t output_position(int64_t limit, int64_t offset) {
     int64_t head = output_head_size(limit);
     return offset < limit ? offset : head + (offset - head) % (limit - head);
 }
+
+/* How far a running attempt's stream has come, which its file no longer shows once that is full. A stored format. */
+typedef struct {
+    int64_t written;
+    int64_t begun; /* beyond `written` while a write is under way */
+} ring_mark;

@@ -27,8 +27,11 @@ static int open_file(const side_place *place, side_part part, int flags) {
 }
 
 static off_t offset_of(const side_place *place, side_part part) {
-    return (off_t)(part == SIDE_GRANT ? place->slot * GRANT_PLACE_SIZE
-                                      : (place->slot * STREAM_COUNT + part) * OUTPUT_PLACE_SIZE);
+    if (part == SIDE_GRANT)
+        return (off_t)(place->slot * GRANT_PLACE_SIZE);
+    /* The marks lie behind the streams of all slots. */
+    size_t number = part < SIDE_RING_MARK ? part : JOURNAL_SLOTS * STREAM_COUNT + part - SIDE_RING_MARK;
+    return (off_t)((place->slot * STREAM_COUNT + number) * OUTPUT_PLACE_SIZE);
 }
 
 bool side_file_write(const side_place *place, side_part part, const char *data, size_t size) {

@@ -1,6 +1,6 @@
-/* What belongs to the attempts in a runner's journal, and does not fit a record: the grant, and each stream while it is
- * short. It lies in files beside the journal, which have a place for each slot and exist only if needed. Like the
- * journal, they are never synced. The functions keep no state. */
+/* What belongs to the attempts in a runner's journal, and does not fit a record: the grant, each stream while it is
+ * short, and its ring_mark once it has reached its limit. It lies in files beside the journal, which have a place for
+ * each slot and exist only if needed. Like the journal, they are never synced. The functions keep no state. */
 #pragma once
 
 #include "daemon/runner/protocol/journal.h"
@@ -12,7 +12,12 @@
 /* A longer stream gets a file of its own. */
 enum { LONGEST_SHORT_OUTPUT = 2000 };
 
-typedef enum { SIDE_STDOUT = STREAM_STDOUT, SIDE_STDERR = STREAM_STDERR, SIDE_GRANT } side_part;
+typedef enum {
+    SIDE_STDOUT = STREAM_STDOUT,
+    SIDE_STDERR = STREAM_STDERR,
+    SIDE_GRANT,
+    SIDE_RING_MARK /* plus the stream */
+} side_part;
 
 typedef struct {
     char runner[48]; /* the path of its files, without a suffix; empty if it has none */
