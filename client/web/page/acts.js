@@ -148,8 +148,8 @@ function describeSet(ids, {allUsers, state : _, ...named}) {
 async function changeSet(op, ids, unstarted) {
     let changed = 0;
     let cause = "";
-    // A child is cancelled before its parent, and retried after it.
-    for (const part of op === "cancel" ? inParts(ids).reverse() : inParts(ids)) {
+    // A child is cancelled before its parent, and retried after it. What is put first last is foremost.
+    for (const part of op === "cancel" || op === "first" ? inParts(ids).reverse() : inParts(ids)) {
         const reply = await change({op, ids : part, unstarted}).catch(error => {
             throw changed ? new Error(`${jobs(changed)} ${DONE[op]}. For the next ones: ${error.message}`) : error;
         });
