@@ -74,6 +74,7 @@ static json_t *send_change(json_t *request) {
     if (!reply && !known.daemon.is_open)
         buffer_add_text(&notice, probe ? "; that may still take effect" : ", so that was not sent");
     notice_until = clock_steady_ms() + NOTICE_MS;
+    draw(); /* the next refresh may hang too */
     json_decref(probe);
     json_decref(request);
     return reply;

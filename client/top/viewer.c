@@ -16,6 +16,7 @@ static const char *const STREAMS[] = {"stdout", "stderr"};
 static bool read_end(viewer *self, int stream, model *known, buffer *complaint) {
     buffer text = {0};
     int64_t offset = 0;
+    bool is_live = false;
     for (bool has_more = true; has_more;) {
         json_t *reply =
             model_ask(known,
@@ -31,12 +32,17 @@ static bool read_end(viewer *self, int stream, model *known, buffer *complaint) 
             buffer_free(&text);
         text_from_json(json_object_get(piece, "data"), &text);
         offset = integer_at(piece, "next");
-        has_more = json_is_false(json_object_get(reply, "eof")) && json_is_false(json_object_get(reply, "live"));
+        is_live = is_true_at(reply, "live");
+        has_more = !is_live && !is_true_at(reply, "eof");
         json_decref(reply);
+    }
+    if (is_live && offset < self->ends[stream]) { /* the newest output was overwritten while it was read */
+        buffer_free(&text);
+        return true;
     }
     buffer_free(&self->streams[stream]);
     self->streams[stream] = text;
-    self->is_cut[stream] = offset > (int64_t)text.size;
+    self->ends[stream] = offset;
     return true;
 }
 
@@ -44,8 +50,10 @@ void viewer_refresh(viewer *self, model *known, buffer *complaint) {
     json_t *reply = model_ask(known, json_pack("{sssI}", "op", "get", "id", (json_int_t)self->id), complaint);
     if (!reply)
         return;
-    if (integer_at(json_object_get(reply, "job"), "attempt") != integer_at(self->job, "attempt"))
+    if (integer_at(json_object_get(reply, "job"), "attempt") != integer_at(self->job, "attempt")) {
         self->lines_from_end = 0;
+        self->ends[0] = self->ends[1] = 0;
+    }
     json_decref(self->job);
     self->job = json_incref(json_object_get(reply, "job"));
     json_decref(reply);
@@ -78,7 +86,7 @@ static int draw_stream(const viewer *self, int stream, const folded *lines, int 
         return 0;
     paint_line(top, false);
     paint_format(0, stream ? YELLOW : CYAN, "── %s%s ──", STREAMS[stream],
-                 self->is_cut[stream] ? ": its end; `jobctl logs` has more" : "");
+                 self->ends[stream] > (int64_t)self->streams[stream].size ? ": its end; `jobctl logs` has more" : "");
     int hidden = lines->count - (height - 1);
     int row = 1 - MAX(0, hidden - self->lines_from_end);
     BUFFER_EACH_WORD (line, &lines->words) {

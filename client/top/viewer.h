@@ -8,7 +8,7 @@ typedef struct {
     int64_t id; /* 0 while it is closed */
     json_t *job;
     buffer streams[2];
-    bool is_cut[2];
+    int64_t ends[2];    /* their offsets */
     int lines_from_end; /* at 0 it follows the output */
 } viewer;
 

@@ -23,6 +23,7 @@ EMBED(page_machine, "client/web/page/machine.js");
 EMBED(page_output, "client/web/page/output.js");
 EMBED(page_overview, "client/web/page/overview.js");
 EMBED(page_schedules, "client/web/page/schedules.js");
+EMBED(page_sets, "client/web/page/sets.js");
 
 static const struct {
     const char *name;
@@ -45,6 +46,7 @@ static const struct {
     {"output.js", SCRIPT, page_output},
     {"overview.js", SCRIPT, page_overview},
     {"schedules.js", SCRIPT, page_schedules},
+    {"sets.js", SCRIPT, page_sets},
 };
 
 void assets_serve(struct evhttp_request *request, const char *name) {

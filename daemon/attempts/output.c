@@ -152,6 +152,7 @@ output_piece output_read_newest(const output_query *query, const side_place *pla
         return newest;
     output_query so_far = *query;
     so_far.length = before.written;
+    so_far.tail = 0;
     so_far.offset = MAX(before.written - most, output_tail_start(query->limit, before.begun));
     buffer data = {0};
     if (output_read_up_to(so_far, before.written, &data) && (int64_t)data.size == before.written - so_far.offset &&

@@ -30,7 +30,8 @@ typedef struct claim {
 
     struct {
         int64_t offset;
-        int64_t newest_end; /* past its limit */
+        int64_t newest_end; /* of what was copied past its limit */
+        int64_t newest_at;  /* when that is next due */
         bool is_complete;
     } copied[2];
     int64_t copy_at;

@@ -8,7 +8,13 @@
 
 #include <sys/param.h>
 
-enum { LEAST_PAUSE_MS = 200, CLAIMS_AT_ONCE = 8, MOST_BYTES_A_TURN = 4 * MIB, NEWEST_BYTES = 32 * KIB };
+enum {
+    LEAST_PAUSE_MS = 200,
+    CLAIMS_AT_ONCE = 8,
+    MOST_BYTES_A_TURN = 4 * MIB,
+    NEWEST_BYTES = 8 * KIB,
+    NEWEST_PAUSE_MS = 1000
+};
 
 static const char *const STREAMS[] = {"stdout", "stderr"};
 
@@ -25,28 +31,28 @@ int64_t output_copy_next_time(void) {
     return next;
 }
 
-/* For store_output. It takes `data` over. */
+/* For store_output. */
 static json_t *piece_of(const claim *self, const char *stream, int64_t from, int64_t next, json_t *data) {
-    return json_pack("{sIsIsssIsIso}", "id", (json_int_t)self->id, "fence", (json_int_t)self->fence, "stream", stream,
+    return json_pack("{sIsIsssIsIsO}", "id", (json_int_t)self->id, "fence", (json_int_t)self->fence, "stream", stream,
                      "from", (json_int_t)from, "next", (json_int_t)next, "data", data);
 }
 
-/* The newest output past the limit is a stream of its own, which each copy replaces and the end empties. */
-static void take_newest(claim *self, int stream, const json_t *newest, json_t *pieces) {
+/* The newest output past the limit is a stream of its own, which each copy replaces. Returns about its size. */
+static int64_t take_newest(claim *self, int stream, const json_t *newest, json_t *pieces) {
     static const char *const names[] = {"newest stdout", "newest stderr"};
     int64_t next = integer_at(newest, "next");
-    if (next == self->copied[stream].newest_end || (!newest && !self->has_ended))
-        return;
-    json_t *data = newest ? json_incref(json_object_get(newest, "data")) : json_string("");
-    json_array_append_new(pieces, piece_of(self, names[stream], 0, next, data));
+    if (next <= self->copied[stream].newest_end)
+        return 0;
+    json_array_append_new(pieces, piece_of(self, names[stream], 0, next, json_object_get(newest, "data")));
     self->copied[stream].newest_end = next;
+    self->copied[stream].newest_at = clock_steady_ms() + NEWEST_PAUSE_MS;
+    return NEWEST_BYTES;
 }
 
 /* Returns how many bytes the reply had. */
 static int64_t take_piece(claim *self, int stream, const json_t *reply, json_t *pieces) {
     if (self->copied[stream].is_complete)
         return 0;
-    take_newest(self, stream, json_object_get(reply, "newest"), pieces);
     bool has_failed = !is_true_at(reply, "ok");
     if (self->has_ended && (has_failed || is_true_at(reply, "lost")))
         claim_note_output_loss(self);
@@ -56,24 +62,32 @@ static int64_t take_piece(claim *self, int stream, const json_t *reply, json_t *
     /* Past a gap, the stream is as it ended; that is read once the end is known. */
     if (next <= from || (!self->has_ended && integer_at(reply, "skipped")))
         return 0;
-    json_array_append_new(pieces,
-                          piece_of(self, STREAMS[stream], from, next, json_incref(json_object_get(reply, "data"))));
+    json_array_append_new(pieces, piece_of(self, STREAMS[stream], from, next, json_object_get(reply, "data")));
     self->copied[stream].offset = next;
     return next - from - integer_at(reply, "skipped");
+}
+
+static json_t *request_for(const claim *self, int stream) {
+    /* A daemon of an older version gives no facts, and would refuse the field. */
+    bool wants_newest = local.facts && clock_steady_ms() >= self->copied[stream].newest_at;
+    return json_pack("{sssIsisssIso*}", "op", "logs", "id", (json_int_t)self->local_id, "attempt", 1, "stream",
+                     STREAMS[stream], "offset", (json_int_t)self->copied[stream].offset, "newest",
+                     wants_newest ? json_integer(NEWEST_BYTES) : NULL);
 }
 
 static bool gather_some(claim *const *chosen, size_t count, int64_t copy_again_at, json_t *pieces, int64_t *bytes) {
     rounds++;
     json_t *requests = json_array();
     for (size_t i = 0; i < 2 * count; i++)
-        json_array_append_new(requests,
-                              json_pack("{sssIsisssIsi}", "op", "logs", "id", (json_int_t)chosen[i / 2]->local_id,
-                                        "attempt", 1, "stream", STREAMS[i % 2], "offset",
-                                        (json_int_t)chosen[i / 2]->copied[i % 2].offset, "newest", NEWEST_BYTES));
+        json_array_append_new(requests, request_for(chosen[i / 2], (int)(i % 2)));
     json_t *replies = local_ask_all(requests);
     for (size_t i = 0; replies && i < count; i++) {
-        int64_t size = take_piece(chosen[i], 0, json_array_get(replies, 2 * i), pieces);
-        size += take_piece(chosen[i], 1, json_array_get(replies, 2 * i + 1), pieces);
+        int64_t size = 0;
+        for (int stream = 0; stream < 2; stream++) {
+            const json_t *reply = json_array_get(replies, 2 * i + (size_t)stream);
+            size += take_piece(chosen[i], stream, reply, pieces);
+            size += take_newest(chosen[i], stream, json_object_get(reply, "newest"), pieces);
+        }
         chosen[i]->copy_at = chosen[i]->has_ended || size >= LARGEST_OUTPUT_PIECE / 2 ? 0 : copy_again_at;
         chosen[i]->copied_in_round = rounds;
         *bytes += size;

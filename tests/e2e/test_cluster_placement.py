@@ -109,6 +109,21 @@ def test_a_large_job_does_not_starve_among_endless_small_ones(cluster):
     assert ended["state"] == "succeeded" and ended["startedAt"] < (a.get(later[200])["startedAt"] or "not yet")
 
 
+def test_awaited_jobs_behind_a_barred_one_run_side_by_side(cluster):
+    a, gate, together = (
+        add_node(cluster, "a", config="[resources]\ncpus = 8\n", size=8),
+        Gate(cluster),
+        Gate(cluster, "b"),
+    )
+    submit = f"jobctl submit --cpus 1 'echo >>up; {together.command}'"
+    large, _ = protect_large(a, f"{gate.command}; jobctl wait $(for n in 1 2 3; do {submit}; done)")
+    barred = a.submit("true", needs={"cpus": 1})
+    until(lambda: "has been passed" in a.get(barred)["reason"])
+    gate.open()
+    await_lines(a.folder / "up", 3)
+    assert a.states(large, barred) == ["queued"] * 2
+
+
 def test_a_job_of_a_pool_that_its_node_has_shut_down_bars_no_other(cluster):
     a = add_node(cluster, "a", config="[resources]\ncpus = 8\n[pool big]\nsize = 1\n")
     gate = Gate(cluster)

@@ -170,7 +170,7 @@ def test_the_output_limit_keeps_head_and_tail(jobd, limit):
 
 
 def newest_of(jobd, job, size):
-    newest = jobd.call("logs", id=job, newest=size).get("newest", {"data": "", "next": 0})
+    newest = jobd.call("logs", id=job, tail=1, newest=size).get("newest", {"data": "", "next": 0})
     return to_bytes(newest["data"]), newest["next"]
 
 
@@ -180,7 +180,7 @@ def test_the_newest_output_of_a_job_past_its_limit_can_be_read_while_it_runs(job
     job = jobd.submit(f"seq 100000; {gate.command}; echo end", outputLimit=limit)
     until(lambda: newest_of(jobd, job, 100)[1] == len(whole))
     assert newest_of(jobd, job, 100)[0] == whole[-100:]
-    assert newest_of(jobd, job, 30000)[0] == whole[-min(30000, limit - limit // 2) :]
+    assert newest_of(jobd, job, 8000)[0] == whole[-min(8000, limit - limit // 2) :]
     gate.open()
     jobd.wait(job)
     assert newest_of(jobd, job, 100) == (b"", 0) and len(jobd.output(job)) == limit

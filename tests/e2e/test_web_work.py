@@ -376,6 +376,42 @@ def test_a_skipped_job_shows_as_such_and_a_retry_says_that_it_is_not_needed(jobd
 
 
 @in_the_page
+def test_acts_in_several_requests_run_no_job_twice_and_go_on_past_jobs_that_have_ended(jobd, page):
+    def act_on_all(verb, meanwhile):
+        page.find("#scope").send_keys("All")
+        page.click(f"{verb} these jobs")
+        page.shows(verb, "#confirm[open]")
+        meanwhile()
+        page.click("Yes")
+
+    jobd.set_pool("other", size=1)
+    parent = jobd.submit("[ $JOBD_ATTEMPT = 2 ]", pool="other")
+    jobd.call("pool.pause")
+    many = jobd.batch(["true"] * 5000)
+    child, last = jobd.submit("false", after=[parent], pool="other"), jobd.submit("true")
+    jobd.wait(child)
+    page.go("jobs?state=queued")
+    page.shows(str(last), "#jobs")
+    act_on_all("Pause", lambda: jobd.call("cancel", ids=many))
+    page.shows("^1 job paused. Not so 5,000 jobs: job 2 has already ended", "#notice")
+
+    page.go("jobs")
+    page.shows("skipped", "#jobs")
+    # The requests that follow the first retry are held until the child has run.
+    page.execute_script(
+        "const real = fetch; fetch = async (url, how) => {"
+        "  while (window.holds && !how.body) await new Promise(go => setTimeout(go, 10));"
+        "  window.holds ??= how.body?.includes('retry') || undefined;"
+        "  return real(url, how); }"
+    )
+    act_on_all("Retry", lambda: None)
+    until(lambda: jobd.states(child) == ["failed"])
+    page.execute_script("window.holds = false")
+    page.shows(r"^5,002 jobs retried\.$", "#notice")
+    assert jobd.wait(child)["attempt"] == 1
+
+
+@in_the_page
 def test_cancelling_queued_jobs_spares_those_that_start_during_the_question(jobd, page):
     jobd.call("pool.pause")
     ids = jobd.batch(["sleep 600"] * 3)

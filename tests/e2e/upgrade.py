@@ -217,6 +217,18 @@ def test_a_cluster_reads_the_same_and_its_running_jobs_get_their_results(idle, c
     assert node.output(node.submit("echo $0", interpreter="/bin/bash")) == b"/bin/bash\n"
 
 
+def test_an_agent_that_is_upgraded_before_its_daemon_collects_all_output(idle, cluster):
+    idle.programs = RELEASE
+    node, gate = cluster.join(idle.start(), "alpha"), Gate(idle)
+    job = node.submit(f"echo before; {gate.command}; echo after")
+    node.call("logs", id=job, wait=True)
+    node.stop()
+    node.programs = PROGRAMS
+    node.start()
+    gate.open()
+    assert node.output(job) == b"before\nafter\n" and not node.wait(job)["outputTruncated"]
+
+
 def test_a_clusters_old_jobs_can_be_steered(idle, cluster):
     idle.programs = RELEASE
     node, gate = cluster.join(idle.start("[pool default]\nsize = 2\n"), "alpha"), Gate(idle)

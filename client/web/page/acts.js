@@ -1,14 +1,12 @@
 // What the buttons do. Each act reports what the daemon has answered, and no more.
-import {change, read} from "./api.js";
+import {change, Conflict, read} from "./api.js";
 import {byId} from "./dom.js";
-import {count, text} from "./format.js";
+import {count} from "./format.js";
 import {searchedId} from "./jobs.js";
 import {takeClick} from "./output.js";
+import {describeSet, inParts, rangesOf, sizeOf} from "./sets.js";
 
 const NOTICE_MS = 8000;
-const RANGES_A_REQUEST = 2000;
-const JOBS_A_REQUEST = 5000; // few enough to be answered in time
-const RANGES_NAMED = 5;
 /** @type {Record<string, string>} */
 const DONE = {
     cancel : "cancelled or being stopped",
@@ -65,45 +63,6 @@ async function actOnJob({op, id, title, runs}) {
 }
 
 /**
- * @param {IdSet | undefined} ids
- * @returns {[number, number][]}
- */
-function rangesOf(ids) {
-    return (ids ?? []).map(each => Array.isArray(each) ? each : [ each, each ]);
-}
-
-/**
- * @param {IdSet | undefined} ids
- * @returns {number}
- */
-function sizeOf(ids) {
-    return rangesOf(ids).reduce((sum, [ first, last ]) => sum + last - first + 1, 0);
-}
-
-/**
- * @param {IdSet} ids
- * @returns {IdSet[]} each small enough for one request
- */
-function inParts(ids) {
-    /** @type {IdSet[]} */
-    const parts = [];
-    let room = 0;
-    for (let [first, last] of rangesOf(ids)) {
-        while (first <= last) {
-            if (!room || parts[parts.length - 1].length === RANGES_A_REQUEST) {
-                parts.push([]);
-                room = JOBS_A_REQUEST;
-            }
-            const taken = Math.min(room, last - first + 1);
-            parts[parts.length - 1].push([ first, first + taken - 1 ]);
-            first += taken;
-            room -= taken;
-        }
-    }
-    return parts;
-}
-
-/**
  * @param {number} number
  * @returns {string}
  */
@@ -124,42 +83,58 @@ async function select(filters) {
 }
 
 /**
- * @param {IdSet} ids
- * @param {SetAct["filters"]} filters
- * @returns {string} which jobs a question is about
+ * @param {{op: string, ids: IdSet, unstarted?: boolean}} request
+ * @returns {Promise<{changed: number, cause: string}>} how many jobs it has changed, and why not the others
  */
-function describeSet(ids, {allUsers, state : _, ...named}) {
-    const ranges = rangesOf(ids).map(([ first, last ]) => first === last ? first : `${first}–${last}`);
-    const listed = ranges.slice(0, RANGES_NAMED).join(", ") + (ranges.length > RANGES_NAMED ? " and more" : "");
-    const filters =
-        Object.entries(named).map(([ name, value ]) => `${name === "grep" ? "search" : name} ${text(value)}`);
-    return [
-        `${sizeOf(ids) === 1 ? "Job" : "Jobs"} ${listed}`, ...filters,
-        ...(allUsers && filters.length ? [ "of any user" ] : [])
-    ].join(" · ");
+async function changePart(request) {
+    try {
+        const reply = await change(request);
+        const stopped = request.unstarted ? 0 : reply.counts?.running ?? 0;
+        return {
+            changed : reply.counts ? reply.counts.cancelled + stopped
+                                   : sizeOf(reply.retried ?? reply.paused ?? reply.resumed ?? reply.moved),
+            cause : reply.refused?.[0]?.error.message ?? (reply.unneeded ? "needed only after a failure" : "")
+        };
+    } catch (error) {
+        if (error instanceof Conflict) // it applies to none of them
+            return {changed : 0, cause : error.message};
+        throw error;
+    }
 }
 
 /**
  * @param {string} op
  * @param {IdSet} ids
- * @param {boolean | undefined} unstarted
+ * @param {IdSet} skipped further jobs to retry. Those that have come back with a parent must not be run again
+ * @param {{unstarted?: boolean, allUsers: boolean}} manner
  * @returns {Promise<string>}
  */
-async function changeSet(op, ids, unstarted) {
-    let changed = 0;
-    let cause = "";
-    // A child is cancelled before its parent, and retried after it. What is put first last is foremost.
-    for (const part of op === "cancel" || op === "first" ? inParts(ids).reverse() : inParts(ids)) {
-        const reply = await change({op, ids : part, unstarted}).catch(error => {
-            throw changed ? new Error(`${jobs(changed)} ${DONE[op]}. For the next ones: ${error.message}`) : error;
-        });
-        changed += reply.counts ? reply.counts.cancelled + (unstarted ? 0 : reply.counts.running)
-                                : sizeOf(reply.retried ?? reply.paused ?? reply.resumed ?? reply.moved);
-        cause ||= reply.refused?.[0]?.error.message ?? (reply.unneeded ? "needed only after a failure" : "");
+async function changeSet(op, ids, skipped, {unstarted, allUsers}) {
+    let done = 0;
+    let firstCause = "";
+    /** @type {(part: IdSet) => Promise<void>} */
+    const send = async part => {
+        const {changed, cause} = await changePart({op, ids : part, unstarted});
+        done += changed;
+        firstCause ||= cause;
+    };
+    try {
+        // A child is cancelled before its parent, and retried after it. What is put first last is foremost.
+        for (const part of op === "cancel" || op === "first" ? inParts(ids).reverse() : inParts(ids))
+            await send(part);
+        for (const part of inParts(skipped)) {
+            const left = (await read("select", {ids : part, state : "skipped", allUsers})).ids;
+            done += sizeOf(part) - sizeOf(left);
+            if (left.length)
+                await send(left);
+        }
+    } catch (error) {
+        throw done ? new Error(`${jobs(done)} ${DONE[op]}. For the next ones: ${/** @type {Error} */ (error).message}`)
+                   : error;
     }
-    const rest = sizeOf(ids) - changed;
-    cause ||= `${op === "retry" ? "retried" : unstarted ? "started" : "ended"} meanwhile`;
-    return `${jobs(changed)} ${DONE[op]}.${rest ? ` Not so ${jobs(rest)}: ${cause}.` : ""}`;
+    const rest = sizeOf(ids) + sizeOf(skipped) - done;
+    firstCause ||= `${op === "retry" ? "retried" : unstarted ? "started" : "ended"} meanwhile`;
+    return `${jobs(done)} ${DONE[op]}.${rest ? ` Not so ${jobs(rest)}: ${firstCause}.` : ""}`;
 }
 
 /**
@@ -174,10 +149,14 @@ async function actOnSet({op, filters, verb, isByChoice}) {
     if (takesTicked && !ticked.length)
         return "No job is ticked.";
     const scope = takesTicked ? {...filters, grep : undefined, ids : ticked} : filters;
-    const ids = await select(scope);
+    const states = filters.state.split(",");
+    const others = states.filter(state => state !== "skipped").join();
+    const plain = others ? await select({...scope, state : others}) : [];
+    const skipped = states.includes("skipped") ? await select({...scope, state : "skipped"}) : [];
+    const ids = [...plain, ...skipped ];
     if (!ids.length)
         return `${verb} applies to none of these jobs.`;
-    const stopsAny = op === "cancel" && filters.state.includes("running");
+    const stopsAny = op === "cancel" && states.includes("running");
     const running = stopsAny ? sizeOf(await select({...scope, state : "running"})) : 0;
     const question =
         `${verb} ${jobs(sizeOf(ids))}?${running ? ` That stops those that run, now ${count(running)}.` : ""}`;
@@ -186,7 +165,8 @@ async function actOnSet({op, filters, verb, isByChoice}) {
         return "";
     document.querySelectorAll("input:checked").forEach(box => /** @type {HTMLInputElement} */ (box).checked = false);
     // Unless the question spoke of running jobs, those that have started since are left alone.
-    return changeSet(op, ids, op === "cancel" ? !running : undefined);
+    return changeSet(op, plain, skipped,
+                     {unstarted : op === "cancel" ? !running : undefined, allUsers : filters.allUsers});
 }
 
 /**

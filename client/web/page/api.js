@@ -3,6 +3,8 @@ import {element} from "./dom.js";
 
 /** The daemon, or jobctl-web itself, cannot be reached. */
 export class Unreachable extends Error {}
+/** The jobs are not in a state for that. */
+export class Conflict extends Error {}
 
 const PATIENCE_MS = 12000; // more than jobctl-web's own, whose answer says more
 const PROBE_MS = 3000;
@@ -37,7 +39,7 @@ async function send(url, options) {
     if (response?.status === 503)
         throw new Unreachable("The daemon does not answer.");
     if (!reply.ok)
-        throw new Error(reply.error.message);
+        throw new (reply.error.code === "conflict" ? Conflict : Error)(reply.error.message);
     return reply;
 }
 

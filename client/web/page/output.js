@@ -204,16 +204,21 @@ export async function takeClick(button) {
 /**
  * @param {Stream} stream
  * @param {Attempt} attempt
+ * @param {number} limit
  * @returns {HTMLElement}
  */
-function section(stream, attempt) {
+function section(stream, attempt, limit) {
     const name = stream.request.stream;
-    return element("section", {"data-key" : shown.key + name},
-                   element("div", {class : "row"},
-                           element("h3", {}, `${name} of attempt ${attempt.attempt}: `, outcome(attempt)),
-                           element("button", {"data-stream" : name, "aria-label" : `Download ${name}`}, "Download")),
-                   element("pre", {id : name, tabindex : 0, "aria-label" : name}, ...stream.content()),
-                   stream.hasLostEnd && element("p", {class : "bad"}, "The end of the output could not be written."));
+    // As with a job that an older version has started.
+    const isHeldBack = !stream.hasEnded && !stream.newest && stream.end === Math.floor(limit / 2);
+    return element(
+        "section", {"data-key" : shown.key + name},
+        element("div", {class : "row"}, element("h3", {}, `${name} of attempt ${attempt.attempt}: `, outcome(attempt)),
+                element("button", {"data-stream" : name, "aria-label" : `Download ${name}`}, "Download")),
+        element("pre", {id : name, tabindex : 0, "aria-label" : name}, ...stream.content()),
+        stream.hasLostEnd && element("p", {class : "bad"}, "The end of the output could not be written."),
+        isHeldBack && element("p", {class : "warn"},
+                              `Past its outputLimit of ${size(limit)}, the rest shows only once it has ended.`));
 }
 
 /**
@@ -236,7 +241,7 @@ export async function output(job, attempt, errorsFirst) {
             await stream.fill(...gap); // so that both halves show
     }));
     const sections = shown.streams.filter(stream => stream.end || stream.newest || stream.hasLostEnd)
-                         .map(stream => section(stream, attempt));
+                         .map(stream => section(stream, attempt, job.outputLimit));
     return sections.length
                ? sections
                : [ element("h2", {}, `Output of attempt ${attempt.attempt}`), element("p", {class : "card"}, "None.") ];

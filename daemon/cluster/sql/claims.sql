@@ -118,7 +118,7 @@ $$;
 CREATE FUNCTION privileged_jobs(host nodes, wants jsonb) RETURNS jobs[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(SELECT job FROM jobs_of(ARRAY(SELECT (value->'id')::bigint FROM jsonb_each(host.protected)
-        UNION SELECT watched_and_needed())) job WHERE state = 'queued' AND wants ? pool);
+        UNION SELECT next_awaited())) job WHERE state = 'queued' AND wants ? pool);
 END $$;
 
 -- The protected job that this one must let go first, or null.
@@ -222,6 +222,7 @@ DECLARE
     ahead bigint;
     most bigint;
     room record;
+    is_privileged boolean;
     taken jobs[];
     count integer;
 BEGIN
@@ -259,9 +260,11 @@ BEGIN
             CONTINUE;
         END IF;
         room := room_on_node(host, head.pool, head.owner);
+        is_privileged := host.protected <> '{}' AND EXISTS (SELECT FROM jsonb_each(host.protected)
+            WHERE flag(value, 'bars') AND share_a_resource(head.needs, value->'needs'));
         -- One at a time where the next may be another user's turn, or may be barred.
         taken := claim_from(head, greatest(least(most, room.in_pool, room.in_all,
-                CASE WHEN loads IS NOT NULL OR (host.protected <> '{}' AND head.needs <> '{}') THEN 1 END), 0),
+                CASE WHEN loads IS NOT NULL OR is_privileged THEN 1 END), 0),
             coalesce(CASE WHEN loads IS NULL THEN heads[1].place END, 1::bigint << 62), bytes, host, by_daemon);
         count := cardinality(taken);
         CONTINUE WHEN count IS NULL;
@@ -270,7 +273,7 @@ BEGIN
         free := CASE WHEN head.needs = '{}' THEN free ELSE add_amounts(free, head.needs, -count) END;
         wants := wants || jsonb_build_object(head.pool, jsonb_build_object(
             'most', (wish->'most')::bigint - count, 'now', greatest((wish->'now')::bigint - count, 0)));
-        has_more := has_more OR wants->head.pool->'most' <= '0';
+        has_more := has_more OR is_privileged OR wants->head.pool->'most' <= '0';
         IF passed <> '{}' THEN
             host.protected := protect(host.protected, passed, head, to_ms(taken[1].claimed_at));
         END IF;

@@ -114,6 +114,8 @@ BEGIN
     ), archived AS (
         INSERT INTO earlier_attempts SELECT id, attempt, result FROM valid
         WHERE result IS NOT NULL AND next < 'succeeded'
+    ), outdated AS (
+        DELETE FROM outputs WHERE job = ANY (ARRAY(SELECT id FROM valid)) AND stream ^@ 'newest'
     ), changed AS (
         UPDATE jobs SET state = next, local_id = NULL, signals = NULL, held = NULL, granted = NULL,
         attempt = jobs.attempt - (valid.result IS NULL)::integer,
@@ -123,7 +125,7 @@ BEGIN
         ready_at = moment + nullif(delay, 0) * interval '1 ms',
         queued_at = CASE WHEN valid.result IS NULL THEN queued_at ELSE moment END,
         bytes = bytes + (SELECT coalesce(sum(length(data)), 0) FROM outputs
-            WHERE job = jobs.id AND attempt = jobs.attempt)
+            WHERE job = jobs.id AND attempt = jobs.attempt AND NOT stream ^@ 'newest')
         FROM valid WHERE jobs.id = valid.id AND jobs.id = ANY (ids)
     )
     SELECT (SELECT array_agg(seen) FROM valid,

@@ -9,10 +9,22 @@ CREATE FUNCTION is_awaited(job bigint) RETURNS boolean LANGUAGE sql AS $$
     SELECT EXISTS (SELECT FROM (SELECT id FROM below LIMIT 1000) near, live_waits WHERE ids @> near.id)
 $$;
 
--- The job that each wait watches, one unfinished job that this needs, and so on.
-CREATE FUNCTION watched_and_needed() RETURNS SETOF bigint LANGUAGE sql AS $$
-    WITH RECURSIVE needed(id) AS (SELECT watched FROM live_waits UNION SELECT parent FROM needed,
-        LATERAL (SELECT parent FROM edges WHERE child = id AND state = 'pending' LIMIT 1) edge)
+-- A wait watches the last of its jobs. This is the first of them that is queued in the same lane, if that is near.
+CREATE FUNCTION first_queued_for(wait waits) RETURNS bigint LANGUAGE plpgsql SET enable_sort = off AS $$
+DECLARE
+    last jobs := (SELECT jobs FROM jobs WHERE id = wait.watched);
+BEGIN
+    RETURN (SELECT id FROM (SELECT id FROM jobs WHERE state = 'queued' AND pool = last.pool AND lane = last.lane
+        AND place >= place_of(last.priority, lower(wait.ids)) ORDER BY pool, lane, place LIMIT 1000) near
+        WHERE wait.ids @> id LIMIT 1);
+END $$;
+
+-- For each wait, a job that it waits for, one unfinished job that this needs, and so on.
+CREATE FUNCTION next_awaited() RETURNS SETOF bigint LANGUAGE sql AS $$
+    WITH RECURSIVE needed(id) AS (
+        SELECT coalesce(first_queued_for(waits), watched) FROM waits WHERE id IN (SELECT id FROM live_waits)
+        UNION SELECT parent FROM needed,
+            LATERAL (SELECT parent FROM edges WHERE child = id AND state = 'pending' LIMIT 1) edge)
     SELECT id FROM needed LIMIT 1000
 $$;
 

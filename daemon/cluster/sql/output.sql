@@ -1,4 +1,5 @@
 -- Output, in the pieces in which the nodes have copied it. A stream may have a gap where its limit has cut it.
+-- While an attempt runs past that, its latest piece is in the stream `newest stdout` or `newest stderr`.
 
 -- A piece replaces its stream from the offset `from` on, so it may be sent again. Its `data` ends at `next`.
 CREATE FUNCTION store_output(piece jsonb, sender text) RETURNS void LANGUAGE plpgsql AS $$
