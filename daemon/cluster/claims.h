@@ -5,6 +5,9 @@
 
 #include <sys/queue.h>
 
+/* The user of a notifier's notice about the job of one who owns no node. No account can have this name. */
+#define NOTIFIERS_USER "notifiers+"
+
 typedef struct claim {
     json_t *about; /* from describe_claim, with its `order` until that is handed over */
     int64_t id;

@@ -103,11 +103,7 @@ bool hand_over_controls(void) {
         if (each->local_id && !each->has_ended)
             add_controls(each, now, requests);
     json_t *replies = local_ask_all(requests);
-    bool were_all_taken = replies != NULL;
-    size_t index;
-    const json_t *reply;
-    json_array_foreach (replies, index, reply)
-        were_all_taken = were_all_taken && !has_text(json_object_get(reply, "error"), "code", "storage");
+    bool were_all_taken = replies && !local_lacks_storage(replies);
     EACH_CLAIM (each) {
         each->is_withdrawal_sent = each->is_withdrawal_sent || (replies && withdrawal_time(each) <= now);
         if (!were_all_taken || !each->local_id)

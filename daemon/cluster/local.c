@@ -28,6 +28,15 @@ json_t *local_ask_all(json_t *all) {
     return replies;
 }
 
+bool local_lacks_storage(const json_t *replies) {
+    size_t index;
+    const json_t *reply;
+    json_array_foreach (replies, index, reply)
+        if (has_text(json_object_get(reply, "error"), "code", "storage"))
+            return true;
+    return false;
+}
+
 claim_key local_key_of(const claim *self) {
     claim_key key;
     if (self)

@@ -26,6 +26,8 @@ int local_events_fd(void);
 
 /* Pipelines an array of requests, which it takes over. A new array of their replies, or NULL. */
 json_t *local_ask_all(json_t *all);
+/* Whether one of them was refused for a full disk. */
+bool local_lacks_storage(const json_t *replies);
 
 /* What a claim's job is known by in the daemon, as its key and its token. With NULL, what all of those start with. */
 typedef struct {

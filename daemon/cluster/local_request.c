@@ -109,7 +109,8 @@ static json_t *request_for_notice(const claim *self, const json_t *order, json_t
 json_t *local_request_create(const claim *self) {
     json_t *order = json_object_get(self->about, "order");
     json_t *fields = json_copy(order);
-    if (has_text(order, "user", account_of_owner()->name))
+    if (has_text(order, "user", account_of_owner()->name) ||
+        (claim_is_notice(self) && has_text(order, "user", NOTIFIERS_USER)))
         json_object_del(fields, "user");
     json_t *request = (claim_is_notice(self) ? request_for_notice : request_for_job)(self, order, fields);
     json_object_update_new(request, json_pack("{sssb}", "token", local_key_of(self).text, "hold", true));

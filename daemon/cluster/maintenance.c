@@ -13,7 +13,7 @@
 #include <poll.h>
 #include <sys/param.h>
 
-enum { LONGEST_PAUSE_MS = 1000, RETRY_MS = 200, TIDY_PAUSE_MS = 3000, HOLDS_LIFETIME_MS = 30000 };
+enum { LONGEST_PAUSE_MS = 1000, RETRY_MS = 200, TIDY_PAUSE_MS = 3000, HOLDS_LIFETIME_MS = 30000, RETURN_MS = 10000 };
 
 static database session;
 
@@ -27,7 +27,7 @@ static bool call(const char *function, json_t *arguments, problem *why) {
     return reply != NULL;
 }
 
-static bool fire(const json_t *due, int64_t *pause, problem *why) {
+static bool fire(const json_t *due, int64_t lease, int64_t *pause, problem *why) {
     static recurring_error with_zones = {.subject = "schedules"};
     problem zone_fault = {0};
     bool is_fine = true;
@@ -37,6 +37,11 @@ static bool fire(const json_t *due, int64_t *pause, problem *why) {
         if (!timing_check_zone(json_object_get(schedule, "rule"), &zone_fault)) {
             problem_prefix(&zone_fault, "this node cannot fire %s: ", text_at(schedule, "name"));
             *pause = RETRY_MS; /* it stays due, for a node that can */
+            continue;
+        }
+        /* After an outage, the nodes need a moment to come back and be counted for `eachNode`. */
+        if (is_true_at(schedule, "lacksNode") && clock_steady_ms() - connected_since < MIN(lease / 2, RETURN_MS)) {
+            *pause = RETRY_MS;
             continue;
         }
         json_t *reply = database_call_new(&session, "fire", timing_plan_firing(schedule), why);
@@ -148,7 +153,7 @@ static bool do_round(int64_t *pause, problem *why) {
     if (!state)
         return false;
     /* A step that the database refuses does not hold up the others. After any other failure the session is closed. */
-    bool is_fine = fire(json_object_get(state, "due"), pause, why);
+    bool is_fine = fire(json_object_get(state, "due"), lease, pause, why);
     is_fine &= !json_array_size(lapsed) || expire(lapsed, text_at(state, "now"), why);
     is_fine &= !is_true_at(state, "hasWork") || work_for_others(pause, why);
     is_fine &= publish_holds(why) && tidy(pause, why);

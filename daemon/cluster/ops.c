@@ -40,12 +40,9 @@ static json_t *serve_batch_list(query *self) {
     return serve_plainly(self);
 }
 
-static json_t *serve_clean(query *self) {
-    if (!filters_describe(self, ENDED_STATES, self->arguments.batch.data))
-        return NULL;
+static json_t *clean_in_steps(query *self) {
     json_int_t removed = 0;
     json_int_t kept = 0;
-    query_set(self, "node", json_string(agent.node.data));
     for (bool has_more = true; has_more;) {
         query_set(self, "held", clients_held());
         json_t *step = serve_plainly(self);
@@ -59,6 +56,20 @@ static json_t *serve_clean(query *self) {
         json_decref(query_ask(self, "empty_trash"));
     }
     return json_pack("{sIsI}", "removed", removed, "kept", kept);
+}
+
+/* Notices that are about no job go too, and are not counted. */
+static json_t *serve_clean(query *self) {
+    if (!filters_describe(self, ENDED_STATES, self->arguments.batch.data))
+        return NULL;
+    query_set(self, "node", json_string(agent.node.data));
+    json_t *reply = clean_in_steps(self);
+    json_object_del(self->parameters, "before");
+    if (reply && !self->arguments.pool.data) {
+        json_object_update_new(self->parameters, json_pack("{sssb}", "pool", NOTICE_POOL, "isForNotices", true));
+        json_decref(clean_in_steps(self));
+    }
+    return reply;
 }
 
 static void add_zone_error(json_t *schedule) {

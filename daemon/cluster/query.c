@@ -4,6 +4,7 @@
 #include "daemon/cluster/schema.h"
 #include "daemon/cluster/session.h"
 #include "proto/base/clock.h"
+#include "proto/base/units.h"
 #include "proto/frame.h"
 #include "proto/token.h"
 
@@ -81,6 +82,19 @@ json_t *query_ask_patiently(query *self, const char *function, int64_t deadline)
     return ask(self, function, self->parameters, deadline, false);
 }
 
+/* The request is stored, and will be carried out. So an error such as a full disk must not be its answer. */
+static json_t *go_on(query *self, const json_t *pending) {
+    char subject[80];
+    snprintf(subject, sizeof subject, "a %s request", self->op);
+    recurring_error with_step = {.subject = subject};
+    for (;; clock_sleep_ms(SECOND_MS)) {
+        json_t *reply = ask(self, "go_on", pending, UNBOUNDED, true);
+        if (reply || self->why.code != PROBLEM_STORAGE || !client_pause(self->client, 0))
+            return reply;
+        recurring_error_note(&with_step, &self->why);
+    }
+}
+
 json_t *query_change_patiently(query *self, const char *function, int64_t deadline) {
     query_set(self, "function", json_string(function));
     query_set(self, "schema", json_integer(CLUSTER_SCHEMA_VERSION));
@@ -90,7 +104,7 @@ json_t *query_change_patiently(query *self, const char *function, int64_t deadli
     json_t *reply = ask(self, "once", self->parameters, deadline, true);
     while (json_object_get(reply, "pending")) {
         json_t *pending = reply;
-        reply = ask(self, "go_on", pending, UNBOUNDED, true);
+        reply = go_on(self, pending);
         json_decref(pending);
     }
     const json_t *error = json_object_get(reply, "error");

@@ -36,8 +36,12 @@ static bool is_unclaimed(const char *key) {
     return !held || claim_is_complete(held);
 }
 
-static bool stop_unclaimed(bool *has_found_any) {
-    *has_found_any = false;
+typedef struct {
+    bool has_found_any;
+    bool was_refused; /* as by a daemon whose disk is full */
+} sweep;
+
+static bool stop_unclaimed(sweep *outcome) {
     for (json_int_t before = LARGEST_ID; before;) {
         json_t *replies = local_ask_all(json_pack("[{sssosssIsi}]", "op", "list", "batch", local_request_batch_name(),
                                                   "state", "waiting,queued,running", "before", before, "limit", 1000));
@@ -49,12 +53,13 @@ static bool stop_unclaimed(bool *has_found_any) {
             before = integer_at(job, "id");
             if (!is_unclaimed(text_at(job, "key")))
                 continue;
-            *has_found_any = true;
+            outcome->has_found_any = true;
             log_message(LOG_WARNING, "stopping the daemon's job %lld, whose claim this node has lost", before);
             json_array_append_new(cancels, json_pack("{sssI}", "op", "cancel", "id", before));
         }
         before = is_true_at(page, "more") ? before : 0;
         json_t *confirmations = local_ask_all(cancels);
+        outcome->was_refused |= local_lacks_storage(replies) || local_lacks_storage(confirmations);
         json_decref(replies);
         json_decref(confirmations);
         if (!replies || !confirmations)
@@ -66,11 +71,12 @@ static bool stop_unclaimed(bool *has_found_any) {
 bool strays_sweep(void) {
     if (!sweeps_left || clock_steady_ms() < sweep_at)
         return true;
-    bool has_found_any;
-    if (!stop_unclaimed(&has_found_any))
+    sweep outcome = {0};
+    if (!stop_unclaimed(&outcome))
         return false;
     sweep_at = clock_steady_ms() + SECOND_MS;
-    sweeps_left = has_found_any && lost_fence ? 1 : sweeps_left - 1;
+    if (!outcome.was_refused)
+        sweeps_left = outcome.has_found_any && lost_fence ? 1 : sweeps_left - 1;
     return true;
 }
 

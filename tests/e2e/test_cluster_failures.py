@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 import pytest
 from harness import PATIENCE, children_of, is_alive, kill, proc_kib, until
 from relay import Relay
-from support import SANITIZED, Gate, await_lines, await_pid, lines_of, seconds
+from support import SANITIZED, Gate, await_lines, await_pid, lines_of, seconds, shim
 
 SHORT_LEASE = "--lease=2s"
 
@@ -401,3 +401,30 @@ def test_a_firing_that_the_database_refuses_holds_up_no_other_maintenance(cluste
     cluster.set_lease(1, b)
     assert a.wait(job)["state"] == "interrupted"
     until(lambda: len(a.ids(schedule="other", state="succeeded")) >= 3)
+
+
+def test_a_request_that_is_stored_in_part_outlasts_a_refusal_by_the_database(cluster):
+    a = cluster.add("a")
+    cluster.sql("ALTER TABLE jobd.jobs ADD CONSTRAINT as_if_full CHECK (id < 600)")
+    with a.connect() as client:
+        client.send({"op": "batch", "jobs": [{"command": "true", "paused": True}] * 1000})
+        until(lambda: "a batch request: the database refused" in a.log.read_text())
+        cluster.sql("ALTER TABLE jobd.jobs DROP CONSTRAINT as_if_full")
+        assert client.receive().get("ids") == a.ids() == list(range(1, 1001))
+
+
+def test_a_lost_job_is_stopped_though_its_daemons_disk_is_full_when_its_node_is_back(cluster):
+    a, b = cluster.prepare("a"), cluster.add("b")
+    controls, variables = shim(a.daemon)
+    a.daemon.stop()
+    a.daemon.start(**variables)
+    job = a.join().submit("echo $$ >pid; exec sleep 600", on=["node=a"])
+    pid = await_pid(a.folder / "pid")
+    a.kill()
+    cluster.set_lease(1, a)
+    assert b.wait(job)["state"] == "interrupted"
+    (controls / "full").touch()
+    a.start()
+    until(lambda: a.log.read_text().count("whose claim this node has lost") > 2)
+    (controls / "full").unlink()
+    until(lambda: not is_alive(pid))

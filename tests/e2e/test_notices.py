@@ -279,6 +279,14 @@ def test_what_stops_a_schedule_is_always_told_and_a_new_target_hears_at_once(cro
     assert "schedule `line` cannot fire: `hour" in first["text"] and second["stopped"]
 
 
+def test_a_failure_that_nobody_was_told_of_does_not_hold_back_the_next_notice(jobd, receiver):
+    schedule = {"name": "s", "cron": "@yearly", "command": "false", "notify": [receiver.url], "replace": True}
+    for event in "success", "failure":
+        jobd.call("schedule.add", notifyOn=[event], **schedule)
+        run_schedule(jobd)
+    assert [notice["event"] for notice in receiver.take(jobd)] == ["failure"]
+
+
 def test_a_batch_can_be_given_a_target_later(jobd, receiver):
     gate = Gate(jobd)
     ids = jobd.call("batch", batch="b", jobs=[{"command": each} for each in ("true", gate.command, "true")])["ids"]

@@ -24,7 +24,7 @@ def stored_bytes(jobd, name):
     return sum(user["storedBytes"] for user in jobd.call("queue")["users"] if user["user"] == name)
 
 
-@daemon_only("a node's history limits are its agent's; see test_cluster_agreement.py")
+@daemon_only("a node's history limits are its agent's; see test_cluster_upkeep.py")
 def test_a_job_that_after_keeps_loses_its_output_and_the_others_keep_their_history(idle, connect_as):
     jobd = idle.start(CONFIG + "historyBytes = 8MiB\n")
     alice, bob = connect_as(ALICE), connect_as(BOB)

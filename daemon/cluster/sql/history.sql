@@ -6,20 +6,41 @@ CREATE FUNCTION store_holds(agent jsonb) RETURNS jsonb LANGUAGE sql AS $$
     SELECT '{}'::jsonb
 $$;
 
--- Those of these ended jobs that no client or request holds, no unfinished job needs, and no batch has yet to count.
--- `held` is what the asking node holds now.
-CREATE FUNCTION removable(ids bigint[], asker jsonb) RETURNS bigint[] LANGUAGE plpgsql AS $$
+-- Those of these ended jobs that no client or request holds. `held` is what the asking node holds now.
+CREATE FUNCTION unheld(ids bigint[], asker jsonb) RETURNS SETOF jobs LANGUAGE plpgsql AS $$
 DECLARE
     kept int8multirange := (asker->>'held')::int8multirange + (SELECT coalesce(range_agg(part), '{}') FROM (
         SELECT unnest(holds.ids) FROM holds WHERE node <> asker->>'node' AND renewed_at > now() - interval '2 min'
         UNION ALL SELECT unnest(intents.ids) FROM intents) pinned(part));
 BEGIN
-    RETURN ARRAY(SELECT id FROM jobs_of(ids) job WHERE ended_at IS NOT NULL AND NOT kept @> id
-        AND NOT EXISTS (SELECT FROM spreads WHERE parent = id OFFSET 0)
+    RETURN QUERY SELECT * FROM jobs_of(ids) WHERE ended_at IS NOT NULL AND NOT kept @> id;
+END $$;
+
+-- Of those, the ones that no unfinished job needs, and that no batch or firing has yet to count.
+CREATE FUNCTION removable(ids bigint[], asker jsonb) RETURNS bigint[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT id FROM unheld(ids, asker) job
+        WHERE NOT EXISTS (SELECT FROM spreads WHERE parent = id OFFSET 0)
         AND NOT EXISTS (SELECT FROM edges WHERE parent = id
             AND EXISTS (SELECT FROM jobs WHERE jobs.id = child AND ended_at IS NULL OFFSET 0) OFFSET 0)
-        AND NOT EXISTS (SELECT FROM batches WHERE key = batch_key(spec->'batch', job.owner)
-            AND awaited <= id OFFSET 0));
+        AND NOT EXISTS (SELECT FROM batches WHERE key = batch_key(spec->'batch', job.owner) AND awaited <= id OFFSET 0)
+        AND (schedule IS NULL
+            OR NOT EXISTS (SELECT FROM jobs_of(unfinished_runs_of(job.schedule)) run WHERE run.span = job.span)));
+END $$;
+
+-- Without the lock, since that may take long. The job's own row keeps a retry out meanwhile.
+CREATE FUNCTION drop_output(wanted bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    loss jsonb := '{"outputTruncated": true, "outputLost": true}';
+BEGIN
+    PERFORM FROM jobs WHERE id = wanted AND state::text <> ALL ('{waiting,queued,running}') FOR UPDATE;
+    IF FOUND THEN
+        DELETE FROM outputs WHERE job = wanted;
+        UPDATE earlier_attempts SET result = result || loss
+        WHERE job = wanted AND greatest(result->'stdoutBytes', result->'stderrBytes') > '0';
+        UPDATE jobs SET bytes = 0, result = CASE WHEN greatest(result->'stdoutBytes', result->'stderrBytes') > '0'
+            THEN result || loss ELSE result END WHERE id = wanted;
+    END IF;
 END $$;
 
 CREATE FUNCTION forget_empty_spans(firsts bigint[]) RETURNS void LANGUAGE plpgsql AS $$
@@ -63,19 +84,17 @@ BEGIN
     RETURN '{}';
 END $$;
 
--- One step of it, which tells from where to go on. Notices that are about no job go at any time, and are not counted.
+-- One step of it, which tells from where to go on. With `isForNotices` it takes those that are about no job.
 CREATE FUNCTION op_clean(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     seen bigint[] := find_jobs(request, 500);
-    doomed bigint[];
+    doomed bigint[] := CASE WHEN NOT flag(request, 'isForNotices') THEN seen ELSE ARRAY(SELECT job FROM notices
+        WHERE job = ANY (seen) AND NOT EXISTS (SELECT FROM jobs WHERE id = subject OFFSET 0)) END;
 BEGIN
-    PERFORM lock_alone();
-    doomed := removable(seen, request);
-    PERFORM remove_jobs(doomed);
-    IF seen[500] IS NULL AND NOT request ? 'pool' THEN
-        PERFORM remove_jobs(removable(ARRAY(SELECT job FROM notices
-            WHERE job = ANY (find_jobs(request - 'before' || '{"pool": "notices+"}', 500))
-                AND NOT EXISTS (SELECT FROM jobs WHERE id = subject OFFSET 0)), request));
+    IF doomed <> '{}' THEN
+        PERFORM lock_alone();
+        doomed := removable(doomed, request);
+        PERFORM remove_jobs(doomed);
     END IF;
     RETURN jsonb_build_object('removed', cardinality(doomed), 'kept', cardinality(seen) - cardinality(doomed),
         'before', seen[500]);
@@ -93,7 +112,8 @@ $$;
 
 -- Up to 500 jobs that are past a limit, each user's oldest first, from after their place in the `cursor`. A limit of
 -- null is none. A job stays for a few seconds in any case, which gives a client's hold the time to get here.
-CREATE FUNCTION past_limits(limits jsonb, OUT ids bigint[], OUT cursor jsonb)
+-- `heavy` are those of them whose output is past the limit on bytes.
+CREATE FUNCTION past_limits(limits jsonb, OUT ids bigint[], OUT heavy bigint[], OUT cursor jsonb)
 LANGUAGE plpgsql SET enable_sort = off AS $$
 DECLARE
     jobs_by_user jsonb := excess_by_user(enum_range('succeeded'::job_state, NULL)::text[], (limits->>'jobs')::bigint);
@@ -115,6 +135,7 @@ BEGIN
             EXIT WHEN (extra_jobs > 0 OR extra_bytes > 0
                     OR now() - job.ended_at > (limits->>'age')::bigint * interval '1 ms') IS NOT TRUE;
             ids := ids || job.id;
+            heavy := CASE WHEN extra_bytes > 0 AND job.bytes > 0 THEN heavy || job.id ELSE heavy END;
             extra_jobs := extra_jobs - 1;
             extra_bytes := extra_bytes - job.bytes;
             cursor := cursor || jsonb_build_object(name, jsonb_build_array(job.ended_at, job.id));
@@ -122,12 +143,17 @@ BEGIN
     END LOOP;
 END $$;
 
--- Returns a `cursor` while there may be more to do.
+-- Returns a `cursor` while there may be more to do. A job that must stay loses only its output.
 CREATE FUNCTION prune(limits jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     due record := past_limits(limits);
+    free bigint[] := removable(due.ids, limits);
+    needed bigint := (SELECT min(id) FROM unheld(due.heavy, limits) WHERE id <> ALL (free));
 BEGIN
-    IF removable(due.ids, limits) <> '{}' THEN
+    IF needed IS NOT NULL THEN
+        PERFORM drop_output(needed);
+        RETURN jsonb_build_object('cursor', coalesce(limits->'cursor', '{}'));
+    ELSIF free <> '{}' THEN
         PERFORM lock_alone();
         due := past_limits(limits);
         PERFORM remove_jobs(removable(due.ids, limits));

@@ -100,8 +100,7 @@ BEGIN
         'noticesPending', (SELECT coalesce(sum(value::bigint), 0) FROM jsonb_each(of_notices)
             WHERE key IN ('waiting', 'queued', 'running')),
         'noticesGivenUp', coalesce(of_notices->'givenUp', '0'),
-        'lastNoticeGivenUpAt', CASE WHEN of_notices->'givenUp' > '0' THEN (SELECT stamp(max(ended_at)) FROM jobs
-            WHERE pool = 'notices+' AND is_failure(state)) END,
+        'lastNoticeGivenUpAt', (SELECT stamp(notice_given_up_at) FROM cluster),
         'now', stamp(clock_timestamp()), 'isOwner', flag(request, 'seesAll'),
         'stateBytes', (SELECT sum(pg_total_relation_size(oid)) FROM pg_class
             WHERE relnamespace = 'jobd'::regnamespace AND relkind = 'r'),

@@ -29,15 +29,33 @@ CREATE FUNCTION tails_of(job jobs) RETURNS jsonb LANGUAGE sql STABLE AS $$
     WHERE job.result IS NOT NULL
 $$;
 
--- `asker` has the user, pool, directory, umask and variables of whoever asked for it. Returns its id.
+CREATE FUNCTION note_given_up(owners text[]) RETURNS void LANGUAGE sql AS $$
+    SELECT add_to_tallies(ARRAY(SELECT ('notices+', owner, 'givenUp', NULL, 1)::tallies FROM unnest(owners) owner));
+    UPDATE cluster SET notice_given_up_at = clock_timestamp()
+$$;
+
+-- As quota_check_notice.
+CREATE FUNCTION has_room_for_notice(name text) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT (room_for_jobs(name) <= -1000
+        OR room_for_bytes(name) < -limit_of_user(name, 'maxBytesPerUser') / 8) IS NOT TRUE
+$$;
+
+-- `asker` has the user, pool, directory, umask and variables of whoever asked for it. Returns its id, or null if it is
+-- given up. A notifier runs as its node's owner, so its notice is kept from any other user.
 CREATE FUNCTION add_notice(asker jsonb, target jsonb, facts jsonb, topic notices) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
-    job jsonb := only_keys(asker, 'user', 'cwd', 'umask') || notice_settings() || jsonb_build_object('pool', 'notices+',
-        'name', facts->'event', 'command', target, 'stdin', (facts || only_keys(asker, 'pool'))::text) ||
+    name text := CASE WHEN is_notifier(target) AND NOT EXISTS (SELECT FROM nodes WHERE about->'user' = asker->'user')
+        THEN 'notifiers+' ELSE asker->>'user' END;
+    job jsonb := only_keys(asker, 'cwd', 'umask') || notice_settings() || jsonb_build_object('pool', 'notices+',
+        'user', name, 'name', facts->'event', 'command', target, 'stdin', (facts || only_keys(asker, 'pool'))::text) ||
         member('retries', CASE WHEN facts->>'event' = 'trial' THEN '0'::jsonb END) ||
         member('on', CASE WHEN is_notifier(target) THEN jsonb_build_array('notifier=' || plain_text(target)) END);
 BEGIN
+    IF facts->>'event' <> 'trial' AND NOT has_room_for_notice(name) THEN
+        PERFORM note_given_up(ARRAY[name]);
+        RETURN NULL;
+    END IF;
     topic.job := submit_one(jsonb_build_object('facts', '{}'::jsonb,
         'secrets', CASE WHEN is_notifier(target) THEN '{}' ELSE only_keys(asker, 'env') END), job)->'id';
     INSERT INTO notices SELECT topic.*;
@@ -124,7 +142,7 @@ END $$;
 -- Whoever asked for a trial sees its result.
 CREATE FUNCTION count_given_up(ids bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM add_to_tallies(array_agg((pool, owner, 'givenUp', NULL, 1)::tallies)) FROM jobs_of(ids)
+    PERFORM note_given_up(array_agg(owner)) FROM jobs_of(ids)
     WHERE pool = 'notices+' AND is_failure(state) AND spec->>'name' <> 'trial' HAVING count(*) > 0;
 END $$;
 

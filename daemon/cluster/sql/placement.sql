@@ -42,8 +42,8 @@ END $$;
 
 -- As far as the node has told. Root's learns of a new user with that user's first job.
 CREATE FUNCTION runs_jobs_of(host nodes, name text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce(host.about->>'user' IN (name, 'root'), true) AND (name <> 'root' OR host.allows_root)
-        AND NOT coalesce(host.about->'refusedUsers' ? name, false)
+    SELECT (name = 'notifiers+' OR coalesce(host.about->>'user' IN (name, 'root'), true))
+        AND (name <> 'root' OR host.allows_root) AND NOT coalesce(host.about->'refusedUsers' ? name, false)
 $$;
 
 -- One of the job's own needs that the node has no resource for, or null.

@@ -8,7 +8,8 @@ $$;
 CREATE FUNCTION describe_timetable(one schedules) RETURNS jsonb LANGUAGE sql AS $$
     SELECT jsonb_build_object('id', one.id, 'version', one.version, 'name', one.name, 'rule', one.rule,
         'seed', one.seed, 'dueAt', one.due_at, 'fireAt', one.fire_at,
-        'isRunning', unfinished_runs_of(one.id) <> '{}', 'now', to_ms(clock_timestamp()))
+        'isRunning', unfinished_runs_of(one.id) <> '{}', 'now', to_ms(clock_timestamp()),
+        'lacksNode', flag(one.job, 'eachNode') AND EXISTS (SELECT FROM nodes WHERE NOT is_live(nodes) AND NOT draining))
 $$;
 
 -- A firing with `eachNode` has several jobs, which are one span.
@@ -162,10 +163,12 @@ CREATE FUNCTION op_schedule_list(request jsonb) RETURNS jsonb LANGUAGE sql STABL
         WHERE may_see(request, owner) ORDER BY id))
 $$;
 
+-- `due` is null if the schedule has no further time.
 CREATE FUNCTION set_paused(one schedules, pauses boolean, due bigint) RETURNS void LANGUAGE sql AS $$
     UPDATE schedules SET version = version + 1, paused = pauses,
-        due_at = CASE WHEN due_at IS NOT NULL THEN greatest(due_at, due) END,
-        fire_at = CASE WHEN NOT pauses AND due_at IS NOT NULL THEN greatest(due_at, due) + jitter END
+        due_at = CASE WHEN due_at IS NOT NULL AND (pauses OR due IS NOT NULL) THEN greatest(due_at, due) END,
+        fire_at = CASE WHEN due_at IS NOT NULL AND NOT pauses AND due IS NOT NULL
+            THEN greatest(due_at, due) + jitter END
     WHERE id = one.id AND paused <> pauses;
     SELECT announce('timer')
 $$;
@@ -195,7 +198,8 @@ BEGIN
     ON CONFLICT (name, owner) DO UPDATE SET version = old.version + 1, rule = excluded.rule, jitter = excluded.jitter,
         job = wanted, due_at = CASE WHEN old.rule = excluded.rule THEN old.due_at ELSE due END,
         fire_at = CASE WHEN old.rule = excluded.rule OR old.paused THEN old.fire_at ELSE excluded.fire_at END,
-        untold = CASE WHEN old.job->'notify' IS NOT DISTINCT FROM wanted->'notify' THEN old.untold
+        untold = CASE WHEN only_keys(old.job, 'notify', 'notifyOn') = only_keys(wanted, 'notify', 'notifyOn')
+            THEN old.untold
             ELSE old.untold #- '{failure,toldAt}' #- '{missed,toldAt}' END
     RETURNING * INTO one;
     PERFORM set_paused(one, flag(wanted, 'paused'), due) WHERE flag(wanted, 'paused') <> flag(old.job, 'paused');

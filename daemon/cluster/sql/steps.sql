@@ -201,8 +201,8 @@ BEGIN
     UPDATE tokens SET used_at = now() WHERE hash = token AND NOT flag(pending, 'isAbandoned');
     SELECT * INTO known FROM tokens WHERE hash = token;
     IF NOT FOUND THEN
-        PERFORM refuse('storage',
-            'the database has lost the request, as after a failover without a synchronous standby');
+        RETURN jsonb_build_object('error', refusal('storage',
+            'the database has lost the request, as after a failover without a synchronous standby'));
     ELSIF known.request IS NULL THEN
         RETURN known.reply;
     ELSIF has_work() THEN

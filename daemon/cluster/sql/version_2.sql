@@ -6,6 +6,7 @@ ALTER TABLE schedules
     ADD failures bigint NOT NULL DEFAULT 0,   -- in a row
     ADD untold jsonb NOT NULL DEFAULT '{}';   -- by event: its `count` since the last notice, and when that was `toldAt`
 
+ALTER TABLE cluster ADD notice_given_up_at timestamptz;
 ALTER TABLE lanes RENAME TO pool_users;
 ALTER TYPE change ADD ATTRIBUTE text_bytes bigint;
 
