@@ -41,8 +41,9 @@ static void take_reply(claim *self, const json_t *reply) {
     self->copy_at = self->handed_at + FIRST_COPY_MS;
 }
 
+/* A daemon of an older version gives no facts, and would refuse even a job that it has. */
 static bool is_to_be_handed(const claim *self) {
-    return !self->local_id && !self->has_ended && json_object_get(self->about, "order");
+    return local.facts && !self->local_id && !self->has_ended && json_object_get(self->about, "order");
 }
 
 bool hand_over_claims(void) {
@@ -105,7 +106,10 @@ bool hand_over_controls(void) {
     json_t *replies = local_ask_all(requests);
     bool were_all_taken = replies && !local_lacks_storage(replies);
     EACH_CLAIM (each) {
-        each->is_withdrawal_sent = each->is_withdrawal_sent || (replies && withdrawal_time(each) <= now);
+        if (withdrawal_time(each) <= now && were_all_taken)
+            each->is_withdrawal_sent = true;
+        else if (withdrawal_time(each) <= now && replies)
+            each->handed_at = now; /* so it is sent again after a pause */
         if (!were_all_taken || !each->local_id)
             continue;
         each->is_paused_in_daemon = is_true_at(each->about, "isPaused");

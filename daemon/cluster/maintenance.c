@@ -27,6 +27,14 @@ static bool call(const char *function, json_t *arguments, problem *why) {
     return reply != NULL;
 }
 
+/* After an outage, the nodes need a moment to come back and be counted for `eachNode`. That wait must not make the
+ * firing a whole lease late, which would count as the cluster's having been down. */
+static bool waits_for_nodes(const json_t *schedule, int64_t lease) {
+    int64_t time_left = agent.lease - (integer_at(schedule, "now") - integer_at(schedule, "fireAt"));
+    return is_true_at(schedule, "lacksNode") && clock_steady_ms() - connected_since < MIN(lease / 2, RETURN_MS) &&
+           (time_left < 0 || time_left > LONGEST_PAUSE_MS);
+}
+
 static bool fire(const json_t *due, int64_t lease, int64_t *pause, problem *why) {
     static recurring_error with_zones = {.subject = "schedules"};
     problem zone_fault = {0};
@@ -39,8 +47,7 @@ static bool fire(const json_t *due, int64_t lease, int64_t *pause, problem *why)
             *pause = RETRY_MS; /* it stays due, for a node that can */
             continue;
         }
-        /* After an outage, the nodes need a moment to come back and be counted for `eachNode`. */
-        if (is_true_at(schedule, "lacksNode") && clock_steady_ms() - connected_since < MIN(lease / 2, RETURN_MS)) {
+        if (waits_for_nodes(schedule, lease)) {
             *pause = RETRY_MS;
             continue;
         }

@@ -428,3 +428,21 @@ def test_a_lost_job_is_stopped_though_its_daemons_disk_is_full_when_its_node_is_
     until(lambda: a.log.read_text().count("whose claim this node has lost") > 2)
     (controls / "full").unlink()
     until(lambda: not is_alive(pid))
+
+
+def test_a_claim_that_goes_back_waits_for_a_parent_that_was_retried_meanwhile(cluster):
+    a, b, gate = cluster.prepare("a", size=1), cluster.add("b"), Gate(cluster)
+    parent = b.wait(b.submit(f"[ $JOBD_ATTEMPT = 1 ] || {gate.command}", on=["node=b"]))["id"]
+    with closing(Relay(cluster, marker=b"held on its way")) as link:
+        a.conninfo = link.conninfo
+        a.join()
+        child = b.submit("echo held on its way", after=[parent], on=["node=a"])
+        until(lambda: b.states(child) == ["running"])
+        blocker = a.daemon.submit("sleep 600")
+        b.call("retry", id=parent)
+        link.goes_on.set()
+        until(lambda: b.states(child) != ["running"])
+        assert b.get(child)["waitingFor"] == "jobs"
+        a.daemon.call("cancel", id=blocker)
+        gate.open()
+        assert b.wait(child)["startedAt"] >= b.get(parent)["finishedAt"]

@@ -161,6 +161,16 @@ def test_new_parents_hold_a_retry_back_and_add_none(jobd):
     assert jobd.wait(job)["attempt"] == 2
 
 
+def test_a_retry_runs_a_job_once_that_comes_back_with_its_parent_before_its_own_turn(jobd):
+    jobd.set_pool("other", size=1)
+    parent = jobd.wait(jobd.submit("[ $JOBD_ATTEMPT = 2 ]", pool="other"))["id"]
+    jobd.call("pool.pause")
+    jobd.call("cancel", ids=jobd.batch(["true"] * (5000 if jobd.is_cluster else 30000)))
+    child = jobd.wait(jobd.submit("true", after=[parent], pool="other"))["id"]
+    assert jobd.call("retry", ids=[[parent, child]])["retried"] == [[parent, child]]
+    assert jobd.wait(child)["attempt"] == 1
+
+
 def test_several_jobs_can_be_given_many_parents_at_once(jobd):
     jobd.call("pool.pause")
     *parents, first, second = jobd.batch(["true"] * 1002)

@@ -217,15 +217,24 @@ def test_a_cluster_reads_the_same_and_its_running_jobs_get_their_results(idle, c
     assert node.output(node.submit("echo $0", interpreter="/bin/bash")) == b"/bin/bash\n"
 
 
-def test_an_agent_that_is_upgraded_before_its_daemon_collects_all_output(idle, cluster):
+@pytest.mark.parametrize("knows_local_id", [True, False])
+def test_an_agent_that_is_upgraded_before_its_daemon_keeps_its_jobs_and_their_output(idle, cluster, knows_local_id):
     idle.programs = RELEASE
     node, gate = cluster.join(idle.start(), "alpha"), Gate(idle)
     job = node.submit(f"echo before; {gate.command}; echo after")
     node.call("logs", id=job, wait=True)
+    until(lambda: cluster.sql("SELECT local_id FROM jobd.jobs"))
     node.stop()
+    if not knows_local_id:
+        cluster.sql("UPDATE jobd.jobs SET local_id = NULL")
     node.programs = PROGRAMS
-    node.start()
+    node.join()
     gate.open()
+    if not knows_local_id:
+        idle.wait(1)
+        idle.stop()
+        idle.programs = PROGRAMS
+        idle.start()
     assert node.output(job) == b"before\nafter\n" and not node.wait(job)["outputTruncated"]
 
 

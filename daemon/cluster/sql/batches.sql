@@ -182,6 +182,11 @@ BEGIN
     IF NOT FOUND THEN
         RETURN false;
     END IF;
+    -- A later job may be stored before the rest of a large request, whose end brings a new look.
+    IF is_being_filled(batch.name) THEN
+        UPDATE batches SET look_for = NULL WHERE key = batch.key;
+        RETURN true;
+    END IF;
     FOR job IN SELECT * FROM jobs_of_batch(batch.name, batch.owner, batch.awaited, 200) LOOP
         batch.awaited := job.id;
         EXIT WHEN job.ended_at IS NULL;
@@ -192,8 +197,7 @@ BEGIN
                 'hasFailed', flag(batch.tally, 'hasFailed') OR NOT is_success(job)) ||
             member('lastFailure', CASE WHEN is_failure(job.state) THEN to_jsonb(job.id) END);
     END LOOP;
-    IF seen < 200 AND batch.awaited IS DISTINCT FROM job.id AND NOT batch.is_open
-        AND NOT is_being_filled(batch.name) THEN
+    IF seen < 200 AND batch.awaited IS DISTINCT FROM job.id AND NOT batch.is_open THEN
         PERFORM tell_of_batch(batch);
         batch.awaited := NULL;
     END IF;

@@ -24,8 +24,8 @@ BEGIN
         AND NOT EXISTS (SELECT FROM edges WHERE parent = id
             AND EXISTS (SELECT FROM jobs WHERE jobs.id = child AND ended_at IS NULL OFFSET 0) OFFSET 0)
         AND NOT EXISTS (SELECT FROM batches WHERE key = batch_key(spec->'batch', job.owner) AND awaited <= id OFFSET 0)
-        AND (schedule IS NULL
-            OR NOT EXISTS (SELECT FROM jobs_of(unfinished_runs_of(job.schedule)) run WHERE run.span = job.span)));
+        AND (schedule IS NULL OR NOT EXISTS (SELECT FROM spans, jobs_in(int8multirange(int8range(first, last + 1))) run
+            WHERE first = job.span AND run.ended_at IS NULL)));
 END $$;
 
 -- Without the lock, since that may take long. The job's own row keeps a retry out meanwhile.

@@ -3,7 +3,8 @@
 -- Null for no limit, which is what the owner of any node has.
 CREATE FUNCTION limit_of_user(name text, setting text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT min(limit_at(about, setting)) FROM nodes HAVING NOT bool_or(about->>'user' = limit_of_user.name));
+    RETURN (SELECT min(limit_at(about, setting)) FROM nodes
+        HAVING NOT bool_or(limit_of_user.name IN (about->>'user', 'notifiers+')));
 END $$;
 
 CREATE FUNCTION total_of_user(name text, VARIADIC measures text[]) RETURNS bigint LANGUAGE sql STABLE AS $$

@@ -71,13 +71,18 @@ BEGIN
         FROM (SELECT job, sum(weight) OVER (ORDER BY place) AS size_so_far FROM unnest(claimed) job) sized));
 END $$;
 
+-- A claim that has not started, of a job whose parent may have been retried meanwhile.
+CREATE FUNCTION is_returned_child(job jobs, given jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT given->>'result' IS NULL AND job.spec ?| '{after,afterAny,afterFailure}'
+$$;
+
 -- True if it has taken the lock alone, since one of the results concerns other jobs.
 CREATE FUNCTION lock_for_results(results jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lock_shared();
     IF EXISTS (SELECT FROM jsonb_array_elements(results) given, jobs_of(ARRAY[(given->'id')::bigint]) job
         WHERE schedule IS NOT NULL OR spec ? 'notify' OR pool = 'notices+'
-            OR EXISTS (SELECT FROM edges WHERE parent = id OFFSET 0)
+            OR EXISTS (SELECT FROM edges WHERE parent = id OFFSET 0) OR is_returned_child(job, given)
             OR (spec ? 'batch' AND concerns_batch(job, (given->'result'->>'state')::job_state))) THEN
         RAISE SQLSTATE 'JD001'; -- which lets go of the shared lock
     END IF;
@@ -94,6 +99,8 @@ DECLARE
 BEGIN
     IF is_alone THEN
         PERFORM settle(ended);
+        PERFORM place_jobs(ARRAY(SELECT id FROM jsonb_array_elements(results) given,
+            jobs_of(ARRAY[(given->'id')::bigint]) job WHERE is_returned_child(job, given) AND state < 'running'));
         PERFORM work_off();
     END IF;
 END $$;

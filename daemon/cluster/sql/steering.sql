@@ -143,7 +143,13 @@ BEGIN
         THEN refusal('conflict', format(phrase('HAS_ENDED'), job.id, job.state)) END;
 END $$;
 
--- Returns the refusals. A job of a retry that is unfinished by now has come back with one that it was skipped for.
+-- With a job that it was skipped for, which the same retry has reached earlier. It may even have run since.
+CREATE FUNCTION has_come_back(job jobs, asked_at timestamptz) RETURNS boolean LANGUAGE sql AS $$
+    SELECT job.state < 'succeeded' OR (job.spec ?| '{after,afterAny,afterFailure}' AND job.state <> 'skipped'
+        AND job.ended_at BETWEEN asked_at AND clock_timestamp())
+$$;
+
+-- Returns the refusals.
 CREATE FUNCTION change_jobs(intent intents, ids bigint[]) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     refused jsonb;
@@ -152,7 +158,7 @@ BEGIN
     SELECT coalesce(array_agg(id) FILTER (WHERE obstacle IS NULL), '{}'),
         jsonb_agg(jsonb_build_object('id', id, 'error', obstacle)) FILTER (WHERE obstacle IS NOT NULL) INTO ids, refused
     FROM jobs_of(ids) job, obstacle_to_change(job, intent.action, intent.details) obstacle
-    WHERE intent.action <> 'retry' OR state >= 'succeeded';
+    WHERE intent.action <> 'retry' OR NOT has_come_back(job, (intent.details->>'askedAt')::timestamptz);
     IF intent.action = 'retry' THEN
         SELECT coalesce(array_agg(id) FILTER (WHERE obstacle IS NULL), '{}'),
             jsonb_agg(jsonb_build_object('id', id, 'error', obstacle)) FILTER (WHERE obstacle IS NOT NULL)
@@ -209,12 +215,13 @@ BEGIN
     ELSIF action = 'update' THEN
         details := details || member('obstacle', coalesce(obstacle_to_fields(named, request),
                 missing_parent(details->'links', request),
-                CASE WHEN octet_length(named::text) * count_ids(targets) > room_for_bytes(request->>'asker')
+                CASE WHEN named ?| '{command,argv,env,stdin,cwd,name,after,afterAny,afterFailure}'
+                    AND octet_length(named::text) * count_ids(targets) > room_for_bytes(request->>'asker')
                     THEN too_many_bytes(request->>'asker') END)) ||
             jsonb_build_object('effort', CASE WHEN named ?| '{key,unique}' OR details->'kinds' > '0' THEN 250
                 ELSE 1 + octet_length(named::text) / 5000 END);
     END IF;
-    PERFORM defer(action, details, targets);
+    PERFORM defer(action, details || jsonb_build_object('askedAt', clock_timestamp()), targets);
     RETURN jsonb_build_object('replyWith', 'reply_to_change', 'isLarge', count_ids(targets) > 1000,
         'targets', targets::text, 'unneeded', ids_to_json(to_ranges(unneeded)));
 END $$;
