@@ -101,7 +101,7 @@ static void add_line(folder *self, const char *at, const char *end) {
             buffer_add(&self->lines.words, self->style, MARK_SIZE);
             continue;
         }
-        for (size = 1; *at != '\t' && *at != '\r' && at + size < end && !memchr("\t\r\x1b", at[size], 3);)
+        for (size = 1; *at != '\t' && *at != '\r' && at + size < end && !strchr("\t\r\x1b", at[size]);)
             size++;
         bool is_shown = at >= shown && at < shown_end;
         if (is_shown && *at == '\t')
