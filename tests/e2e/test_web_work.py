@@ -183,7 +183,7 @@ def test_with_a_hung_daemon_an_act_is_not_sent_and_the_charts_have_a_gap(jobd, p
 
 @in_the_page
 def test_an_act_that_gets_no_answer_says_whether_it_was_sent(jobd, page):
-    page.execute_script("const real = fetch; fetch = (url, how) => how.body ? Promise.reject() : real(url, how)")
+    page.before_each_request("if (how.body) throw new TypeError()")
     page.click("Pause pool default")
     page.shows("sent but not answered, and may still take effect", "#notice")
     jobd.stop()
@@ -193,10 +193,7 @@ def test_an_act_that_gets_no_answer_says_whether_it_was_sent(jobd, page):
 
 @in_the_page
 def test_a_view_that_is_refreshed_less_often_says_how_old_it_is(jobd, page):
-    page.execute_script(
-        "const real = fetch, pause = url => new Promise(go => setTimeout(go, url.includes('grep') ? 300 : 0));"
-        "fetch = (url, how) => pause(url).then(() => real(url, how))"
-    )
+    page.before_each_request("if (url.includes('grep')) await pause(300)")
     jobd.submit("sleep 600")
     page.go("queue?grep=absent")
     page.shows(r"As of \d\d:\d\d:\d\d", "#age")
@@ -398,11 +395,8 @@ def test_acts_in_several_requests_run_no_job_twice_and_go_on_past_jobs_that_have
     page.go("jobs")
     page.shows("skipped", "#jobs")
     # The requests that follow the first retry are held until the child has run.
-    page.execute_script(
-        "const real = fetch; fetch = async (url, how) => {"
-        "  while (window.holds && !how.body) await new Promise(go => setTimeout(go, 10));"
-        "  window.holds ??= how.body?.includes('retry') || undefined;"
-        "  return real(url, how); }"
+    page.before_each_request(
+        "while (window.holds) await pause(10); window.holds ??= how.body?.includes('retry') || undefined"
     )
     act_on_all("Retry", lambda: None)
     until(lambda: jobd.states(child) == ["failed"])
@@ -470,7 +464,7 @@ def test_a_second_user_sees_who_holds_a_gpu_but_not_their_job(idle, browser):
         browser.click("Cancel job 2")
         browser.click("Yes")
         assert jobd.wait(2)["state"] == "cancelled"
-        ActionChains(browser).move_to_element(browser.find("h1")).click().perform()
+        browser.click("Overview")  # so that the pointer and the focus leave the table
         browser.shows("No job of yours is running", "#running")
         browser.get("about:blank")
 

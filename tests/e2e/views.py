@@ -84,6 +84,13 @@ class Page:
     def go(self, fragment):
         self.execute_script("location.hash = arguments[0]", fragment)
 
+    def before_each_request(self, script):
+        """It has the request's `url` and `how`, and may `await pause(milliseconds)`."""
+        self.execute_script(
+            "const real = window.fetch.bind(window), pause = time => new Promise(go => setTimeout(go, time));"
+            f"window.fetch = async (url, how) => {{ {script}; return real(url, how); }}"
+        )
+
     def refreshes(self):
         """Waits until the page has drawn what it has asked for after this call."""
         count = "return performance.getEntriesByType('resource').filter(each => each.name.includes('metrics')).length"
