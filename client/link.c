@@ -99,7 +99,7 @@ static _Noreturn void report_no_daemon(int cause) {
     const char *path = target.socket_path;
     if (cause != ENOENT && cause != ECONNREFUSED)
         die("cannot connect to %s: %s", path, strerror(cause));
-    if (target.is_cluster)
+    if (target.is_cluster || strcmp(basename(path), CLUSTER_SOCKET_NAME) == 0)
         die("no jobd-cluster is running on %s; `man jobd-cluster` tells how to join a cluster", path);
     if (strcmp(path, SYSTEM_SOCKET) == 0 && !(target.state_folder && autostart_is_allowed()))
         die("no daemon is running on %s; root starts it with `systemctl start jobd`, or `jobd`", path);

@@ -238,7 +238,10 @@ int verb_schedule_logs(const invocation *command) {
     const json_t *schedule = json_object_get(reply, "schedule");
     const json_t *runs = json_object_get(schedule, "runs");
     bool follows = option_is_on(command, "follow");
-    bool wants_failure = option_is_on(command, "failed");
+    /* A firing on each node has failed if any of its jobs has. */
+    bool wants_failure = option_is_on(command, "failed") ||
+                         (is_true_at(schedule, "eachNode") && !follows &&
+                          job_state_in(job_state_from_name(text_at(schedule, "lastState")), FAILURE_STATES));
     const json_t *run = find_run(runs, wants_failure ? ENDED_STATES & ~STATE_BIT(JOB_SUCCEEDED)
                                        : follows     ? ALL_STATES
                                                      : ENDED_STATES);
@@ -251,7 +254,8 @@ int verb_schedule_logs(const invocation *command) {
     describe_local_time(&about, value_or(time_at(run, "startedAt"), time_at(run, "submittedAt")), true);
     buffer_add_text(&about, ": ");
     describe_outcome(&about, run);
-    say("job %" PRId64 ", of %s", integer_at(run, "id"), about.data);
+    say("job %" PRId64 "%s%s, of %s", integer_at(run, "id"), *text_at(run, "node") ? " on " : "", text_at(run, "node"),
+        about.data);
     logs_write_job(command, integer_at(run, "id"), follows);
     buffer_free(&about);
     json_decref(older);

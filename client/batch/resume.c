@@ -162,7 +162,7 @@ resumption resume_find(const invocation *command, daemon_link *jobd, batch_jobs 
 static bool says_how_a_job_runs(const given_option *given) {
     static const char *const names[] = {"pool",        "priority",   "needs",       "timeout",     "killGrace",
                                         "retries",     "retryDelay", "outputLimit", "mergeOutput", "leftovers",
-                                        "interpreter", "env",        "envFile"};
+                                        "interpreter", "env",        "envFile",     "locks",       "on"};
     for (size_t i = 0; given->job_field && i < COUNT_OF(names); i++)
         if (strcmp(given->name, names[i]) == 0)
             return true;

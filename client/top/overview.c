@@ -145,6 +145,8 @@ static void draw_job(const json_t *job) {
     describe_run_time(&text, job);
     paint_buffer(-7, PLAIN, &text);
     paint_text(name_width(), PLAIN, text_at(job, "pool"));
+    if (*text_at(job, "node"))
+        paint_format(0, CYAN, "@%s", text_at(job, "node"));
     describe_value(&text, json_object_get(job, "name"));
     buffer_add_text(&text, text.size ? ": " : "");
     describe_program(&text, job);

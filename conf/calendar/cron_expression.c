@@ -161,7 +161,12 @@ static int count_words(const char *text) {
 static bool parse_fields(reading *self) {
     static const int order[] = {CRON_SECOND, CRON_MINUTE, CRON_HOUR, CRON_DAY, CRON_MONTH, CRON_WEEKDAY, CRON_YEAR};
     cron_expression *out = self->out;
-    out->has_years = count_words(self->at) == CRON_LONG_FIELDS;
+    int words = count_words(self->at);
+    out->has_years = words == CRON_LONG_FIELDS;
+    if (words > CRON_LONG_FIELDS - 2 && !out->has_years)
+        return FAIL_BAD(
+            self->why,
+            "five fields are needed, and there are more; seven begin with the second, and end with the year");
     out->values[CRON_SECOND] = !out->has_years;
     for (int place = !out->has_years; place < CRON_LONG_FIELDS - !out->has_years; place++) {
         int index = order[place];
@@ -179,9 +184,7 @@ static bool parse_fields(reading *self) {
     out->values[CRON_WEEKDAY] = (out->values[CRON_WEEKDAY] | out->values[CRON_WEEKDAY] >> 7) & 0x7f;
     if (!out->warning && cron_expression_next_local(out, 0) == UNSET)
         out->warning = "no date matches, so it is never due";
-    return !self->at[strspn(self->at, " \t")] ||
-           FAIL_BAD(self->why,
-                    "five fields are needed, and there are more; seven begin with the second, and end with the year");
+    return true;
 }
 
 bool cron_expression_parse(const char *text, uint64_t seed, cron_expression *out, problem *why) {

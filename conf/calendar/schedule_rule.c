@@ -31,6 +31,10 @@ bool schedule_rule_check_form(const schedule_rule *self, const char **warning, p
     if (self->fixed_delay != UNSET ? self->overlap != UNSET
                                    : self->fixed_rate != UNSET && self->overlap == OVERLAP_ALLOW)
         return FAIL_BAD(why, "overlap: runs at a fixed rate or delay never overlap");
+    if (self->cron.data && strncmp(self->cron.data, "@every ", 7) == 0)
+        return FAIL_BAD(why, "cron: there is no @every; give fixedRate (--fixed-rate) instead");
+    if (self->cron.data && strstr(self->cron.data, "TZ="))
+        return FAIL_BAD(why, "cron: the zone is not part of the expression; give it as tz (--tz)");
     if (self->cron.data && !cron_expression_parse(self->cron.data, 0, &expression, why))
         return FAIL_AT(why, "cron: ");
     *warning = expression.warning;

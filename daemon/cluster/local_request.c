@@ -79,15 +79,26 @@ static json_t *last_lines(const json_t *tails) {
     return text;
 }
 
-/* From the facts that sql/notices.sql has stored. The host is where the job ran, if it did. */
+/* Where the job ran, or else the one node that it was for, or else this one. */
+static const char *host_of(const json_t *job) {
+    const char *host = text_at(job, "node");
+    int named = 0;
+    size_t index;
+    const json_t *label;
+    json_array_foreach (json_object_get(job, "on"), index, label)
+        if (!*text_at(job, "node") && json_is_string(label) && strncmp(json_string_value(label), "node=", 5) == 0)
+            host = named++ ? "" : json_string_value(label) + 5;
+    return *host ? host : agent.node.data;
+}
+
+/* From the facts that sql/notices.sql has stored. */
 static json_t *describe_message(const claim *self, const json_t *order) {
     json_t *message = json_loads(text_at(order, "stdin"), 0, NULL);
     json_t *job = json_object_get(message, "job");
     json_object_update_missing_new(job, agent_job_defaults());
     json_object_update_new(message,
                            json_pack("{sossso}", "id", json_sprintf("%s-%lld", local.cluster, (long long)self->id),
-                                     "host", *text_at(job, "node") ? text_at(job, "node") : agent.node.data, "output",
-                                     last_lines(json_object_get(message, "tails"))));
+                                     "host", host_of(job), "output", last_lines(json_object_get(message, "tails"))));
     json_object_del(message, "tails");
     return message;
 }

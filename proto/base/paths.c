@@ -34,7 +34,7 @@ char *paths_default_socket(const char *state_folder) {
 
 char *paths_cluster_socket(const char *daemon_socket) {
     const char *slash = strrchr(daemon_socket, '/');
-    return memory_format("%.*scluster.sock", slash ? (int)(slash + 1 - daemon_socket) : 0, daemon_socket);
+    return memory_format("%.*s" CLUSTER_SOCKET_NAME, slash ? (int)(slash + 1 - daemon_socket) : 0, daemon_socket);
 }
 
 const char *paths_temporary_folder(size_t index) {

@@ -5,6 +5,7 @@
 
 #include <sys/un.h>
 
+#define CLUSTER_SOCKET_NAME "cluster.sock"
 #define SYSTEM_SOCKET "/run/jobd/jobd.sock"
 #define SYSTEM_STATE "/var/lib/jobd"
 /* From the jobd-cron package. It is not under /etc, where it would stay in force after the package's removal. */

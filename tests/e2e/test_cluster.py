@@ -134,6 +134,7 @@ def test_nodes_can_be_listed_drained_resumed_and_removed(cluster):
     assert [node["name"] for node in json.loads(ask("list", "--json").stdout)] == ["a"]
     assert b"--cluster" in a.daemon.ctl("node", "list").stderr
     assert b"no jobd-cluster is running" in b.daemon.ctl("--cluster", "stats").stderr
+    assert b"no jobd-cluster is running" in b.ctl("stats").stderr
 
 
 def test_two_agents_cannot_share_a_name(cluster):

@@ -1,6 +1,7 @@
 """Where a cluster's jobs run, and what holds across its nodes: labels, needs, locks, batches, turns and waits."""
 
 import json
+import re
 
 import pytest
 from harness import until
@@ -49,6 +50,38 @@ def test_a_job_that_no_node_can_take_says_so_until_one_can(cluster):
     assert a.wait(a.submit("true"))["state"] == "succeeded"
     add_node(cluster, "b", "--label=site=x", config="[resources]\ngpus = 4\nseats = 1\n")
     assert [a.wait(job)["node"] for job in said] == ["b"] * 3
+
+
+def test_every_way_to_a_job_that_cannot_start_anywhere_names_the_cause(cluster):
+    a, b = cluster.add("a"), cluster.add("b", "--label=site=x")
+    b.set_pool("big", size=1)
+
+    def warning(**fields):
+        return a.call("submit", command="true", **fields)["warning"]
+
+    assert warning(pool="big", on=["node=a"]).endswith("node a has those labels, but no pool big")
+    assert "once for each label" in warning(on=["site=x,y"])
+    assert "none has site=y" in a.ask("submit", command="true", on=["site=y"], eachNode=True)["error"]["message"]
+    assert "none has site=y" in a.call("update", id=1, set={"on": ["site=y"]})["warning"]
+    b.call("node.drain")
+    assert warning(on=["site=x"]) == "every node that can take it is gone or draining: b"
+
+
+@needs_root
+def test_a_node_that_has_the_labels_but_not_the_user_is_named(cluster):
+    a, _ = cluster.add("a"), cluster.add("b", allows_root=False)
+    assert (
+        "node b has those labels, but runs no jobs as root"
+        in a.call("submit", command="true", on=["node=b"])["warning"]
+    )
+
+
+def test_the_output_of_a_firing_on_each_node_tells_where_it_failed(cluster):
+    a, _ = cluster.add("a"), cluster.add("b")
+    a.call("schedule.add", name="s", cron="@yearly", command="echo said; [ $JOBD_NODE = b ]", eachNode=True)
+    a.call("wait", ids=a.call("schedule.run", name="s")["ids"])
+    assert re.search(rb"job 1 on a, of .*: failed", a.ctl("schedule", "logs", "s").stderr)
+    assert a.ctl("logs", "--schedule", "s", "--tag").stdout == b"s@a\tsaid\ns@b\tsaid\n"
 
 
 def test_the_reason_tells_of_a_pool_that_has_gone_and_of_nodes_that_drain(cluster):
@@ -252,10 +285,10 @@ def test_a_notice_that_never_arrives_is_given_up_logged_and_counted(cluster):
 
 
 @pytest.mark.parametrize("leaves", ["is drained", "is gone"])
-def test_a_node_that_leaves_does_not_stop_a_schedule_on_the_others(cluster, leaves):
+def test_a_node_that_leaves_does_not_stop_a_schedule_on_the_others(cluster, receiver, leaves):
     a, b, gate = cluster.add("a"), cluster.add("b", size=1), Gate(cluster)
     running(a, b.submit(gate.command, on=["node=b"]))
-    a.ctl("schedule", "add", "s", "--fixed-rate=100ms", "--each-node", "true")
+    a.ctl("schedule", "add", "s", "--fixed-rate=100ms", "--each-node", "--notify", receiver.url, "true")
     first = until(lambda: sorted(a.ids(schedule="s")))
     if leaves == "is drained":
         b.call("node.drain")
@@ -264,6 +297,7 @@ def test_a_node_that_leaves_does_not_stop_a_schedule_on_the_others(cluster, leav
         cluster.set_lease(1, b)
     until(lambda: len(a.ids(schedule="s", state="succeeded")) >= 3)
     assert a.states(*first) == ["succeeded", "cancelled"]
+    assert receiver.take(a)[0]["subject"].startswith('b: schedule "s" was cancelled')
 
 
 def test_a_need_of_none_is_for_a_node_that_has_the_resource(cluster):

@@ -84,6 +84,13 @@ def test_a_bad_schedule_is_refused(jobd, fields):
     assert jobd.error("schedule.add", name="s", command="true", **fields) == "badRequest"
 
 
+@pytest.mark.parametrize(
+    "cron, hint", [("0 30 2 * * *", "five fields"), ("@every 1m", "--fixed-rate"), ("CRON_TZ=UTC 0 0 * * *", "--tz")]
+)
+def test_an_expression_of_another_scheduler_gets_a_hint(jobd, cron, hint):
+    assert hint in jobd.ask("schedule.add", name="s", cron=cron, command="true")["error"]["message"]
+
+
 def test_a_fixed_rate_keeps_its_grid_and_makes_no_burst_after_an_overrun(jobd):
     add(jobd, "s", "[ $JOBD_JOB_ID != 1 ] || sleep 1", fixedRate="200ms")
     jobs = runs(jobd, "s", 5)[:4]

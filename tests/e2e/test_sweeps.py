@@ -309,6 +309,20 @@ def test_resume_gives_the_new_options_to_the_jobs_that_it_retries(jobd):
     assert jobd.ctl("batch", "--timeout", "1h", "--env", "A=0.1", *sweep, env={"B": "mine"}).stdout == b"v v\n"
 
 
+def test_resume_gives_new_locks_and_labels_too(jobd):
+    def resume(*options):
+        jobd.call("cancel", id=1)
+        jobd.ctl("batch", *options, *sweep)
+        return jobd.get(1)
+
+    jobd.call("pool.pause")
+    sweep = ["--batch", "b", "--resume", "--", "echo", ":::", "v"]
+    jobd.ctl("batch", "--lock", "own{}", *sweep)
+    assert resume("--lock", "own{}", "--lock", "other")["locks"] == ["ownv"]
+    assert resume("--lock", "new")["locks"] == ["new"]
+    assert not jobd.is_cluster or resume("--on", "gpu=a100")["on"] == ["gpu=a100"]
+
+
 def test_resume_leaves_unfinished_jobs_alone_and_prefers_a_run_that_succeeded(jobd):
     gate = Gate(jobd)
     flaky = ["--batch", "b", ":::", "test -e mended"]

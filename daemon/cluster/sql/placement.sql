@@ -84,6 +84,7 @@ CREATE FUNCTION placement_warning(spec jsonb) RETURNS jsonb LANGUAGE plpgsql STA
 DECLARE
     lead text := 'no node can take the job: ';
     best nodes;
+    labelled nodes;
     unknown text;
 BEGIN
     IF EXISTS (SELECT FROM nodes WHERE suitability(nodes, spec) = 4 OR (about = '{}' AND is_live(nodes))) THEN
@@ -97,23 +98,38 @@ BEGIN
         RETURN to_jsonb(format('%sno node has a resource named %s; `jobctl --cluster resources` shows what there is',
             lead, unknown));
     END IF;
+    SELECT * INTO labelled FROM nodes WHERE suitability(best, spec) = 2 AND about <> '{}'
+        AND has_labels(nodes, spec->'on') ORDER BY name LIMIT 1;
+    IF FOUND THEN
+        RETURN to_jsonb(format('%snode %s has those labels, but %s', lead, labelled.name,
+            CASE suitability(labelled, spec) WHEN 0 THEN 'no pool ' || (spec->>'pool')
+            ELSE 'runs no jobs as ' || (spec->>'user') END));
+    END IF;
     RETURN CASE WHEN best.name IS NULL THEN NULL ELSE CASE suitability(best, spec)
         WHEN 0 THEN to_jsonb(lead || no_such_pool(spec->>'pool'))
         WHEN 1 THEN to_jsonb(lead || CASE WHEN spec->>'user' = 'root'
             THEN 'none runs jobs as root; give --user, or start jobd-cluster with --allow-root'
             ELSE format('none runs jobs as %s', spec->>'user') END)
-        WHEN 2 THEN to_jsonb(lead || format('none has %s; `jobctl --cluster node list` shows their labels',
+        WHEN 2 THEN to_jsonb(lead || format('none has %s; %s`jobctl --cluster node list` shows their labels',
             (SELECT string_agg(choice, ' together with ') FROM (SELECT string_agg(label, ' or ') AS choice
-                FROM jsonb_array_elements_text(spec->'on') label GROUP BY split_part(label, '=', 1)) keys)))
+                FROM jsonb_array_elements_text(spec->'on') label GROUP BY split_part(label, '=', 1)) keys),
+            CASE WHEN EXISTS (SELECT FROM jsonb_array_elements_text(spec->'on') label WHERE label ~ '[,!]')
+                THEN 'give --on once for each label; ' END))
         ELSE shortage(lead || 'it ', needs_on(best, spec), best.about->'totals', 'node ' || best.name) END END;
 END $$;
+
+-- Null unless the nodes that can take it are all away.
+CREATE FUNCTION absence_warning(spec jsonb) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT to_jsonb('every node that can take it is gone or draining: ' || string_agg(name, ', ' ORDER BY name))
+    FROM nodes WHERE suitability(nodes, spec) = 4 HAVING NOT bool_or(is_live(nodes) AND NOT draining)
+$$;
 
 CREATE FUNCTION first_placement_warning(parts jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (SELECT warning FROM (SELECT DISTINCT job->'pool' AS pool, job->'user' AS owner, job->'on' AS labels,
             job->'needs' AS needs FROM jsonb_path_query(parts, 'strict $[*][*]') job) kinds,
-        placement_warning(jsonb_strip_nulls(jsonb_build_object('pool', pool, 'user', owner, 'on', labels, 'needs',
-            needs))) warning
+        jsonb_strip_nulls(jsonb_build_object('pool', pool, 'user', owner, 'on', labels, 'needs', needs)) spec,
+        coalesce(placement_warning(spec), absence_warning(spec)) warning
         WHERE warning IS NOT NULL LIMIT 1);
 END $$;
 

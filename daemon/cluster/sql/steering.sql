@@ -189,7 +189,9 @@ BEGIN
     PERFORM refuse_if(refused[1]->'error') WHERE request ? 'id' OR (isempty(done) AND request->>'op' <> 'retry');
     RETURN CASE WHEN request ? 'id' THEN reply_with_job(request)
         ELSE jsonb_build_object(request->>'done', ids_to_json(done), 'refused', refused) ||
-            member('unneeded', nullif(request->'unneeded', '[]')) END;
+            member('unneeded', nullif(request->'unneeded', '[]')) END ||
+        member('warning', (SELECT placement_warning(spec) FROM jobs
+            WHERE id = lower(done) AND request->>'op' IN ('update', 'retry')));
 END $$;
 
 -- retry, update, pause, resume and first.

@@ -186,8 +186,10 @@ BEGIN
                 to_jsonb(format('%s-%s', coalesce(submission->'facts'->>'schedule', 'each-node'),
                     (SELECT last_id + 1 FROM cluster)))))
         INTO given, answer FROM nodes_at_work(job);
-        PERFORM refuse('notFound', 'eachNode: no node that is live and not draining can take the job')
-            WHERE given IS NULL;
+        PERFORM refuse('notFound', 'eachNode: ' || CASE WHEN jsonb_typeof(cause) = 'string' THEN cause #>> '{}'
+            ELSE 'no node has enough for the job''s needs' END)
+        FROM coalesce(placement_warning(job), absence_warning(job), '"no node has joined yet"') cause
+        WHERE given IS NULL;
         submission := jsonb_set(submission, '{facts,batch}', answer->'batch');
         answer := answer || member('warning', to_jsonb(warning_of_nodes_left_out(job)));
     END IF;
