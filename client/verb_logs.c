@@ -5,6 +5,8 @@
 #include "client/verbs.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/base/text.h"
+#include "proto/job_spec.h"
 #include "proto/job_state.h"
 
 #include <inttypes.h>
@@ -22,16 +24,6 @@ typedef struct {
 
 static daemon_link jobd;
 
-/* As the jobs of `eachNode` are, which all have one name. */
-static bool is_for_its_node(const json_t *job) {
-    size_t index;
-    const json_t *label;
-    json_array_foreach (json_object_get(job, "on"), index, label)
-        if (json_is_string(label) && strncmp(json_string_value(label), "node=", 5) == 0)
-            return *text_at(job, "node");
-    return false;
-}
-
 /* `--lines` is for what is there already, and not for a job that starts later. */
 static reader open_reader(const invocation *command, int64_t id, bool goes_on, bool is_from_start) {
     reader self = {0};
@@ -41,8 +33,10 @@ static reader open_reader(const invocation *command, int64_t id, bool goes_on, b
         describe_value(&self.tag, json_object_get(job, "name"));
         if (!self.tag.size)
             describe_value(&self.tag, json_object_get(job, "id"));
-        if (is_for_its_node(job))
-            buffer_format(&self.tag, "@%s", text_at(job, "node"));
+        if (job_spec_only_node(job)) { /* the jobs of `eachNode` all have one name */
+            buffer_add_text(&self.tag, "@");
+            text_escape(&self.tag, job_spec_only_node(job), strlen(job_spec_only_node(job)));
+        }
         json_decref(reply);
     }
     int64_t attempt = option_number(command, "attempt", FIELD_INTEGER);

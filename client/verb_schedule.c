@@ -233,20 +233,26 @@ static json_t *ask_for_last_failure(const json_t *schedule) {
                                       json_object_get(schedule, "name"), "user", json_object_get(schedule, "user")));
 }
 
+/* Of a firing on each node: the last of its jobs to fail, or else to end. */
+static json_t *ask_for_deciding_job(const json_t *schedule) {
+    return link_call(&jobd, json_pack("{sss[O]}", "op", "list", "ids", json_object_get(schedule, "lastJob")));
+}
+
 int verb_schedule_logs(const invocation *command) {
     json_t *reply = schedule_choice_call(command, &jobd, "schedule.show", true);
     const json_t *schedule = json_object_get(reply, "schedule");
     const json_t *runs = json_object_get(schedule, "runs");
     bool follows = option_is_on(command, "follow");
-    /* A firing on each node has failed if any of its jobs has. */
-    bool wants_failure = option_is_on(command, "failed") ||
-                         (is_true_at(schedule, "eachNode") && !follows &&
-                          job_state_in(job_state_from_name(text_at(schedule, "lastState")), FAILURE_STATES));
+    bool wants_failure = option_is_on(command, "failed");
     const json_t *run = find_run(runs, wants_failure ? ENDED_STATES & ~STATE_BIT(JOB_SUCCEEDED)
                                        : follows     ? ALL_STATES
                                                      : ENDED_STATES);
     json_t *older =
         !run && wants_failure && json_array_size(runs) == RECENT_RUNS ? ask_for_last_failure(schedule) : NULL;
+    if (is_true_at(schedule, "eachNode") && !wants_failure && !follows && integer_at(schedule, "lastJob")) {
+        older = ask_for_deciding_job(schedule);
+        run = json_array_size(json_object_get(older, "jobs")) ? json_array_get(json_object_get(older, "jobs"), 0) : run;
+    }
     run = run ? run : json_array_get(wants_failure ? json_object_get(older, "jobs") : runs, 0);
     if (!run)
         die("no %srun of schedule %s is kept", wants_failure ? "failed " : "", text_at(schedule, "name"));

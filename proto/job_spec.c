@@ -216,3 +216,18 @@ void job_spec_add_program(const job_spec *self, buffer *words) {
         buffer_add_word(words, "--");
     buffer_add_word(words, self->command.data);
 }
+
+const char *job_spec_only_node(const json_t *job) {
+    static const char prefix[] = "node=";
+    const char *node = NULL;
+    int count = 0;
+    size_t index;
+    const json_t *label;
+    json_array_foreach (json_object_get(job, "on"), index, label) {
+        if (json_is_string(label) && strncmp(json_string_value(label), prefix, sizeof prefix - 1) == 0) {
+            node = json_string_value(label) + sizeof prefix - 1;
+            count++;
+        }
+    }
+    return count == 1 ? node : NULL;
+}

@@ -102,3 +102,6 @@ static inline size_t job_spec_parent_count(const job_spec *self) {
 
 /* Appends the words to execute: `argv`, or the interpreter with `command`. */
 void job_spec_add_program(const job_spec *self, buffer *words);
+
+/* For a job as replies have it: the one node that its `on` names, or NULL. */
+const char *job_spec_only_node(const json_t *job);

@@ -81,14 +81,8 @@ static json_t *last_lines(const json_t *tails) {
 
 /* Where the job ran, or else the one node that it was for, or else this one. */
 static const char *host_of(const json_t *job) {
-    const char *host = text_at(job, "node");
-    int named = 0;
-    size_t index;
-    const json_t *label;
-    json_array_foreach (json_object_get(job, "on"), index, label)
-        if (!*text_at(job, "node") && json_is_string(label) && strncmp(json_string_value(label), "node=", 5) == 0)
-            host = named++ ? "" : json_string_value(label) + 5;
-    return *host ? host : agent.node.data;
+    const char *host = *text_at(job, "node") ? text_at(job, "node") : job_spec_only_node(job);
+    return host ? host : agent.node.data;
 }
 
 /* From the facts that sql/notices.sql has stored. */

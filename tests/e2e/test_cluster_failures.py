@@ -405,12 +405,12 @@ def test_a_firing_that_the_database_refuses_holds_up_no_other_maintenance(cluste
 
 def test_a_request_that_is_stored_in_part_outlasts_a_refusal_by_the_database(cluster):
     a = cluster.add("a")
-    cluster.sql("ALTER TABLE jobd.jobs ADD CONSTRAINT as_if_full CHECK (id < 600)")
+    cluster.sql("ALTER TABLE jobd.jobs ADD CONSTRAINT as_if_full CHECK (id < 2900)")
     with a.connect() as client:
-        client.send({"op": "batch", "jobs": [{"command": "true", "paused": True}] * 1000})
+        client.send({"op": "batch", "jobs": [{"command": "true", "paused": True}] * 3000})
         until(lambda: "a batch request: the database refused" in a.log.read_text())
         cluster.sql("ALTER TABLE jobd.jobs DROP CONSTRAINT as_if_full")
-        assert client.receive().get("ids") == a.ids() == list(range(1, 1001))
+        assert client.receive().get("ids") == a.ids() == list(range(1, 3001))
 
 
 def test_a_lost_job_is_stopped_though_its_daemons_disk_is_full_when_its_node_is_back(cluster):

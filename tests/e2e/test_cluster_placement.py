@@ -65,6 +65,7 @@ def test_every_way_to_a_job_that_cannot_start_anywhere_names_the_cause(cluster):
     assert "none has site=y" in a.call("update", id=1, set={"on": ["site=y"]})["warning"]
     b.call("node.drain")
     assert warning(on=["site=x"]) == "every node that can take it is gone or draining: b"
+    assert "draining: b" in a.call("update", id=1, set={"on": ["site=x"]})["warning"]
 
 
 @needs_root
@@ -82,6 +83,8 @@ def test_the_output_of_a_firing_on_each_node_tells_where_it_failed(cluster):
     a.call("wait", ids=a.call("schedule.run", name="s")["ids"])
     assert re.search(rb"job 1 on a, of .*: failed", a.ctl("schedule", "logs", "s").stderr)
     assert a.ctl("logs", "--schedule", "s", "--tag").stdout == b"s@a\tsaid\ns@b\tsaid\n"
+    a.call("clean", state="failed")
+    assert b"job 2 on b" in a.ctl("schedule", "logs", "s").stderr
 
 
 def test_the_reason_tells_of_a_pool_that_has_gone_and_of_nodes_that_drain(cluster):

@@ -85,15 +85,16 @@ def test_a_schedule_that_is_resumed_after_its_last_time_has_no_further_run(clust
 
 def test_a_batchs_notice_counts_the_jobs_that_are_stored_after_a_later_one(cluster, receiver):
     a = cluster.add("a")
-    cluster.sql("ALTER TABLE jobd.jobs ADD CONSTRAINT as_if_full CHECK (id <> 600)")
+    cluster.sql("ALTER TABLE jobd.jobs ADD CONSTRAINT as_if_full CHECK (id <> 2900)")
     with a.connect() as client:
-        jobs = [{"command": "true", "paused": True}] * 700
+        jobs = [{"command": "true", "paused": True}] * 3000
         client.send({"op": "batch", "batch": "b", "notify": [receiver.url], "jobs": jobs})
-        a.call("cancel", ids=until(a.ids))
+        until(lambda: "the database refused" in a.log.read_text())
+        a.call("cancel", ids=a.ids())
         a.wait(a.call("batch", batch="b", jobs=[{"command": "true"}])["ids"][0])
         cluster.sql("ALTER TABLE jobd.jobs DROP CONSTRAINT as_if_full")
         a.call("cancel", ids=client.receive()["ids"])
-    assert [notice["counts"]["cancelled"] for notice in receiver.take(a)] == [700]
+    assert [notice["counts"]["cancelled"] for notice in receiver.take(a)] == [3000]
 
 
 @needs_root
@@ -101,4 +102,5 @@ def test_a_user_past_their_limit_on_bytes_can_still_change_a_jobs_settings(clust
     a = add_node(cluster, "a", config="[daemon]\nmaxBytesPerUser = 1M\n")
     job = a.submit("true", user="nobody", paused=True, stdin="x" * 2000000)
     assert a.ctl("set", job, "--timeout", "1h", **NOBODY).returncode == 0
-    assert b"maxBytesPerUser" in a.ctl("set", job, "--env", "A=b", **NOBODY).stderr
+    for text in "--env=A=b", "--lock=db":
+        assert b"maxBytesPerUser" in a.ctl("set", job, text, **NOBODY).stderr

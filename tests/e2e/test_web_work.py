@@ -396,7 +396,8 @@ def test_acts_in_several_requests_run_no_job_twice_and_go_on_past_jobs_that_have
     page.shows("skipped", "#jobs")
     # The requests that follow the first retry are held until the child has run.
     page.before_each_request(
-        "while (window.holds) await pause(10); window.holds ??= how.body?.includes('retry') || undefined"
+        "while (window.holds && !url.includes('metrics')) await pause(10);"
+        "window.holds ??= how.body?.includes('retry') || undefined"
     )
     act_on_all("Retry", lambda: None)
     until(lambda: jobd.states(child) == ["failed"])

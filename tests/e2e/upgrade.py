@@ -228,7 +228,10 @@ def test_an_agent_that_is_upgraded_before_its_daemon_keeps_its_jobs_and_their_ou
     if not knows_local_id:
         cluster.sql("UPDATE jobd.jobs SET local_id = NULL")
     node.programs = PROGRAMS
-    node.join()
+    node.start()
+    for _ in range(2):  # so that it has had the time to try a hand-over
+        before = node.about()["lastHeartbeatAt"]
+        until(lambda: node.about()["lastHeartbeatAt"] != before)
     gate.open()
     if not knows_local_id:
         idle.wait(1)

@@ -111,7 +111,7 @@ BEGIN
             (SELECT reason FROM nodes_at_work(job.spec) host, explain_node(host, job)
                 ORDER BY distance, times_within(needs_on(host, job.spec), add_amounts('{}', host.about->'free',
                     1000)) DESC LIMIT 1),
-            absence_warning(job.spec)) END;
+            warning_of_no_node(job.spec)) END;
 END $$;
 
 -- Of the queued jobs among these, the first few in their likely order. Pools take the oldest first.

@@ -118,18 +118,22 @@ BEGIN
         ELSE shortage(lead || 'it ', needs_on(best, spec), best.about->'totals', 'node ' || best.name) END END;
 END $$;
 
--- Null unless the nodes that can take it are all away.
-CREATE FUNCTION absence_warning(spec jsonb) RETURNS jsonb LANGUAGE sql AS $$
-    SELECT to_jsonb('every node that can take it is gone or draining: ' || string_agg(name, ', ' ORDER BY name))
-    FROM nodes WHERE suitability(nodes, spec) = 4 HAVING NOT bool_or(is_live(nodes) AND NOT draining)
-$$;
+-- Null if a node that is at work can take it.
+CREATE FUNCTION warning_of_no_node(spec jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM nodes WHERE is_live(nodes) AND NOT draining AND suitability(nodes, spec) = 4) THEN
+        RETURN NULL;
+    END IF;
+    RETURN coalesce(placement_warning(spec), (SELECT to_jsonb('every node that can take it is gone or draining: ' ||
+        string_agg(name, ', ' ORDER BY name)) FROM nodes WHERE suitability(nodes, spec) = 4));
+END $$;
 
 CREATE FUNCTION first_placement_warning(parts jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (SELECT warning FROM (SELECT DISTINCT job->'pool' AS pool, job->'user' AS owner, job->'on' AS labels,
             job->'needs' AS needs FROM jsonb_path_query(parts, 'strict $[*][*]') job) kinds,
         jsonb_strip_nulls(jsonb_build_object('pool', pool, 'user', owner, 'on', labels, 'needs', needs)) spec,
-        coalesce(placement_warning(spec), absence_warning(spec)) warning
+        warning_of_no_node(spec) warning
         WHERE warning IS NOT NULL LIMIT 1);
 END $$;
 

@@ -204,7 +204,7 @@ BEGIN
     RETURNING * INTO one;
     PERFORM set_paused(one, flag(wanted, 'paused'), due) WHERE flag(wanted, 'paused') <> flag(old.job, 'paused');
     PERFORM announce('timer');
-    RETURN op_schedule_show(request) || member('warning', placement_warning(wanted));
+    RETURN op_schedule_show(request) || member('warning', warning_of_no_node(wanted));
 END $$;
 
 -- schedule.pause, and schedule.resume, which has the `dueAt` to go on with.

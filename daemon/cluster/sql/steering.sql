@@ -190,9 +190,15 @@ BEGIN
     RETURN CASE WHEN request ? 'id' THEN reply_with_job(request)
         ELSE jsonb_build_object(request->>'done', ids_to_json(done), 'refused', refused) ||
             member('unneeded', nullif(request->'unneeded', '[]')) END ||
-        member('warning', (SELECT placement_warning(spec) FROM jobs
+        member('warning', (SELECT warning_of_no_node(spec) FROM jobs
             WHERE id = lower(done) AND request->>'op' IN ('update', 'retry')));
 END $$;
+
+-- Numbers, switches and the like take no room worth counting.
+CREATE FUNCTION brings_text(named jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT EXISTS (SELECT FROM jsonb_each(named - '{pool,at,leftovers,notifyOn,umask}'::text[])
+        WHERE jsonb_typeof(value) IN ('string', 'array', 'object') AND value <> '"unbounded"')
+$$;
 
 -- retry, update, pause, resume and first.
 CREATE FUNCTION op_change(request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -217,7 +223,7 @@ BEGIN
     ELSIF action = 'update' THEN
         details := details || member('obstacle', coalesce(obstacle_to_fields(named, request),
                 missing_parent(details->'links', request),
-                CASE WHEN named ?| '{command,argv,env,stdin,cwd,name,after,afterAny,afterFailure}'
+                CASE WHEN brings_text(named)
                     AND octet_length(named::text) * count_ids(targets) > room_for_bytes(request->>'asker')
                     THEN too_many_bytes(request->>'asker') END)) ||
             jsonb_build_object('effort', CASE WHEN named ?| '{key,unique}' OR details->'kinds' > '0' THEN 250

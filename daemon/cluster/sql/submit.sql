@@ -188,7 +188,7 @@ BEGIN
         INTO given, answer FROM nodes_at_work(job);
         PERFORM refuse('notFound', 'eachNode: ' || CASE WHEN jsonb_typeof(cause) = 'string' THEN cause #>> '{}'
             ELSE 'no node has enough for the job''s needs' END)
-        FROM coalesce(placement_warning(job), absence_warning(job), '"no node has joined yet"') cause
+        FROM coalesce(warning_of_no_node(job), '"no node has joined yet"') cause
         WHERE given IS NULL;
         submission := jsonb_set(submission, '{facts,batch}', answer->'batch');
         answer := answer || member('warning', to_jsonb(warning_of_nodes_left_out(job)));
