@@ -250,7 +250,8 @@ int64_t store_jobs_count_awaiting_room(const char *pool, int64_t most) {
 }
 
 #define LATEST_FAILURES(index, condition)                                                                              \
-    "SELECT id FROM jobs INDEXED BY " index " WHERE state IN ({failed}, {timedOut}, {interrupted}) AND " condition     \
+    "SELECT id FROM jobs INDEXED BY " index                                                                            \
+    " WHERE (state = {failed} OR state = {timedOut} OR state = {interrupted}) AND " condition                          \
     " AND pool <> '" NOTICE_POOL "' ORDER BY finished_at DESC, id DESC LIMIT ?2"
 
 size_t store_jobs_latest_failures(int64_t uid, int64_t *ids, size_t limit) {

@@ -147,8 +147,9 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     " last_run_time = (SELECT max(0, finished_at - started_at) FROM jobs WHERE id = last_job AND state < 9);"
     "CREATE INDEX schedules_by_user ON schedules(uid, origin);"
     "ALTER TABLE schedules ADD COLUMN last_missed_at INTEGER;"
-    "CREATE INDEX failures_by_end ON jobs(finished_at) WHERE state IN (4, 5, 9);"
-    "CREATE INDEX failures_by_user ON jobs(uid, finished_at) WHERE state IN (4, 5, 9);"
+    /* With IN, SQLite would build a table of the three states for each statement that writes a job. */
+    "CREATE INDEX failures_by_end ON jobs(finished_at) WHERE state = 4 OR state = 5 OR state = 9;"
+    "CREATE INDEX failures_by_user ON jobs(uid, finished_at) WHERE state = 4 OR state = 5 OR state = 9;"
     /* What a job that is a notice is about. */
     "CREATE TABLE notices(job INTEGER PRIMARY KEY, subject INTEGER, mailed_attempt INTEGER, schedule INTEGER,"
     " uid INTEGER NOT NULL, batch TEXT, event TEXT NOT NULL, pool TEXT NOT NULL, target TEXT NOT NULL);"
