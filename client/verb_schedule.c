@@ -260,8 +260,8 @@ int verb_schedule_logs(const invocation *command) {
     describe_local_time(&about, value_or(time_at(run, "startedAt"), time_at(run, "submittedAt")), true);
     buffer_add_text(&about, ": ");
     describe_outcome(&about, run);
-    say("job %" PRId64 "%s%s, of %s", integer_at(run, "id"), *text_at(run, "node") ? " on " : "", text_at(run, "node"),
-        about.data);
+    const char *node = is_true_at(schedule, "eachNode") ? text_at(run, "node") : "";
+    say("job %" PRId64 "%s%s, of %s", integer_at(run, "id"), *node ? " on " : "", node, about.data);
     logs_write_job(command, integer_at(run, "id"), follows);
     buffer_free(&about);
     json_decref(older);
