@@ -321,7 +321,8 @@ static bool finish_cron(config_reader *self, const config *defaults) {
 }
 
 static bool check_pools(const config *self, problem *why) {
-    for (const config_pool *pool = self->pools; pool < self->pools + self->pool_count; pool++) {
+    for (size_t i = 0; i < self->pool_count; i++) {
+        const config_pool *pool = &self->pools[i];
         pool_settings resolved;
         if (!config_resources_check_names(&self->resources, pool->settings.needs.data, why) ||
             !pool_settings_resolve(&pool->settings, NULL, 1, &resolved, why))

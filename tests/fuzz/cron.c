@@ -9,7 +9,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (cron_expression_parse(text.data, size, &expression, &why)) {
         int64_t after = 1806190000 + (int64_t)size * 999983;
         int64_t due = cron_clock_next(&expression, "UTC", after);
-        require(due == INT64_MIN ? expression.warning || expression.is_reboot : due > after && due % 60 == 0);
+        /* Only seven fields have seconds, and years that may all have passed. */
+        require(due == INT64_MIN ? expression.warning || expression.is_reboot || expression.has_years
+                                 : due > after && (expression.has_years || due % 60 == 0));
     }
     buffer_free(&text);
     return 0;
