@@ -2,6 +2,7 @@
 #include "client/batch/csv_list.h"
 #include "client/batch/job_lines.h"
 #include "client/batch/template.h"
+#include "daemon/pools/resources.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/handlers.h"
 #include "proto/base/memory.h"
@@ -67,6 +68,17 @@ static void parse_values(const uint8_t *data, size_t size) {
     template_free(&command);
     buffer_free(&filled);
     buffer_free(&input);
+}
+
+static bool list_one_gpu(buffer *devices, problem *why) {
+    (void)why;
+    buffer_add_text(devices, "0");
+    return true;
+}
+
+/* A job that needs a GPU has the daemon ask for their list. */
+__attribute__((constructor)) static void set_up(void) {
+    resources_init(list_one_gpu);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
