@@ -75,7 +75,8 @@ static int64_t available_of(const ledger *self, size_t index, view which) {
     int64_t whole = 0;
     int64_t largest_part = 0;
     int64_t on_devices = 0;
-    for (const device *each = of->devices; each < of->devices + of->device_count; each++) {
+    for (size_t i = 0; i < of->device_count; i++) {
+        const device *each = &of->devices[i];
         on_devices += each->used[which];
         if (each->is_present && !each->used[which])
             whole += WHOLE;
