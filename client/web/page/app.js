@@ -141,7 +141,14 @@ function applyFilters(event) {
     fragmentOfForm = location.hash;
 }
 
+/** @returns {void} */
+function noteScrolling() {
+    if (shownFragment === location.hash)
+        scrollPositions.set(location.hash, scrollY);
+}
+
 document.addEventListener("click", event => {
+    noteScrolling(); // its own event may come only after a link has been followed
     const target = /** @type {Element} */ (event.target);
     const control = target.closest("a, button");
     // The second click of a double click may land on whatever the first has brought up.
@@ -158,7 +165,7 @@ document.addEventListener("click", event => {
 document.addEventListener("submit", applyFilters);
 document.addEventListener("change", applyFilters);
 history.scrollRestoration = "manual";
-window.addEventListener("scroll", () => shownFragment === location.hash && scrollPositions.set(location.hash, scrollY));
+window.addEventListener("scroll", noteScrolling);
 window.addEventListener("hashchange", refreshNow);
 setInterval(() => longestWait() > SILENCE_MS && byId("trouble").hidden && showTrouble("There is no answer."), 500);
 keepFresh();
