@@ -33,9 +33,10 @@ static reader open_reader(const invocation *command, int64_t id, bool goes_on, b
         describe_value(&self.tag, json_object_get(job, "name"));
         if (!self.tag.size)
             describe_value(&self.tag, json_object_get(job, "id"));
-        if (job_spec_only_node(job)) { /* the jobs of `eachNode` all have one name */
+        const char *node = job_spec_only_node(job);
+        if (node) { /* the jobs of `eachNode` all have one name */
             buffer_add_text(&self.tag, "@");
-            text_escape(&self.tag, job_spec_only_node(job), strlen(job_spec_only_node(job)));
+            text_escape(&self.tag, node, strlen(node));
         }
         json_decref(reply);
     }

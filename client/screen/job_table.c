@@ -38,11 +38,14 @@ void describe_run_time(buffer *out, const json_t *job) {
             out, units_format_duration(MAX(0, value_or(time_at(job, "finishedAt"), clock_wall_ms()) - started)).text);
 }
 
+bool job_table_is_paused(const json_t *job) {
+    return is_true_at(job, "paused") && !job_state_has_ended(job_state_from_name(text_at(job, "state")));
+}
+
 static void add_row(table *rows, const json_t *job, bool shows_user) {
     const char *state = text_at(job, "state");
     describe_value(table_add(rows, PLAIN), json_object_get(job, "id"));
-    bool is_paused = is_true_at(job, "paused") && !job_state_has_ended(job_state_from_name(state));
-    buffer_format(table_add(rows, colour_of_state(state)), is_paused ? "%s, paused" : "%s", state);
+    buffer_format(table_add(rows, colour_of_state(state)), job_table_is_paused(job) ? "%s, paused" : "%s", state);
     buffer *exit = table_add(rows, PLAIN);
     const char *signal_name = sigabbrev_np((int)integer_at(job, "signal"));
     if (integer_at(job, "signal") && signal_name)

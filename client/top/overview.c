@@ -5,7 +5,6 @@
 #include "proto/attention.h"
 #include "proto/base/clock.h"
 #include "proto/base/units.h"
-#include "proto/job_state.h"
 
 #include <curses.h>
 #include <sys/param.h>
@@ -136,7 +135,7 @@ static void draw_job(const json_t *job) {
     buffer text = {0};
     const char *signal_name = integer_at(job, "signal") ? sigabbrev_np((int)integer_at(job, "signal")) : NULL;
     paint_format(integer_at(job, "id") > 9999999 ? 0 : -7, PLAIN, "%lld", (long long)integer_at(job, "id"));
-    bool is_paused = is_true_at(job, "paused") && !job_state_has_ended(job_state_from_name(text_at(job, "state")));
+    bool is_paused = job_table_is_paused(job);
     paint_text(11, is_paused ? YELLOW : colour_of_state(text_at(job, "state")),
                is_paused ? "paused" : text_at(job, "state"));
     describe_value(&text, json_object_get(job, "exitCode"));

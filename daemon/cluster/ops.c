@@ -72,16 +72,22 @@ static json_t *serve_clean(query *self) {
     return reply;
 }
 
-static void add_zone_error(json_t *schedule) {
+/* `errors` has those found so far, by zone, since each check reads a file. */
+static void add_zone_error(json_t *schedule, json_t *errors) {
+    const char *zone = text_at(schedule, "tz");
     problem why;
-    json_object_set_new(schedule, "error", timing_check_zone(schedule, &why) ? json_null() : json_string(why.message));
+    if (!json_object_get(errors, zone))
+        json_object_set_new(errors, zone, timing_check_zone(schedule, &why) ? json_null() : json_string(why.message));
+    json_object_set(schedule, "error", json_object_get(errors, zone));
 }
 
 static json_t *serve_schedules(query *self) {
     json_t *reply = serve_plainly(self);
-    add_zone_error(json_object_get(reply, "schedule"));
+    json_t *errors = json_object();
+    add_zone_error(json_object_get(reply, "schedule"), errors);
     for (size_t i = 0; i < json_array_size(json_object_get(reply, "schedules")); i++)
-        add_zone_error(json_array_get(json_object_get(reply, "schedules"), i));
+        add_zone_error(json_array_get(json_object_get(reply, "schedules"), i), errors);
+    json_decref(errors);
     return reply;
 }
 

@@ -6,6 +6,8 @@
 #include "daemon/store/job_search.h"
 #include "proto/base/memory.h"
 
+#include <sys/param.h>
+
 enum { JOBS_A_STEP = 250 };
 
 typedef struct backlog {
@@ -112,7 +114,7 @@ static int64_t line_size(const pool *home) {
 
 int64_t backlog_count_jobs(const pool *home, int64_t most) {
     int64_t count = line_size(home) + store_jobs_count_awaiting_room(pool_name(home), most);
-    return count < most ? count : most;
+    return MIN(count, most);
 }
 
 static void on_pool_event(pool *subject, void *part, pool_event event) {

@@ -2,6 +2,10 @@
 --
 -- The agent gives a job's parents as `links`: for each kind that it has, the `kind`, its `field`, and the `ids`.
 
+CREATE FUNCTION names_parents(spec jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT spec ?| '{after,afterAny,afterFailure}'
+$$;
+
 -- The parent's state is null if it is no longer kept.
 CREATE FUNCTION edge_from(state job_state, is_unneeded boolean, kinds integer) RETURNS edge_state
 LANGUAGE sql IMMUTABLE AS $$
@@ -14,7 +18,7 @@ CREATE FUNCTION parents_of(job bigint, spec jsonb) RETURNS text LANGUAGE plpgsql
 DECLARE
     worst edge_state;
 BEGIN
-    IF NOT spec ?| '{after,afterAny,afterFailure}' THEN
+    IF NOT names_parents(spec) THEN
         RETURN 'met';
     END IF;
     SELECT state INTO worst FROM edges WHERE child = job ORDER BY child DESC, state DESC LIMIT 1;
@@ -173,7 +177,7 @@ DECLARE
     first_parent bigint := (SELECT id FROM jobs_of(ids) WHERE ended_at IS NOT NULL
         AND EXISTS (SELECT FROM edges WHERE parent = id OFFSET 0) AND parents_of(id, spec) <> 'broken' LIMIT 1);
     first_child bigint := (SELECT id FROM jobs_of(ids) WHERE id > first_parent AND ended_at IS NOT NULL
-        AND spec ?| '{after,afterAny,afterFailure}' LIMIT 1);
+        AND names_parents(spec) LIMIT 1);
 BEGIN
     RETURN ids[:coalesce(array_position(ids, first_child) - 1, cardinality(ids))];
 END $$;

@@ -64,7 +64,7 @@ BEGIN
     ids := ids || ARRAY(SELECT job FROM notices WHERE subject = ANY (ids)
         AND (SELECT ended_at FROM jobs WHERE id = job) IS NOT NULL);
     WITH gone AS (DELETE FROM jobs WHERE id = ANY (ids) RETURNING id, span, bytes,
-        spec ?| '{after,afterAny,afterFailure}' AS has_parents),
+        names_parents(spec) AS has_parents),
         binned AS (INSERT INTO trash SELECT id FROM gone WHERE bytes > 0 OR has_parents)
     SELECT array_agg(DISTINCT span) INTO touched FROM gone;
     DELETE FROM earlier_attempts WHERE job = ANY (ids);

@@ -73,7 +73,7 @@ END $$;
 
 -- A claim that has not started, of a job whose parent may have been retried meanwhile.
 CREATE FUNCTION is_returned_child(job jobs, given jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    SELECT given->>'result' IS NULL AND job.spec ?| '{after,afterAny,afterFailure}'
+    SELECT given->>'result' IS NULL AND names_parents(job.spec)
 $$;
 
 -- True if it has taken the lock alone, since one of the results concerns other jobs.

@@ -145,7 +145,7 @@ END $$;
 
 -- With a job that it was skipped for, which the same retry has reached earlier. It may even have run since.
 CREATE FUNCTION has_come_back(job jobs, asked_at timestamptz) RETURNS boolean LANGUAGE sql AS $$
-    SELECT job.state < 'succeeded' OR (job.spec ?| '{after,afterAny,afterFailure}' AND job.state <> 'skipped'
+    SELECT job.state < 'succeeded' OR (names_parents(job.spec) AND job.state <> 'skipped'
         AND job.ended_at BETWEEN asked_at AND clock_timestamp())
 $$;
 
